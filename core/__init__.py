@@ -1,0 +1,1 @@
+"""Errors, progress events and the manifest's schema."""

@@ -1,0 +1,103 @@
+"""The schema of a bundle's manifest.json: all that the steps after a build know about it."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from edgeinfer.core.errors import UsageError
+
+FORMAT_VERSION = 1
+
+
+class TensorInfo(BaseModel):
+    """A tensor as the ONNX model declares it; `dtype` is NumPy's name for the element type."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+class LayerInfo(BaseModel):
+    """One kernel call, which may cover several ONNX nodes."""
+
+    name: str
+    operator: str
+    kernel: str
+    nodes: tuple[str, ...]
+    inputs: tuple[TensorInfo, ...]
+    # What a dump holds for this layer. A name that the model lacks is the generator's own.
+    outputs: tuple[TensorInfo, ...]
+    flops: int
+    bytes: int
+    weight_bytes: int
+    live_arena_bytes: int
+
+
+class WeightInfo(BaseModel):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    offset: int
+    length: int
+
+
+class TargetInfo(BaseModel):
+    name: str
+    architecture: str
+    cpu_features: tuple[str, ...]
+    emulator_cpu: str
+    cores: int
+    peak_gflops_per_core: float
+    bandwidth_gb_s: float
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    edgeinfer_version: str
+    model: str
+    symbol_prefix: str
+    source: str
+    random_weights: bool = False
+    target: TargetInfo
+    precision: str = "fp32"
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    layers: tuple[LayerInfo, ...]
+    weights: tuple[WeightInfo, ...]
+    arena_bytes: int
+    scratch_bytes_per_thread: int
+    structure_hash: str
+    # Over model, profile, tuning, options and edgeinfer's version: tells a stale bundle.
+    build_key: str = ""
+    options: dict[str, Any] = {}
+    # SHA-256 by path within the bundle.
+    files: dict[str, str] = {}
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+def read_manifest(bundle: Path) -> Manifest:
+    path = bundle / "manifest.json"
+    try:
+        text = path.read_bytes()
+        version = _Versioned.model_validate_json(text).format_version
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format version {version}, and this edgeinfer reads up to "
+                f"{FORMAT_VERSION}. Upgrade edgeinfer."
+            )
+        return Manifest.model_validate_json(text)
+    except OSError as error:
+        raise UsageError(
+            f"{bundle} is not a bundle: cannot read manifest.json ({error.strerror}). "
+            "`edgeinfer build` makes one."
+        ) from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the file"
+        raise UsageError(
+            f"{path} is damaged ({place}: {first['msg']}). Build the bundle again."
+        ) from error

@@ -1,0 +1,1 @@
+"""Devices, releases, parity, benchmarks and reports."""

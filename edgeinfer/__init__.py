@@ -1,0 +1,1 @@
+"""Put neural networks on edge boards."""

@@ -1,0 +1,1 @@
+"""A model in, a source tree and weights.bin out."""

@@ -1,0 +1,1 @@
+"""C++ text, build files, the manifest and the weight file."""

@@ -1,0 +1,1 @@
+"""ONNX import and the built-in models."""

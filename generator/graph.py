@@ -1,0 +1,112 @@
+"""The graph: typed tensors and nodes under their ONNX names, independent of any target."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+FLOAT: DType = np.dtype(np.float32)
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A tensor that bears an ONNX name holds exactly that tensor's values, in ONNX's axis order."""
+
+    name: str
+    shape: Shape
+    dtype: DType = FLOAT
+    value: Array | None = field(default=None, repr=False)
+
+    @staticmethod
+    def constant(name: str, value: Array) -> Tensor:
+        return Tensor(name, tuple(value.shape), value.dtype, value)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def data(self) -> Array:
+        """The value of a tensor that is known to be constant."""
+        assert self.value is not None, f"{self.name} is not constant"
+        return self.value
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An ONNX node that a graph node stands for."""
+
+    name: str
+    op_type: str
+
+
+@dataclass(eq=False)
+class Node:
+    """An operation whose meaning no longer depends on an opset. None is an omitted input."""
+
+    op: str
+    inputs: list[Tensor | None]
+    outputs: list[Tensor]
+    attributes: dict[str, Any]
+    origins: tuple[Origin, ...]
+
+    @property
+    def name(self) -> str:
+        return self.origins[0].name
+
+    @property
+    def output(self) -> Tensor:
+        (only,) = self.outputs
+        return only
+
+    def input(self, index: int) -> Tensor:
+        tensor = self.inputs[index]
+        assert tensor is not None, f"{self.name} has no input {index}"
+        return tensor
+
+    def optional(self, index: int) -> Tensor | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes are kept in an order in which they can run."""
+
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    nodes: list[Node]
+
+
+class Links:
+    """Who writes and who reads each tensor, at the time that this was made."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.outputs = set(graph.outputs)
+        self.writer = {tensor: node for node in graph.nodes for tensor in node.outputs}
+        self.readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
+        for node in graph.nodes:
+            for tensor in node.inputs:
+                if tensor is not None:
+                    self.readers[tensor].append(node)
+
+    def sole_reader(self, tensor: Tensor) -> Node | None:
+        """The one node that needs `tensor`, so that fusing the two loses nothing."""
+        readers = self.readers[tensor]
+        return readers[0] if len(readers) == 1 and tensor not in self.outputs else None
+
+
+def format_shape(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "scalar"

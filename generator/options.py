@@ -1,0 +1,21 @@
+"""The build options that steer passes and the planner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+# A layer's settings by name, as a tuning file holds them.
+Choice = Mapping[str, int | str]
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    # Names from `generator.optimisations()`.
+    disabled: frozenset[str] = frozenset()
+    accumulate: Literal["plain", "kahan"] = "plain"
+    input_layout: Literal["onnx", "nhwc"] = "onnx"
+    # By `Decision.key`; replaces what the planner would choose.
+    tuning: Mapping[str, Choice] = field(default_factory=dict)
+
+    def enabled(self, optimisation: str) -> bool:
+        return optimisation not in self.disabled

@@ -1,0 +1,1 @@
+"""Layout, kernel choice, weight packing and the arena."""

@@ -1,0 +1,121 @@
+"""What a lowering works with: the views of tensors so far, and the list of calls to add to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.generator.graph import Array, DType, Graph, Links, Node, Shape, Tensor
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.plan.copy import copy_op
+from edgeinfer.generator.program import Call, Op, Weight
+from edgeinfer.generator.view import Buffer, Order, Space, View, dense_strides
+from edgeinfer.profiles import Profile
+
+_CACHE_LINE = 64
+# Rows whose pitch is a multiple of this many bytes crowd into a few sets of the L1 cache.
+_CROWDING_PITCH = 1024
+
+
+class Builder:
+    def __init__(self, graph: Graph, profile: Profile, options: PlanOptions) -> None:
+        self.graph = graph
+        self.profile = profile
+        self.options = options
+        self.links = Links(graph)
+        self.calls: list[Call] = []
+        self.weights: list[Weight] = []
+        self.views: dict[Tensor, View] = {}
+        # The caller's memory for each of the graph's outputs.
+        self.destinations: dict[Tensor, View] = {}
+        self._copies: dict[tuple[Tensor, Order], View] = {}
+
+    def view(self, tensor: Tensor) -> View:
+        """Where `tensor` is now, with whatever strides. A constant goes into the weights."""
+        if tensor not in self.views:
+            self.views[tensor] = self.weight(tensor.name, tensor.data)
+        return self.views[tensor]
+
+    def dense(self, node: Node, tensor: Tensor, order: Order | None = None) -> View:
+        """`tensor` with no gaps and its axes in `order`, copied if need be."""
+        order = order or tuple(range(len(tensor.shape)))
+        if tensor.value is not None and order != tuple(sorted(order)):
+            packed = self.weight(tensor.name, tensor.value.transpose(order))
+            return packed.transposed(np.argsort(order).tolist())
+        view = self.view(tensor)
+        if view.is_dense(order):
+            return view
+        if (tensor, order) not in self._copies:
+            self._copies[tensor, order] = self.allocate(tensor.name, view.shape, view.dtype, order)
+            self.copy(node, tensor, view, self._copies[tensor, order])
+        return self._copies[tensor, order]
+
+    def contiguous(self, node: Node, tensor: Tensor, order: Order) -> View:
+        """`tensor` with unit stride along the last axis of `order`; other strides are free."""
+        if tensor.value is None and self.view(tensor).is_contiguous_along(order[-1]):
+            return self.view(tensor)
+        return self.dense(node, tensor, order)
+
+    def output(
+        self,
+        tensor: Tensor,
+        order: Order | None = None,
+        *,
+        dense: bool = False,
+        spread: bool = False,
+    ) -> View:
+        """Where to write `tensor`. The last axis of `order` has unit stride.
+
+        Other strides are free unless `dense`, so that the place can be part of a Concat's result.
+        With `spread`, a pitch that would crowd the cache is widened.
+        """
+        order = order or tuple(range(len(tensor.shape)))
+        view = self.destinations.get(tensor)
+        if view is None or not view.is_dense(order):
+            view = self.allocate(tensor.name, tensor.shape, tensor.dtype, order, spread=spread)
+        self.views[tensor] = view
+        return view
+
+    def alias(self, tensor: Tensor, view: View) -> None:
+        """`tensor` is these elements of another tensor; nothing has to run."""
+        self.views[tensor] = view
+
+    def allocate(
+        self,
+        name: str,
+        shape: Shape,
+        dtype: DType,
+        order: Order | None = None,
+        *,
+        spread: bool = False,
+    ) -> View:
+        """New arena space, live from the first call that touches it to the last."""
+        padded = list(shape)
+        if spread and order and shape[order[-1]] * dtype.itemsize % _CROWDING_PITCH == 0:
+            padded[order[-1]] += _CACHE_LINE // dtype.itemsize
+        buffer = Buffer(name, Space.ARENA, int(np.prod(padded, dtype=object)) * dtype.itemsize)
+        return View(buffer, dtype, shape, dense_strides(tuple(padded), order))
+
+    def weight(self, name: str, value: Array) -> View:
+        """Store `value` in weights.bin in C order."""
+        buffer = Buffer(name, Space.WEIGHTS, value.nbytes)
+        self.weights.append(Weight(buffer, value))
+        return View(buffer, value.dtype, value.shape, dense_strides(value.shape))
+
+    def copy(self, node: Node, tensor: Tensor, source: View, target: View) -> None:
+        self.call(node, copy_op(source, target), "copy", [(tensor, source)], [(tensor, target)])
+
+    def call(
+        self,
+        node: Node,
+        op: Op,
+        kernel: str,
+        reads: Sequence[tuple[Tensor, View]],
+        writes: Sequence[tuple[Tensor, View]],
+        **details: Any,
+    ) -> Call:
+        """Add a layer; `details` are further fields of Call. Each view has its tensor's shape."""
+        details.setdefault("dram_bytes", sum(tensor.nbytes for tensor, _ in [*reads, *writes]))
+        call = Call(node.origins, op, kernel, list(reads), list(writes), **details)
+        self.calls.append(call)
+        return call

@@ -1,0 +1,1 @@
+"""The C++ sources that bundles are made from."""

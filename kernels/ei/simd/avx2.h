@@ -1,0 +1,20 @@
+// AVX2 with FMA. Include simd.h; portable.h says what each function promises.
+#pragma once
+
+#include <immintrin.h>
+
+namespace EI_NAMESPACE {
+
+using Vec = float __attribute__((vector_size(32)));
+
+constexpr int kVectorRegisters = 16;
+
+EI_INLINE Vec load(const float* from) { return _mm256_loadu_ps(from); }
+EI_INLINE void store(float* to, Vec value) { _mm256_storeu_ps(to, value); }
+EI_INLINE Vec splat(float value) { return _mm256_set1_ps(value); }
+EI_INLINE Vec fma(Vec a, Vec b, Vec sum) { return _mm256_fmadd_ps(a, b, sum); }
+EI_INLINE Vec at_least(Vec value, Vec low) { return _mm256_max_ps(low, value); }
+EI_INLINE Vec at_most(Vec value, Vec high) { return _mm256_min_ps(high, value); }
+EI_INLINE Vec sqrt(Vec value) { return _mm256_sqrt_ps(value); }
+
+}  // namespace EI_NAMESPACE

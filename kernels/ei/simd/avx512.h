@@ -1,0 +1,30 @@
+// AVX-512 F. Include simd.h; portable.h says what each function promises.
+#pragma once
+
+#include <immintrin.h>
+
+namespace EI_NAMESPACE {
+
+using Vec = float __attribute__((vector_size(64)));
+
+constexpr int kVectorRegisters = 32;
+// GCC 12 warns of the undefined operand inside the unmasked intrinsics.
+constexpr __mmask16 kEveryLane = 0xffff;
+
+EI_INLINE Vec load(const float* from) { return _mm512_loadu_ps(from); }
+EI_INLINE void store(float* to, Vec value) { _mm512_storeu_ps(to, value); }
+EI_INLINE Vec splat(float value) { return _mm512_set1_ps(value); }
+EI_INLINE Vec fma(Vec a, Vec b, Vec sum) { return _mm512_fmadd_ps(a, b, sum); }
+EI_INLINE Vec at_least(Vec value, Vec low) { return _mm512_maskz_max_ps(kEveryLane, low, value); }
+EI_INLINE Vec at_most(Vec value, Vec high) { return _mm512_maskz_min_ps(kEveryLane, high, value); }
+EI_INLINE Vec sqrt(Vec value) { return _mm512_maskz_sqrt_ps(kEveryLane, value); }
+
+EI_INLINE Vec load_first(const float* from, int count) {
+  return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1u << count) - 1), from);
+}
+
+EI_INLINE void store_first(float* to, Vec value, int count) {
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1u << count) - 1), value);
+}
+
+}  // namespace EI_NAMESPACE

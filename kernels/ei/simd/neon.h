@@ -1,0 +1,20 @@
+// AArch64 NEON. Include simd.h; portable.h says what each function promises.
+#pragma once
+
+#include <arm_neon.h>
+
+namespace EI_NAMESPACE {
+
+using Vec = float32x4_t;
+
+constexpr int kVectorRegisters = 32;
+
+EI_INLINE Vec load(const float* from) { return vld1q_f32(from); }
+EI_INLINE void store(float* to, Vec value) { vst1q_f32(to, value); }
+EI_INLINE Vec splat(float value) { return vdupq_n_f32(value); }
+EI_INLINE Vec fma(Vec a, Vec b, Vec sum) { return vfmaq_f32(sum, a, b); }
+EI_INLINE Vec at_least(Vec value, Vec low) { return vmaxq_f32(value, low); }
+EI_INLINE Vec at_most(Vec value, Vec high) { return vminq_f32(value, high); }
+EI_INLINE Vec sqrt(Vec value) { return vsqrtq_f32(value); }
+
+}  // namespace EI_NAMESPACE

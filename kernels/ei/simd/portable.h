@@ -1,0 +1,32 @@
+// Any CPU that GCC or Clang compiles for. Include simd.h.
+#pragma once
+
+namespace EI_NAMESPACE {
+
+using Vec = float __attribute__((vector_size(16)));
+
+constexpr int kVectorRegisters = 16;
+
+// Loads and stores need no alignment.
+EI_INLINE Vec load(const float* from) {
+  Vec value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+EI_INLINE void store(float* to, Vec value) { std::memcpy(to, &value, sizeof value); }
+EI_INLINE Vec splat(float value) { return Vec{value, value, value, value}; }
+
+// a * b + sum, rounded once where the CPU can.
+EI_INLINE Vec fma(Vec a, Vec b, Vec sum) { return a * b + sum; }
+
+// A NaN in `value` stays a NaN.
+EI_INLINE Vec at_least(Vec value, Vec low) { return value < low ? low : value; }
+EI_INLINE Vec at_most(Vec value, Vec high) { return value > high ? high : value; }
+
+EI_INLINE Vec sqrt(Vec value) {
+  for (int lane = 0; lane < 4; ++lane) value[lane] = __builtin_sqrtf(value[lane]);
+  return value;
+}
+
+}  // namespace EI_NAMESPACE

@@ -1,0 +1,94 @@
+"""Turns a target's name or a profile file into a Profile."""
+
+import difflib
+import tomllib
+from collections.abc import Set
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from edgeinfer.core.errors import UsageError
+from edgeinfer.profiles.host import host_architecture, host_cpu_part, host_features
+from edgeinfer.profiles.schema import FORMAT_VERSION, Profile
+
+_BUILTIN = resources.files("edgeinfer.profiles")
+
+
+def builtin_names() -> list[str]:
+    files = (entry.name for entry in _BUILTIN.iterdir())
+    return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
+
+
+def load_profile(target: str, base: Path = Path()) -> Profile:
+    """`target` is a built-in name, `native`, or a file's path, relative to `base`."""
+    if target == "native":
+        return best_profile(host_architecture(), host_features(), host_cpu_part())
+    if target in builtin_names():
+        return _validate(_builtin_fields(target), target)
+    path = base / Path(target).expanduser()
+    if path.suffix != ".toml" and not path.is_file():
+        raise UsageError(f"Unknown target {target!r}. {_hint(target, ['native'])}")
+    try:
+        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read the profile {path}: {error}") from error
+    return _validate(_extended({"name": path.stem} | fields, str(path)), str(path))
+
+
+def best_profile(architecture: str, features: Set[str], cpu_part: int | None = None) -> Profile:
+    """The built-in profile that gets the most from such a CPU."""
+    fitting = [
+        profile
+        for profile in map(load_profile, builtin_names())
+        if profile.architecture == architecture and features >= set(profile.cpu_features)
+    ]
+    if not fitting:
+        raise UsageError(f"No built-in target runs on {architecture}. Name one with --target.")
+
+    def merit(profile: Profile) -> tuple[bool, bool, bool, int]:
+        is_general = not profile.cpu_parts
+        return cpu_part in profile.cpu_parts, is_general, profile.isa != "portable", profile.lanes
+
+    return max(fitting, key=merit)
+
+
+def _builtin_fields(name: str) -> dict[str, Any]:
+    fields = tomllib.loads((_BUILTIN / f"{name}.toml").read_text(encoding="utf-8"))
+    return _extended({"name": name} | fields, name)
+
+
+def _extended(fields: dict[str, Any], source: str) -> dict[str, Any]:
+    parent = fields.pop("extends", None)
+    if parent is None:
+        return fields
+    if parent not in builtin_names():
+        raise UsageError(f"{source} extends the unknown target {parent!r}. {_hint(parent, [])}")
+    return _builtin_fields(parent) | fields
+
+
+def _hint(typed: object, also: list[str]) -> str:
+    names = builtin_names() + also
+    close = difflib.get_close_matches(str(typed), names, n=1)
+    return (f"Did you mean {close[0]!r}? " if close else "") + f"Targets: {', '.join(names)}."
+
+
+def _validate(fields: dict[str, Any], source: str) -> Profile:
+    version = fields.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UsageError(f"{source} has format version {version}. Upgrade edgeinfer to read it.")
+    if fields.get("architecture") == "host":
+        fields["architecture"] = host_architecture()
+    try:
+        return Profile.model_validate(fields)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = ".".join(map(str, problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                close = difflib.get_close_matches(key, [*Profile.model_fields, "extends"], n=1)
+                message = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
+            problems.append(f"  {key}: {message}" if key else f"  {message}")
+        raise UsageError("\n".join([f"The profile {source} is not valid:", *problems])) from error

@@ -1,0 +1,1 @@
+"""Cross-building with Conan and CMake."""
