@@ -1,0 +1,3 @@
+from edgeinfer._cli import main
+
+main()

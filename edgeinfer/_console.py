@@ -1,0 +1,127 @@
+"""All printing: results to stdout, progress and messages to stderr.
+
+Names come from models, files and devices, so no text is read as markup or as a terminal command.
+"""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+import rich.progress
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from edgeinfer.core.progress import Advance, Progress
+
+# Control characters but tab and newline, those that reverse the text's direction, and the
+# surrogates that stand for a file name's undecodable bytes.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """`text` with whatever a terminal would obey spelled out as an escape."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", r"\n").replace("\t", r"\t")
+
+
+def print_text(text: str = "", *, colour: str | None = None) -> None:
+    """A result, on stdout. `colour` (red, green, yellow) shows on a terminal only."""
+    click.secho(printable(text), fg=colour)
+
+
+def print_json(document: object) -> None:
+    """One JSON document on stdout. For a pydantic model, pass `model_dump(mode="json")`."""
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()
+) -> None:
+    """One line a row, never wrapped or cut, so that grep works. `right` names number columns."""
+    lines = [[one_line(str(cell)) for cell in row] for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        cells = []
+        for header, width, cell in zip(headers, widths, line, strict=True):
+            gap = " " * (width - cell_len(cell))
+            cells.append(gap + cell if header in right else cell + gap)
+        click.secho("  ".join(cells).rstrip(), bold=number == 0 or None)
+
+
+def print_error(text: str) -> None:
+    _message("error: ", "bold red", text)
+
+
+def _message(label: str, style: str, text: str) -> None:
+    _stderr.print(Text.assemble((label, style), printable(text)))
+
+
+class TerminalProgress(Progress):
+    """Live lines on a terminal; in a log, one line as each step starts."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._display = rich.progress.Progress(
+            rich.progress.SpinnerColumn(),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            _BytesColumn(),
+            rich.progress.TimeElapsedColumn(),
+            console=_stderr,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    @contextmanager
+    def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        title = one_line(title)
+        if not _stderr.is_interactive:
+            _message("", "", f"{title}...")
+            yield lambda count: None
+            return
+        started = time.monotonic()
+        with self._lock:
+            task = self._display.add_task(title, total=total_bytes)
+            self._display.start()
+        try:
+            yield lambda count: self._display.advance(task, count)
+        finally:
+            with self._lock:
+                self._display.remove_task(task)
+                if not self._display.tasks:
+                    self._display.stop()
+        _stderr.print(f"{title} ({time.monotonic() - started:.1f} s)", style="dim")
+
+    def note(self, text: str) -> None:
+        _message("note: ", "cyan", text)
+
+    def warn(self, text: str) -> None:
+        _message("warning: ", "bold yellow", text)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Hold the live lines, and other threads' questions, while the user is asked something."""
+        with self._lock:
+            self._display.stop()
+            try:
+                yield
+            finally:
+                if self._display.tasks:
+                    self._display.start()
+
+
+class _BytesColumn(rich.progress.DownloadColumn):
+    def render(self, task: rich.progress.Task) -> Text:
+        if task.total is None:
+            return Text()
+        return Text.assemble(f"{task.percentage:3.0f}% ", super().render(task))

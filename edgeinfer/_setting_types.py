@@ -1,0 +1,30 @@
+"""What the tables of edgeinfer.toml are made of."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+
+class Section(BaseModel):
+    """One table. An unknown key is an error, since it is most likely a misspelt one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+def absolute(path: str | os.PathLike[str], root: Path = Path()) -> Path:
+    """Links are kept: a model's external data, or a compiler's role, goes by the name used."""
+    return Path(os.path.normpath(root.absolute() / Path(path).expanduser()))
+
+
+def root_of(info: ValidationInfo) -> Path:
+    """The settings file's folder; for flags and arguments, the working directory."""
+    return Path((info.context or {}).get("root", ""))
+
+
+def _from_root(path: Path, info: ValidationInfo) -> Path:
+    return absolute(path, root_of(info))
+
+
+SettingsPath = Annotated[Path, AfterValidator(_from_root)]
