@@ -1,0 +1,80 @@
+"""Shell text going to a device, and text coming back from one."""
+
+import math
+from shlex import quote
+
+# The only text that the user's login shell parses, which may be fish or csh. The script itself
+# follows as the first line of standard input, so a line that was cut short runs nothing.
+BOOTSTRAP = """exec sh -c 'IFS= read -r line && eval "$(printf %b "$line")"'"""
+
+# Sets our output apart from whatever the login scripts print.
+START_MARK = b"--edgeinfer--\n"
+
+TIMED_OUT = 124
+
+# An SSH server leaves a command running when its client goes. So each script gets a process
+# group of its own, which is killed when `clock` runs out or, as the connection closes, when
+# standard input ends.
+_SUPERVISOR = """\
+echo {mark}
+exec 3<&0
+sleep {seconds} >/dev/null 2>&1 3<&- &
+clock=$!
+$(command -v setsid) sh -c '(eval "$1"); s=$?; kill -9 $2; exit $s' sh {script} $clock \
+  {input} 3<&- &
+job=$!
+stop() {{ kill -9 $job; kill -9 -$job; }} 2>/dev/null
+lifeline= expired=
+if {watch_input}; then
+  {{ read -r _ <&3; stop; kill -9 $clock; }} >/dev/null 2>&1 &
+  lifeline=$!
+fi
+wait $clock 2>/dev/null && expired=1 && stop
+wait $job 2>/dev/null
+status=$?
+kill -9 $lifeline 2>/dev/null
+[ -z "$expired" ] || status={timed_out}
+if [ $status != 0 ]; then (eval {on_failure}) </dev/null 3<&-; fi
+exit $status
+"""
+
+
+def supervised(script: str, seconds: float, *, reads_input: bool, on_failure: str = "") -> bytes:
+    """The line that makes BOOTSTRAP run `script` for at most `seconds`.
+
+    A script that reads its input has to end when that does. `on_failure` runs on the device after
+    the script has failed or was stopped, whether or not we are still connected.
+    """
+    text = _SUPERVISOR.format(
+        mark=START_MARK.decode().strip(),
+        seconds=math.ceil(seconds),
+        script=quote(script),
+        input="<&3" if reads_input else "</dev/null",
+        watch_input="false" if reads_input else "true",
+        timed_out=TIMED_OUT,
+        on_failure=quote(on_failure or ":"),
+    )
+    return (text.replace("\\", "\\\\").replace("\n", "\\n") + "\n").encode()
+
+
+def assignments(**values: str | int) -> str:
+    """Shell variables for the top of a script: the one way that users' text gets into it."""
+    return "".join(f"{name}={quote(str(value))}\n" for name, value in values.items())
+
+
+def printable(text: str, limit: int = 2000) -> str:
+    """The end of a device's text, with nothing left in it that a terminal would act on."""
+    text = text.strip()
+    if len(text) > limit:
+        text = "..." + text[-limit:]
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def fields(output: str) -> list[tuple[str, str]]:
+    """Reads the `key value` lines that our scripts print."""
+    parts = (line.partition(" ") for line in output.split("\n") if line)
+    return [(key, value.strip()) for key, _, value in parts]
+
+
+def size_text(count: int) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 100_000 else f"{count:,} bytes"

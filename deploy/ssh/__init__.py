@@ -1,0 +1,1 @@
+"""Devices reached over SSH, through Fabric."""

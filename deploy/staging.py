@@ -1,0 +1,85 @@
+"""Makes a bundle runnable on a device without changing what is in service there."""
+
+import json
+import os
+import shlex
+import signal
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edgeinfer.core.errors import DeviceError, EdgeinferError, UsageError
+from edgeinfer.core.manifest import Manifest, read_manifest
+from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.deploy.device import Device, Result
+from edgeinfer.deploy.local import this_machine
+from edgeinfer.deploy.shell import printable
+
+__all__ = ["Staged", "staged", "this_machine"]
+
+
+@dataclass(frozen=True)
+class Staged:
+    device: Device
+    manifest: Manifest
+    # On this machine.
+    bundle: Path
+    # Absolute paths on the device: `root` has bin/runner and weights.bin, `work` is scratch space.
+    root: str
+    work: str
+
+    @property
+    def emulated(self) -> bool:
+        return bool(self.device.emulator)
+
+    def command(self, args: Sequence[str | int | float]) -> str:
+        """The shell command that starts the runner."""
+        return shlex.join([*self.device.emulator, f"{self.root}/bin/runner", *map(str, args)])
+
+    def runner(self, args: Sequence[str | int | float], *, timeout: float) -> dict[str, Any]:
+        """Run the runner and return the JSON object that it printed."""
+        result = self.device.run(self.command(args), timeout=timeout)
+        if not result.ok:
+            raise self.failure(result)
+        try:
+            answer = json.loads(result.stdout)
+        except (ValueError, RecursionError):
+            answer = None
+        if not isinstance(answer, dict):
+            raise DeviceError(
+                f"The runner on {self.device.name} printed no JSON object, but: "
+                f"{printable(result.stdout, 200) or 'nothing'}"
+            )
+        return answer
+
+    def failure(self, result: Result) -> EdgeinferError:
+        """Explain a runner's exit status."""
+        runner = f"The runner on {self.device.name}"
+        if result.status == 2:
+            return UsageError(f"{runner} refused to run: {result.complaint}")
+        if result.status == 128 + signal.SIGKILL:
+            return DeviceError(f"{runner} was killed, most likely for lack of memory.")
+        if result.status == 128 + signal.SIGILL:
+            return DeviceError(
+                f"{runner} met an instruction that the CPU lacks. Check the compiler flags of "
+                f"the target {self.manifest.target.name}."
+            )
+        return DeviceError(f"{runner} failed: {result.complaint}")
+
+
+@contextmanager
+def staged(device: Device, bundle: Path, progress: Progress = SILENT) -> Iterator[Staged]:
+    """Several bundles may be staged on one device at once."""
+    manifest = read_manifest(bundle)
+    if device.is_remote:
+        raise NotImplementedError
+    runner = bundle / "bin" / "runner"
+    if not runner.is_file():
+        raise UsageError(f"{runner} is missing. Build the bundle again.")
+    if not os.access(runner, os.X_OK):
+        raise UsageError(f"{runner} is not executable. Run: chmod +x {shlex.quote(str(runner))}")
+    with tempfile.TemporaryDirectory(prefix="edgeinfer-") as work:
+        yield Staged(device, manifest, bundle, str(bundle.absolute()), work)
