@@ -1,0 +1,211 @@
+#include "ei/conv/direct.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+int window_runs(const DirectConv& op) {
+  return op.window.y.kernel * (op.copied_channel_pitch ? 1 : op.window.x.kernel);
+}
+
+int runs_per_pixel(const DirectConv& op) { return window_runs(op) + (op.shortcut.data ? 1 : 0); }
+
+Index panels_per_group(const DirectConv& op) {
+  return divide_up(op.output.channels / op.groups, kTileChannels);
+}
+
+// Where each pixel of a block reads and writes.
+struct Block {
+  Block(const DirectConv& op, std::byte* scratch)
+      : runs(runs_per_pixel(op)),
+        inputs(reinterpret_cast<const float**>(scratch)),
+        residuals(inputs + Index{op.block_pixels} * runs),
+        outputs(const_cast<float**>(residuals + op.block_pixels)),
+        copy(reinterpret_cast<float*>(
+            scratch + round_up(Index{op.block_pixels} * (runs + 2) * sizeof(float*), 64))) {}
+
+  int runs;
+  int pixels = 0;
+  const float** inputs;
+  const float** residuals;
+  float** outputs;
+  float* copy;
+};
+
+Index copied_row_pitch(const DirectConv& op) {
+  const Slide& x = op.window.x;
+  return Index{(op.output.width - 1) * x.stride + x.kernel} * op.input.channels;
+}
+
+template <int Channels>
+void interleave(const float* from, Index pixel_pitch, Index channel_pitch, Index channels,
+                Index pixels, float* to) {
+  if (Channels) channels = Channels;
+  for (Index x = 0; x < pixels; ++x, from += pixel_pitch) {
+    if constexpr (Channels > 0) {
+      EI_UNROLL
+      for (int c = 0; c < Channels; ++c) *to++ = from[c * channel_pitch];
+    } else {
+      for (Index c = 0; c < channels; ++c) *to++ = from[c * channel_pitch];
+    }
+  }
+}
+
+// Copies the input rows that output rows first to last read.
+void copy_rows(const DirectConv& op, int image, int first, int last, float* to) {
+  const InputImage& input = op.input;
+  const Index pitch = copied_row_pitch(op);
+  const Index left = smaller(op.window.x.pad, pitch / input.channels);
+  const Index width = smaller(input.width, pitch / input.channels - left);
+  const int end = op.window.y.first(last) + op.window.y.span();
+  for (int y = op.window.y.first(first); y < end; ++y, to += pitch) {
+    std::memset(to, 0, pitch * sizeof(float));
+    if (!input.has_row(y)) continue;
+    const auto copy = input.channels == 3 ? interleave<3> : interleave<0>;
+    copy(input.row(image, y), input.pixel_pitch, op.copied_channel_pitch, input.channels, width,
+         to + left * input.channels);
+  }
+}
+
+template <class Pointer>
+void fill(Pointer* table, Index table_step, Index count, Pointer first, Index pitch) {
+  for (Index i = 0; i < count; ++i) table[i * table_step] = first + i * pitch;
+}
+
+// Adds output pixels `xs` of row y. `top` is the first row of the block.
+void add_pixels(const DirectConv& op, int image, int y, int top, Range xs, Block& block) {
+  const Window& window = op.window;
+  const float** inputs = block.inputs + Index{block.pixels} * block.runs;
+  for (int ky = 0; ky < window.y.kernel; ++ky) {
+    if (op.copied_channel_pitch) {
+      const Index row = (y - top) * window.y.stride + ky * window.y.dilation;
+      const Index pitch = Index{window.x.stride} * op.input.channels;
+      const float* first = block.copy + row * copied_row_pitch(op) + xs.begin * pitch;
+      fill(inputs++, block.runs, xs.size(), first, pitch);
+      continue;
+    }
+    const int input_y = window.y.first(y) + ky * window.y.dilation;
+    const float* row = op.input.has_row(input_y) ? op.input.row(image, input_y) : nullptr;
+    const unsigned width = row ? op.input.width : 0;
+    const Index runs = block.runs, pitch = op.input.pixel_pitch, stride = window.x.stride;
+    const float* const zeros = op.zeros;
+    for (int kx = 0; kx < window.x.kernel; ++kx, ++inputs) {
+      Index x = window.x.first(xs.begin) + kx * window.x.dilation;
+      for (Index i = 0; i < xs.size(); ++i, x += stride) {
+        inputs[i * runs] = static_cast<std::size_t>(x) < width ? row + x * pitch : zeros;
+      }
+    }
+  }
+  if (op.shortcut.data) {
+    const Index pitch = op.shortcut.pixel_pitch * op.shortcut_stride;
+    const float* row = op.shortcut.row(image, y * op.shortcut_stride);
+    fill(inputs, block.runs, xs.size(), row + xs.begin * pitch, pitch);
+  }
+  if (const InputImage& residual = op.epilogue.residual; residual.data) {
+    fill(block.residuals + block.pixels, 1, xs.size(),
+         residual.row(image, y) + xs.begin * residual.pixel_pitch, residual.pixel_pitch);
+  }
+  fill(block.outputs + block.pixels, 1, xs.size(),
+       op.output.row(image, y) + xs.begin * op.output.pixel_pitch, op.output.pixel_pitch);
+  block.pixels += static_cast<int>(xs.size());
+}
+
+// `panels` are numbered through all the groups.
+void multiply_block(const DirectConv& op, const Block& block, Range panels) {
+  const Index inputs_per_group = op.input.channels / op.groups;
+  const Index outputs_per_group = op.output.channels / op.groups;
+  const Index padded_outputs = round_up(outputs_per_group, kLanes);
+  const Index group_panels = panels_per_group(op);
+
+  Product product;
+  product.pixels = block.pixels;
+  product.inputs = block.inputs;
+  product.runs = block.runs;
+  product.depth = static_cast<int>(inputs_per_group);
+  if (op.copied_channel_pitch) product.depth *= op.window.x.kernel;
+  if (op.shortcut.data) product.last_depth = op.shortcut.channels;
+  product.prefetch_bytes = op.prefetch_bytes;
+  product.outputs = block.outputs;
+  if (op.epilogue.adds_residual()) product.residuals = block.residuals;
+  product.clamps = op.epilogue.clamps();
+  product.low = op.epilogue.activation.alpha;
+  product.high = op.epilogue.activation.beta;
+
+  for (Index group = panels.begin / group_panels; group * group_panels < panels.end; ++group) {
+    const Index first = larger(panels.begin - group * group_panels, 0) * kTileChannels;
+    const Index end = (panels.end - group * group_panels) * kTileChannels;
+    product.channels = static_cast<int>(smaller(end, outputs_per_group) - first);
+    product.input_offset = group * inputs_per_group;
+    product.output_offset = group * outputs_per_group + first;
+    product.weights = op.weights + (group * padded_outputs + first) * product.total_depth();
+    product.bias = op.bias + group * padded_outputs + first;
+    multiply(product);
+    op.epilogue.finish(block.outputs, block.residuals, block.pixels, product.output_offset,
+                       product.channels);
+  }
+}
+
+// At most block_pixels `pixels`, numbered through the whole batch.
+void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* scratch) {
+  const Index width = op.output.width, height = op.output.height;
+  Block block(op, scratch);
+  while (pixels.size() > 0) {
+    const auto image = static_cast<int>(pixels.begin / (width * height));
+    const Index start = image * width * height;
+    const Index begin = pixels.begin - start, end = smaller(pixels.end - start, width * height);
+    const auto top = static_cast<int>(begin / width), bottom = static_cast<int>((end - 1) / width);
+    if (op.copied_channel_pitch) copy_rows(op, image, top, bottom, block.copy);
+    for (int y = top; y <= bottom; ++y) {
+      add_pixels(op, image, y, top, {larger(begin - y * width, 0), smaller(end - y * width, width)},
+                 block);
+    }
+    pixels.begin = start + end;
+    // The copy has room for the rows of one image.
+    if (op.copied_channel_pitch || pixels.size() == 0) {
+      multiply_block(op, block, panels);
+      block.pixels = 0;
+    }
+  }
+}
+
+// Part `part` of `pixels`, cut between whole tiles.
+Range share_of_tiles(Range pixels, Index parts, Index part) {
+  const Range tiles = share(divide_up(pixels.size(), kTilePixels), parts, part);
+  return {pixels.begin + tiles.begin * kTilePixels,
+          smaller(pixels.begin + tiles.end * kTilePixels, pixels.end)};
+}
+
+}  // namespace
+
+void compute_rows(const DirectConv& op, int image, Range rows, std::byte* scratch) {
+  const Index top = Index{image} * op.output.height;
+  const Range pixels{(top + rows.begin) * op.output.width, (top + rows.end) * op.output.width};
+  const Index blocks = divide_up(pixels.size(), op.block_pixels);
+  const Range panels{0, panels_per_group(op) * op.groups};
+  for (Index block = 0; block < blocks; ++block) {
+    compute_block(op, share_of_tiles(pixels, blocks, block), panels, scratch);
+  }
+}
+
+void run(const Workers& workers, const DirectConv& op) {
+  const Range pixels{0, Index{op.output.batch} * op.output.height * op.output.width};
+  const Index panels = panels_per_group(op) * op.groups;
+  const Index threads = workers.threads;
+  // Several shares for each thread, so that one which falls behind can be helped.
+  constexpr Index kSharesPerThread = 4;
+  const Index parts =
+      op.split_channels && threads > 1 ? smaller(panels, threads * kSharesPerThread) : 1;
+  Index blocks = divide_up(pixels.size(), op.block_pixels);
+  if (parts < threads) {
+    blocks =
+        smaller(round_up(blocks, divide_up(threads, parts)), divide_up(pixels.size(), kTilePixels));
+  }
+  // Each thread's items are one stretch of the channels, or of the pixels.
+  workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {
+    const Index stretch = parts % kSharesPerThread ? 1 : kSharesPerThread;
+    const Index part = item / (blocks * stretch) * stretch + item % stretch;
+    compute_block(op, share_of_tiles(pixels, blocks, item / stretch % blocks),
+                  share(panels, parts, part), scratch);
+  });
+}
+
+}  // namespace EI_NAMESPACE

@@ -1,0 +1,39 @@
+// Convolution as one matrix product, with a pointer per tap in place of a copy of the input.
+// A dense layer is the case of a 1x1 window.
+#pragma once
+
+#include "ei/conv/epilogue.h"
+#include "ei/conv/product.h"
+
+namespace EI_NAMESPACE {
+
+struct DirectConv {
+  InputImage input;
+  OutputImage output;
+  Window window;
+  int groups = 1;
+  // For an input of few channels, which may then lie in planes this far apart: its rows are
+  // copied, with their padding, so that a whole row of the window is one run. 0 copies nothing.
+  Index copied_channel_pitch = 0;
+  // Optional: the input of a 1x1 convolution whose result is added to this one's.
+  InputImage shortcut;
+  int shortcut_stride = 1;
+
+  // For each group, Product's panels over [ky][kx][input channel] and then the shortcut's channels.
+  const float* weights = nullptr;
+  const float* bias = nullptr;   // Each group padded to whole vectors.
+  const float* zeros = nullptr;  // One pixel of padding.
+  Epilogue epilogue;
+
+  // How many pixels meet each panel of weights in one go; a multiple of kTilePixels.
+  int block_pixels = 0;
+  bool split_channels = false;
+  int prefetch_bytes = 0;
+};
+
+// Scratch: for each pixel of a block, a pointer per run and two more; then, from the next multiple
+// of 64 bytes, the copied rows.
+void run(const Workers& workers, const DirectConv& op);
+void compute_rows(const DirectConv& op, int image, Range rows, std::byte* scratch);
+
+}  // namespace EI_NAMESPACE

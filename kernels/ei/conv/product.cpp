@@ -1,0 +1,227 @@
+#include "ei/conv/product.h"
+
+#include <utility>
+
+#include "ei/conv/sum.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+constexpr int kCacheLine = 64;
+// Input values per turn of the inner loop: on NEON, one vector's worth.
+constexpr int kDepthStep = 4;
+// One prefetch per two lines of weights keeps up as soon as two tiles share a panel.
+constexpr int kPrefetches =
+    (kDepthStep * kTileChannels * 4 + 2 * kCacheLine - 1) / (2 * kCacheLine);
+
+struct Panel {
+  const float* weights;
+  const float* bias;
+  Index output_offset;
+  int channels;
+  // An address, not a pointer: it may run past the last weight.
+  std::uintptr_t prefetch;
+  std::uintptr_t prefetch_step;
+};
+
+EI_INLINE void prefetch_next(std::uintptr_t& address, std::uintptr_t step) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  address += step;
+}
+
+template <int Pixels, int Vectors>
+EI_INLINE void add_one(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[Pixels], Index at,
+                       const float* weights) {
+  Vec weight[Vectors];
+  EI_UNROLL
+  for (int v = 0; v < Vectors; ++v) weight[v] = load(weights + v * kLanes);
+  EI_UNROLL
+  for (int p = 0; p < Pixels; ++p) {
+    const Vec input = splat(rows[p][at]);
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[p][v].add(input, weight[v]);
+  }
+}
+
+template <int Pixels, int Vectors>
+EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[Pixels], Index at,
+                        const float* weights) {
+#if defined(EI_ISA_NEON)
+  // Multiplying by lane takes a quarter of the loads that broadcasting would.
+  Vec inputs[Pixels];
+  EI_UNROLL
+  for (int p = 0; p < Pixels; ++p) inputs[p] = load(rows[p] + at);
+  EI_UNROLL
+  for (int k = 0; k < kDepthStep; ++k) {
+    EI_UNROLL
+    for (int v = 0; v < Vectors; v += 2) {
+      const float* from = weights + (k * Vectors + v) * kLanes;
+      const Vec first = load(from), second = v + 1 < Vectors ? load(from + kLanes) : first;
+      EI_UNROLL
+      for (int p = 0; p < Pixels; ++p) {
+        sums[p][v].add(first, splat(inputs[p][k]));
+        if (v + 1 < Vectors) sums[p][(v + 1) % Vectors].add(second, splat(inputs[p][k]));
+      }
+    }
+  }
+#else
+  EI_UNROLL
+  for (int k = 0; k < kDepthStep; ++k) add_one(sums, rows, at + k, weights + k * Vectors * kLanes);
+#endif
+}
+
+// The way out for a tile whose last vector is not full; rare, so compiled once.
+EI_NOINLINE void store_partial(const Product& product, const Panel& panel, int first_pixel,
+                               int pixels, const float* sums) {
+  for (int pixel = first_pixel; pixel < first_pixel + pixels; ++pixel) {
+    for (int channel = 0; channel < panel.channels; channel += kLanes, sums += kLanes) {
+      const int count = panel.channels - channel < kLanes ? panel.channels - channel : kLanes;
+      const Index at = panel.output_offset + channel;
+      Vec value = load(sums);
+      if (product.residuals) value += load_first(product.residuals[pixel] + at, count);
+      if (product.clamps) value = clamp(value, splat(product.low), splat(product.high));
+      store_first(product.outputs[pixel] + at, value, count);
+    }
+  }
+}
+
+template <int Pixels, int Vectors>
+EI_INLINE void store_tile(const Product& product, const Panel& panel, int pixel,
+                          Sum (&sums)[Pixels][Vectors]) {
+  if (panel.channels != Vectors * kLanes) {
+    float values[Pixels * Vectors * kLanes];
+    EI_UNROLL
+    for (int i = 0; i < Pixels * Vectors; ++i) {
+      store(values + i * kLanes, sums[i / Vectors][i % Vectors].value);
+    }
+    return store_partial(product, panel, pixel, Pixels, values);
+  }
+  const Index offset = panel.output_offset;
+  if (product.residuals) {
+    EI_UNROLL
+    for (int p = 0; p < Pixels; ++p) {
+      const float* residual = product.residuals[pixel + p] + offset;
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[p][v].value += load(residual + v * kLanes);
+    }
+  }
+  if (product.clamps) {
+    const Vec low = splat(product.low);
+    EI_UNROLL
+    for (int i = 0; i < Pixels * Vectors; ++i) {
+      Vec& value = sums[i / Vectors][i % Vectors].value;
+      value = at_least(value, low);
+    }
+    if (product.high < __builtin_inff()) {
+      const Vec high = splat(product.high);
+      EI_UNROLL
+      for (int i = 0; i < Pixels * Vectors; ++i) {
+        Vec& value = sums[i / Vectors][i % Vectors].value;
+        value = at_most(value, high);
+      }
+    }
+  }
+  float* const* outputs = product.outputs + pixel;
+  EI_UNROLL
+  for (int p = 0; p < Pixels; ++p) {
+    float* output = outputs[p] + offset;
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) store(output + v * kLanes, sums[p][v].value);
+  }
+}
+
+// Pixels `first` to `end`, a multiple of Pixels apart, times one panel.
+template <int Pixels, int Vectors>
+EI_NOINLINE void multiply_tiles(const Product& product, Panel& panel, int first, int end) {
+  std::uintptr_t prefetch = panel.prefetch;
+  const std::uintptr_t prefetch_step = panel.prefetch_step;
+  for (int pixel = first; pixel < end; pixel += Pixels) {
+    Sum sums[Pixels][Vectors];
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Vec bias = panel.bias ? load(panel.bias + v * kLanes) : Vec{};
+      EI_UNROLL
+      for (int p = 0; p < Pixels; ++p) sums[p][v].value = bias;
+    }
+    if (product.residuals) {
+      // A panel takes a line or two from each pixel, a pattern that hardware does not foresee.
+      EI_UNROLL
+      for (int p = 0; p < Pixels; ++p) {
+        EI_UNROLL
+        for (int at = 0; at < Vectors * kLanes; at += kCacheLine / 4) {
+          __builtin_prefetch(product.residuals[pixel + p] + panel.output_offset + at);
+        }
+      }
+    }
+
+    const float* weights = panel.weights;
+    const Index runs = product.runs;
+    const float* const* inputs = product.inputs + pixel * runs;
+    for (Index left = runs; left > 0; --left, ++inputs) {
+      const float* rows[Pixels];
+      EI_UNROLL
+      for (int p = 0; p < Pixels; ++p) rows[p] = inputs[p * runs];
+      const int depth = left == 1 && product.last_depth >= 0 ? product.last_depth : product.depth;
+      Index at = product.input_offset;
+      const Index steps_end = at + (depth & -kDepthStep), run_end = at + depth;
+      for (; at != steps_end; at += kDepthStep, weights += kDepthStep * Vectors * kLanes) {
+        EI_UNROLL
+        for (int i = 0; i < kPrefetches; ++i) prefetch_next(prefetch, prefetch_step);
+        add_step(sums, rows, at, weights);
+      }
+      for (; at != run_end; ++at, weights += Vectors * kLanes) add_one(sums, rows, at, weights);
+    }
+    store_tile(product, panel, pixel, sums);
+  }
+  panel.prefetch = prefetch;
+}
+
+using TileKernel = void (*)(const Product&, Panel&, int, int);
+
+template <int... Shape>
+TileKernel tile_kernel(int pixels, int vectors, std::integer_sequence<int, Shape...>) {
+  static constexpr TileKernel kKernels[] = {
+      multiply_tiles<Shape / kTileVectors + 1, Shape % kTileVectors + 1>...};
+  return kKernels[(pixels - 1) * kTileVectors + vectors - 1];
+}
+
+TileKernel tile_kernel(int pixels, int vectors) {
+  return tile_kernel(pixels, vectors,
+                     std::make_integer_sequence<int, kTilePixels * kTileVectors>{});
+}
+
+}  // namespace
+
+void multiply(const Product& product) {
+  if (product.pixels == 0) return;
+  // Tiles of two heights, one apart: a stub of one or two pixels would wait on its own sums.
+  const int tiles = (product.pixels + kTilePixels - 1) / kTilePixels;
+  const int height = product.pixels / tiles;
+  const int in_taller = product.pixels % tiles * (height + 1);
+
+  const Index depth = product.total_depth();
+  const Index panel_bytes = depth * kTileChannels * 4;
+  Index ahead = 0, step = 0;
+  if (product.prefetch_bytes > 0 && depth >= kDepthStep) {
+    // Spread over all the tiles, so that memory is busy all the time that the multipliers are.
+    ahead = panel_bytes > product.prefetch_bytes ? panel_bytes : product.prefetch_bytes;
+    step = divide_up(kDepthStep * kTileChannels * 4, kPrefetches * tiles);
+    if (step > kCacheLine) step = kCacheLine;
+  }
+
+  for (int channel = 0; channel < product.channels; channel += kTileChannels) {
+    Panel panel;
+    panel.weights = product.weights + channel * depth;
+    panel.bias = product.bias ? product.bias + channel : nullptr;
+    panel.output_offset = product.output_offset + channel;
+    const int left = product.channels - channel;
+    panel.channels = left < kTileChannels ? left : kTileChannels;
+    panel.prefetch = reinterpret_cast<std::uintptr_t>(panel.weights) + ahead;
+    panel.prefetch_step = step;
+    const int vectors = (panel.channels + kLanes - 1) / kLanes;
+    if (in_taller > 0) tile_kernel(height + 1, vectors)(product, panel, 0, in_taller);
+    tile_kernel(height, vectors)(product, panel, in_taller, product.pixels);
+  }
+}
+
+}  // namespace EI_NAMESPACE

@@ -1,0 +1,63 @@
+// The matrix-product microkernel behind convolutions, dense layers and attention.
+#pragma once
+
+#include "ei/runtime/workers.h"
+#include "ei/simd/simd.h"
+
+namespace EI_NAMESPACE {
+
+// The register tile. A bundle takes it from its profile.
+#if defined(EI_TILE_PIXELS)
+constexpr int kTilePixels = EI_TILE_PIXELS;
+constexpr int kTileVectors = EI_TILE_VECTORS;
+#elif defined(EI_ISA_AVX512)
+constexpr int kTilePixels = 7;
+constexpr int kTileVectors = 2;
+#elif defined(EI_ISA_AVX2)
+constexpr int kTilePixels = 6;
+constexpr int kTileVectors = 2;
+#elif defined(EI_ISA_NEON)
+constexpr int kTilePixels = 6;
+constexpr int kTileVectors = 4;
+#else
+constexpr int kTilePixels = 4;
+constexpr int kTileVectors = 2;
+#endif
+constexpr int kTileChannels = kTileVectors * kLanes;
+
+// outputs[pixel][channel] = clamp(bias[channel] + sum of inputs * weights +
+// residuals[pixel][channel])
+//
+// A pixel's inputs are `runs` stretches of contiguous floats, such as the taps of a window. Every
+// row is named by a pointer, so padding, strides and ring buffers are the caller's business.
+struct Product {
+  int pixels = 0;
+  int channels = 0;
+
+  const float* const* inputs = nullptr;  // [pixel][run]
+  Index input_offset = 0;                // Added to each of those.
+  int runs = 1;
+  int depth = 0;        // The length of a run.
+  int last_depth = -1;  // The length of the last run, where it differs.
+
+  // Panels of kTileChannels channels, each [run][depth][channel]. The last panel is narrower:
+  // its channels rounded up to whole vectors.
+  const float* weights = nullptr;
+  // While one panel is in use, those at least this far ahead are fetched. 0 fetches nothing.
+  int prefetch_bytes = 0;
+
+  const float* bias = nullptr;  // Optional; padded to whole vectors.
+  float* const* outputs = nullptr;
+  const float* const* residuals = nullptr;  // Optional; may be the outputs themselves.
+  Index output_offset = 0;                  // Added to outputs and residuals.
+  bool clamps = false;
+  float low = 0, high = 0;
+
+  Index total_depth() const {
+    return Index{runs - 1} * depth + (last_depth < 0 ? depth : last_depth);
+  }
+};
+
+void multiply(const Product& product);
+
+}  // namespace EI_NAMESPACE
