@@ -1,0 +1,103 @@
+"""How a picture becomes a model's input: the `preprocessing` table of edgeinfer.toml."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
+
+from edgeinfer.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from edgeinfer.core.manifest import TensorInfo
+
+# The same as kMaxFrameSide in kernels/ei/vision/frame.h.
+MAX_PICTURE_SIDE = 32768
+
+Filter = Literal["nearest", "box", "bilinear", "bicubic", "lanczos", "plain-bilinear"]
+
+
+@dataclass(frozen=True)
+class PictureShape:
+    """A model's input, seen as pictures."""
+
+    batch: int
+    channels: int
+    height: int
+    width: int
+    channels_last: bool
+
+
+class Preprocessing(BaseModel):
+    """Resize to the input's size, then `(level * scale - mean) / deviation` for each channel."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    resize: Literal["stretch", "crop", "letterbox"] = "stretch"
+    filter: Filter = "bilinear"
+    # For "crop": what the shorter side is resized to first. Default: the input's shorter side.
+    shorter_side: int | None = Field(None, ge=1, le=MAX_PICTURE_SIDE)
+    # For "letterbox": the grey level of the bars.
+    fill: int = Field(114, ge=0, le=255)
+    colour: Literal["rgb", "bgr", "grey"] = "rgb"
+    scale: FiniteFloat = 1 / 255
+    # One value, or one for each channel in the model's order.
+    mean: tuple[FiniteFloat, ...] = (0.0,)
+    deviation: tuple[Annotated[FiniteFloat, Field(gt=0)], ...] = (1.0,)
+
+    @field_validator("mean", "deviation", mode="before")
+    @classmethod
+    def _number_as_list(cls, value: object) -> object:
+        return (value,) if isinstance(value, int | float) else value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, values in (("mean", self.mean), ("deviation", self.deviation)):
+            if len(values) not in (1, self.channels):
+                raise ValueError(
+                    f'{key} has {len(values)} values, and colour = "{self.colour}" takes '
+                    + ("1" if self.channels == 1 else "1 or 3")
+                )
+        if self.shorter_side is not None and self.resize != "crop":
+            raise ValueError('shorter_side applies only to resize = "crop"')
+        return self
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.colour == "grey" else 3
+
+    def gains_and_offsets(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """For each channel, the input's value is `level * gain + offset`."""
+        means = self.mean * (self.channels // len(self.mean))
+        deviations = self.deviation * (self.channels // len(self.deviation))
+        return (
+            tuple(self.scale / deviation for deviation in deviations),
+            tuple(-mean / deviation for mean, deviation in zip(means, deviations, strict=True)),
+        )
+
+    def picture_shape(self, info: "TensorInfo") -> PictureShape:
+        """Find the picture's axes in a model's input, or say why it cannot take pictures."""
+        described = f"Input {info.name!r} is {info.dtype} {'x'.join(map(str, info.shape))}"
+        if info.dtype != "float32" or len(info.shape) != 4:
+            raise UsageError(
+                f"{described}, and preprocessing makes float32 pictures, NxCxHxW or NxHxWxC. "
+                "Remove the preprocessing table and pass arrays."
+            )
+        batch, first, second, third = info.shape
+        if first == self.channels:
+            shape = PictureShape(batch, first, second, third, channels_last=False)
+        elif third == self.channels:
+            shape = PictureShape(batch, third, first, second, channels_last=True)
+        else:
+            raise UsageError(
+                f'{described}, and colour = "{self.colour}" makes {self.channels} channel(s). '
+                'Set colour to "rgb" or "bgr" for three channels, or to "grey" for one.'
+            )
+        if max(shape.height, shape.width) > MAX_PICTURE_SIDE:
+            raise UsageError(f"{described}; a picture's side is at most {MAX_PICTURE_SIDE}.")
+        least = min(shape.height, shape.width)
+        if self.shorter_side is not None and self.shorter_side < least:
+            raise UsageError(
+                f"{described}, which cannot be cropped from a picture with shorter_side = "
+                f"{self.shorter_side}. Raise it to at least {least}."
+            )
+        return shape
