@@ -1,0 +1,138 @@
+"""MaxPool, AveragePool and LpPool. The global pools are reductions."""
+
+import math
+
+import numpy as np
+
+from edgeinfer.generator.graph import FLOAT, Node, Tensor
+from edgeinfer.generator.ops.lines import element_type
+from edgeinfer.generator.ops.operands import flag, float_input, reshape
+from edgeinfer.generator.ops.registry import lowers, reads
+from edgeinfer.generator.ops.source import Refusal, Source
+from edgeinfer.generator.ops.window import (
+    SPATIAL_AXES,
+    Sweep,
+    per_axis,
+    read_sweep,
+    spatial_sizes,
+    sweep_op,
+    widened,
+)
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.view import channels_last
+
+_LIMITS = "1 to 3 spatial axes"
+
+
+@reads("MaxPool", limits=_LIMITS)
+def read_max_pool(source: Source) -> Tensor | list[Tensor]:
+    x = source.input(0)
+    sweep = _read_sweep(source, x)
+    _require_input_in_each_window(x, sweep)
+    column_major = flag(source, "storage_order")
+    shape = x.shape[:2] + sweep.sizes
+    if x.dtype == FLOAT and len(shape) <= 4 and not source.wants_output(1):
+        ones = (1,) * (4 - len(shape))
+        planar = reshape(source, x, x.shape[:2] + ones + x.shape[2:])
+        window = widened(sweep.window, 2)
+        y = source.emit("MaxPool2d", [planar], shape[:2] + ones + sweep.sizes, window=window)
+        return reshape(source, y, shape)
+    results = [(shape, x.dtype)] + [(shape, np.dtype(np.int64))] * source.wants_output(1)
+    return source.emit_many(
+        "MaxPoolNd", [x], results, window=sweep.window, column_major=column_major
+    )
+
+
+@reads("AveragePool", limits=f"float32; {_LIMITS}")
+def read_average_pool(source: Source) -> Tensor:
+    x = float_input(source, 0)
+    sweep = _read_sweep(source, x)
+    count_pads = flag(source, "count_include_pad")
+    if not count_pads:
+        _require_input_in_each_window(x, sweep)
+    shape = x.shape[:2] + sweep.sizes
+    if sweep.window.kernel == x.shape[2:] and not any(sweep.window.pads + sweep.pads_after):
+        axes = tuple(range(2, len(shape)))
+        if max(sweep.window.dilations) == 1:
+            return source.emit("Reduce", [x], shape, kind="mean", axes=axes)
+    return source.emit("SumPool", [x], shape, sweep=sweep, count_pads=count_pads, power=0)
+
+
+@reads("LpPool", limits=f"float32; {_LIMITS}")
+def read_lp_pool(source: Source) -> Tensor:
+    x = float_input(source, 0)
+    sweep = _read_sweep(source, x)
+    power = source.attribute("p", 2)
+    if power < 1:
+        raise Refusal(f"expected p of 1 or more, got {power}")
+    shape = x.shape[:2] + sweep.sizes
+    return source.emit("SumPool", [x], shape, sweep=sweep, count_pads=False, power=power)
+
+
+def _read_sweep(source: Source, x: Tensor) -> Sweep:
+    sizes = spatial_sizes(x)
+    if not source.attribute("kernel_shape"):
+        raise Refusal(f"expected {len(sizes)} values in kernel_shape, got none")
+    kernel = per_axis(source, "kernel_shape", len(sizes), 1)
+    return read_sweep(source, sizes, kernel, flag(source, "ceil_mode"))
+
+
+def _require_input_in_each_window(x: Tensor, sweep: Sweep) -> None:
+    """ONNX does not say what the largest, or the mean, of no values is."""
+    window = sweep.window
+    for axis, size in enumerate(x.shape[2:]):
+        dilation = window.dilations[axis]
+        starts = np.arange(sweep.sizes[axis]) * window.strides[axis] - window.pads[axis]
+        first_tap = np.maximum(-(starts // dilation), 0)
+        if np.any((first_tap >= window.kernel[axis]) | (starts + first_tap * dilation >= size)):
+            raise Refusal(
+                f"expected some input in every window, got one on axis {axis + 2} "
+                "that holds only padding"
+            )
+
+
+@lowers("MaxPoolNd")
+def lower_max_pool(builder: Builder, node: Node) -> None:
+    x, window = node.input(0), node.attributes["window"]
+    x_view = builder.view(x)
+    y_view, *index_views = [builder.output(y, x_view.order, dense=True) for y in node.outputs]
+    fields: dict[str, Argument] = {
+        "input": x_view,
+        "output": y_view,
+        "indices": index_views[0] if index_views else None,
+        "sweep": sweep_op(window, x_view, y_view),
+        "channels": x.shape[1],
+        "input_channel_step": x_view.strides[1],
+        "output_channel_step": y_view.strides[1],
+        "column_major": node.attributes["column_major"],
+    }
+    op = Op(f"MaxPoolNd<{element_type(x.dtype)}>", "ei/ops/max_pool_nd.h", fields)
+    writes = list(zip(node.outputs, [y_view, *index_views], strict=True))
+    builder.call(node, op, "general max pool", [(x, x_view)], writes, strides=window.strides)
+
+
+@lowers("SumPool")
+def lower_sum_pool(builder: Builder, node: Node) -> None:
+    x, y, sweep = node.input(0), node.output, node.attributes["sweep"]
+    order = channels_last(len(x.shape))
+    x_view = builder.contiguous(node, x, order)
+    y_view = builder.output(y, order)
+    fields: dict[str, Argument] = {
+        "input": x_view,
+        "output": y_view,
+        "sweep": sweep_op(sweep.window, x_view, y_view),
+        "channels": x.shape[1],
+        "count_pads": node.attributes["count_pads"],
+        "pad_after": (0,) * (SPATIAL_AXES - len(sweep.sizes)) + sweep.pads_after,
+        "power": node.attributes["power"],
+    }
+    builder.call(
+        node,
+        Op("SumPool", "ei/ops/sum_pool.h", fields),
+        "Lp pool" if node.attributes["power"] else "average pool",
+        [(x, x_view)],
+        [(y, y_view)],
+        flops=y.size * math.prod(sweep.window.kernel),
+        strides=sweep.window.strides,
+    )
