@@ -1,0 +1,89 @@
+"""Arrays that come from users, and archives that go back to them."""
+
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import TensorInfo
+from edgeinfer.core.suggestions import suggest
+
+
+def describe(info: TensorInfo) -> str:
+    return f"{info.name!r} ({info.dtype} {_shape(info.shape)})"
+
+
+def find_input(name: str, infos: Sequence[TensorInfo]) -> TensorInfo:
+    for info in infos:
+        if info.name == name:
+            return info
+    hint = suggest(name, (info.name for info in infos), "Inputs")
+    raise UsageError(f"The model has no input {name!r}. {hint}")
+
+
+def conform(value: ArrayLike, info: TensorInfo) -> NDArray[Any]:
+    """`value` as the model's input takes it. Floats may be rounded; nothing else may change."""
+    array = np.asarray(value)
+    check_fits(array.shape, array.dtype, info)
+    with np.errstate(all="ignore"):
+        converted = array.astype(info.dtype, order="C", copy=False)
+    if converted.dtype.kind == "f":
+        changed = np.isfinite(array) != np.isfinite(converted)
+    else:
+        changed = array != converted
+    if changed.any():
+        raise UsageError(
+            f"Input {describe(info)} cannot hold the value {array[changed].flat[0]}. "
+            f"Save the array as {info.dtype}."
+        )
+    return converted
+
+
+def check_fits(shape: tuple[int, ...], dtype: np.dtype[Any], info: TensorInfo) -> None:
+    if dtype.kind not in "biuf":
+        raise UsageError(
+            f"Input {describe(info)} takes numbers, and the array holds {dtype}. "
+            "Save a numeric array: Python objects are never unpickled."
+        )
+    if shape != info.shape:
+        raise UsageError(
+            f"Input {describe(info)} was given an array of shape {_shape(shape)}. "
+            + _way_out(shape, info.shape)
+        )
+
+
+def _way_out(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
+    if [n for n in given if n != 1] == [n for n in wanted if n != 1]:
+        return f"Only axes of length 1 differ: save array.reshape({wanted})."
+    batched = (1,) * (len(wanted) - len(given)) + given
+    if len(batched) == len(wanted) > 2:
+        rest = range(2, len(wanted))
+        for axes in ((0, len(wanted) - 1, *(axis - 1 for axis in rest)), (0, *rest, 1)):
+            if tuple(batched[axis] for axis in axes) == wanted:
+                array = "array" if batched == given else f"array.reshape({batched})"
+                return f"Its channels are on another axis: save {array}.transpose{axes}."
+    return "Shapes are fixed at build time: resize the array, or build with --shape."
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def write_npz(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Unlike `np.savez`, this takes any name, "file" too, and never leaves half an archive."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(draft, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+        draft.replace(path)
+    except OSError as error:
+        if draft.is_file():
+            draft.unlink()
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another place.") from error

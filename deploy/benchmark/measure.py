@@ -1,0 +1,116 @@
+"""The benchmark: a sweep over thread counts, perhaps a soak, and the time of each layer."""
+
+import statistics
+from dataclasses import dataclass
+
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.deploy.benchmark.flags import find_flags
+from edgeinfer.deploy.benchmark.monitor import Monitor
+from edgeinfer.deploy.benchmark.result import BenchmarkResult, LayerTiming, Telemetry, Timing
+from edgeinfer.deploy.benchmark.runs import Runs, time_runs
+from edgeinfer.deploy.benchmark.telemetry import Reading
+from edgeinfer.deploy.staging import Staged
+
+# By default each thread count gets about this long, within these numbers of runs.
+_SECONDS_PER_COUNT = 3.0
+_FEWEST_RUNS, _MOST_RUNS = 10, 1000
+_READINGS_PER_SOAK = 240
+
+
+@dataclass(frozen=True)
+class _Stage:
+    timing: Timing
+    runs: Runs
+    readings: list[Reading]
+
+
+def benchmark(
+    staged: Staged,
+    *,
+    threads: int | None = None,
+    runs: int | None = None,
+    warmup: int | None = None,
+    duration: float | None = None,
+    layers: bool = False,
+    progress: Progress = SILENT,
+) -> BenchmarkResult:
+    """Without `threads`, sweeps up to the device's cores. `duration` soaks the fastest count."""
+    monitor = Monitor(staged.device)
+    before = monitor.read()
+    where = f"{staged.manifest.model} on {staged.device.name}"
+    # An emulator's times mean nothing, so no more of them are taken than was asked for.
+    counts = [threads] if threads else [1] if staged.emulated else thread_counts(before.cores or 1)
+
+    def stage(count: int, seconds: float | None = None) -> _Stage:
+        timed = runs or (1 if staged.emulated else _runs_that_fit(staged, count))
+        untimed = warmup if warmup is not None else 0 if staged.emulated else max(2, timed // 10)
+        with monitor.watching(max(1.0, (seconds or 0) / _READINGS_PER_SOAK)) as readings:
+            answer = time_runs(staged, count, runs=timed, warmup=untimed, duration=seconds)
+        return _Stage(Timing.of(answer.threads, untimed, answer.samples_ms), answer, readings)
+
+    sweep = []
+    for count in counts:
+        with progress.step(f"Timing {where} with {count} thread{'s' * (count > 1)}"):
+            sweep.append(stage(count))
+    main = min(sweep, key=lambda each: each.timing.latency_ms.median)
+    during = [reading for each in sweep for reading in each.readings]
+    if duration:
+        with progress.step(f"Soaking {where} for {duration:g} s"):
+            main = stage(main.timing.threads, duration)
+        during += main.readings
+    telemetry = Telemetry(before=before, during=during, after=monitor.read())
+
+    by_layer = []
+    if layers:
+        with progress.step(f"Timing the layers of {where}"):
+            count = main.timing.threads
+            repeats = 1 if staged.emulated else min(main.timing.runs, 30)
+            answer = time_runs(
+                staged, count, runs=repeats, warmup=min(main.timing.warmup, 2), layers=True
+            )
+            by_layer = layer_timings(staged.manifest, answer.layers_ms, count)
+
+    watts = [each.power_w for each in main.readings if each.power_w and not staged.emulated]
+    return BenchmarkResult(
+        **dict(main.timing),
+        emulated=staged.emulated,
+        flags=find_flags(main.timing, telemetry, staged.emulated),
+        sweep=[each.timing for each in sweep],
+        load_ms=main.runs.load_ms,
+        first_result_ms=main.runs.first_result_ms,
+        # A soak's own samples would count as the model's memory.
+        peak_memory_bytes=max(each.runs.peak_memory_bytes for each in sweep),
+        energy_mj=statistics.median(watts) * main.timing.latency_ms.median if watts else None,
+        soak_seconds=duration,
+        layers=by_layer,
+        telemetry=telemetry,
+    )
+
+
+def thread_counts(cores: int) -> list[int]:
+    """The powers of two below `cores`, and `cores` itself."""
+    return [1 << power for power in range((cores - 1).bit_length())] + [cores]
+
+
+def _runs_that_fit(staged: Staged, threads: int) -> int:
+    one_run_ms = max(time_runs(staged, threads, runs=1, warmup=1).samples_ms[0], 1e-3)
+    return min(max(int(1000 * _SECONDS_PER_COUNT / one_run_ms), _FEWEST_RUNS), _MOST_RUNS)
+
+
+def layer_timings(manifest: Manifest, layers_ms: list[float], threads: int) -> list[LayerTiming]:
+    target = manifest.target
+    peak_gflops = target.peak_gflops_per_core * min(threads, target.cores)
+    return [
+        LayerTiming(
+            name=layer.name,
+            operator=layer.operator,
+            kernel=layer.kernel,
+            ms=ms,
+            flops=layer.flops,
+            gflops=layer.flops / ms / 1e6 if ms else 0,
+            bytes=layer.bytes,
+            roofline_ms=max(layer.flops / peak_gflops, layer.bytes / target.bandwidth_gb_s) / 1e6,
+        )
+        for layer, ms in zip(manifest.layers, layers_ms, strict=True)
+    ]

@@ -1,0 +1,49 @@
+"""One call of the runner for its times."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+
+from edgeinfer.core.errors import DeviceError
+from edgeinfer.deploy.inference import time_limit
+from edgeinfer.deploy.staging import Staged
+
+_Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
+
+
+class Runs(BaseModel):
+    """What the runner prints. It comes from the device, so it is checked."""
+
+    threads: PositiveInt
+    samples_ms: list[_Milliseconds] = Field(min_length=1)
+    load_ms: _Milliseconds
+    first_result_ms: _Milliseconds
+    peak_memory_bytes: NonNegativeInt
+    layers_ms: list[_Milliseconds] = []
+
+
+def time_runs(
+    staged: Staged,
+    threads: int,
+    *,
+    runs: int = 1,
+    warmup: int = 0,
+    duration: float | None = None,
+    layers: bool = False,
+) -> Runs:
+    """`duration`, in seconds, takes the place of `runs`."""
+    arguments: list[str | int | float] = ["--threads", threads, "--warmup", warmup]
+    arguments += ["--duration", duration] if duration else ["--runs", runs]
+    arguments += ["--layers"] if layers else []
+    answer = staged.runner(arguments, timeout=time_limit(staged, runs + warmup) + (duration or 0))
+    try:
+        result = Runs.model_validate(answer)
+    except ValidationError as error:
+        problem = str(error.errors()[0]["loc"][0])
+    else:
+        if not layers or len(result.layers_ms) == len(staged.manifest.layers):
+            return result
+        problem = "layers_ms"
+    raise DeviceError(
+        f"The runner on {staged.device.name} gave no usable {problem}. Build the bundle again."
+    )

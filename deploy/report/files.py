@@ -1,0 +1,35 @@
+"""Where a report goes, and writing it there."""
+
+import re
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from edgeinfer.core.errors import UsageError
+from edgeinfer.deploy.report.page import render_page
+from edgeinfer.deploy.report.schema import Report
+
+
+def default_directory(root: Path, device: str) -> Path:
+    """A folder reports/<device>/<timestamp>/ that holds no report yet."""
+    folder = root / "reports" / re.sub(r"[^\w.+-]|^\.", "_", device)
+    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
+    names = (f"{stamp}-{number}" if number > 1 else stamp for number in count(1))
+    return next(folder / name for name in names if not (folder / name).exists())
+
+
+def write_report(report: Report, directory: Path) -> Path:
+    """Returns the page's path."""
+    texts = {"report.json": report.model_dump_json(indent=1), "report.html": render_page(report)}
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            draft = directory / f".{name}.new"
+            draft.write_text(text + "\n", encoding="utf-8")
+            draft.replace(directory / name)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write the report to {directory}: {error.strerror}. "
+            "Name another folder with --report."
+        ) from error
+    return directory / "report.html"

@@ -1,0 +1,66 @@
+"""report.html: one page with no script, that fetches nothing."""
+
+import json
+from importlib import resources
+
+from jinja2 import Environment, StrictUndefined
+
+from edgeinfer.deploy.benchmark.wording import figure, size, telemetry_rows
+from edgeinfer.deploy.report import charts
+from edgeinfer.deploy.report.schema import DeviceReport, Report
+
+_FILES = resources.files("edgeinfer.deploy.report")
+
+
+def render_page(report: Report) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(
+        figure=figure,
+        size=size,
+        charts=_charts,
+        doubts=_doubts,
+        telemetry_rows=telemetry_rows,
+        literal=lambda value: json.dumps(value, ensure_ascii=False),
+    )
+    template = environment.from_string((_FILES / "page.html").read_text(encoding="utf-8"))
+    style = (_FILES / "page.css").read_text(encoding="utf-8")
+    return template.render(report=report, style=style, verdict=_verdict(report))
+
+
+def _verdict(report: Report) -> tuple[str, str]:
+    """A tone and a headline."""
+    entries = report.devices
+    failed = sum(bool(entry.failures) for entry in entries)
+    if failed:
+        return "bad", "Failed" if len(entries) == 1 else f"{failed} of {len(entries)} failed"
+    checked = all(entry.parity for entry in entries)
+    headline = "Passed" if checked else "Parity not checked"
+    if any(entry.benchmark and entry.benchmark.flags for entry in entries):
+        return "warn", f"{headline}; do not rely on the times"
+    return "good" if checked else "plain", headline
+
+
+def _doubts(entry: DeviceReport) -> list[str]:
+    doubts = [flag.text for flag in entry.benchmark.flags] if entry.benchmark else []
+    if entry.emulated and not entry.benchmark:
+        doubts.append("Emulated: this ran under QEMU, and not on the board.")
+    if entry.build and entry.build.random_weights:
+        doubts.append("Random weights: the model's answers mean nothing.")
+    return doubts + (entry.parity.notes if entry.parity else [])
+
+
+def _charts(entry: DeviceReport) -> list[charts.Chart]:
+    found = []
+    if timed := entry.benchmark:
+        found += [charts.latency_chart(timed)] if timed.runs > 1 else []
+        found += [charts.scaling_chart(timed)] if len(timed.sweep) > 1 else []
+        found += [charts.time_chart(timed)] if timed.layers else []
+    if entry.parity and entry.parity.layers:
+        found.append(charts.error_chart(entry.parity))
+    if entry.build and entry.build.arena_bytes:
+        found.append(charts.arena_chart(entry.build))
+    if timed and timed.soak_seconds:
+        found += charts.soak_charts(timed, timed.soak_seconds)
+    return found

@@ -1,0 +1,132 @@
+"""The schema of report.json."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError, computed_field
+
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import Manifest, TargetInfo, TensorInfo
+from edgeinfer.deploy.benchmark.result import BenchmarkResult, Latency
+from edgeinfer.deploy.parity.result import ParityResult
+
+FORMAT_VERSION = 1
+
+
+class BuildInfo(BaseModel):
+    """What was built from what."""
+
+    edgeinfer_version: str
+    source: str
+    random_weights: bool
+    target: TargetInfo
+    precision: str
+    options: dict[str, Any]
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    structure_hash: str
+    # SHA-256 by path within the bundle.
+    files: dict[str, str]
+    weight_bytes: int
+    arena_bytes: int
+    # Each layer's name, and the arena bytes in use while it runs.
+    arena_by_layer: list[tuple[str, int]]
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        shown = ("reference/model.onnx", "weights.bin", "bin/runner")
+        return cls.model_validate(
+            dict(manifest)
+            | {
+                "files": {path: manifest.files[path] for path in shown if path in manifest.files},
+                "weight_bytes": sum(weight.length for weight in manifest.weights),
+                "arena_by_layer": [(each.name, each.live_arena_bytes) for each in manifest.layers],
+            }
+        )
+
+
+class Comparison(BaseModel):
+    """The median against a baseline report's, at the same thread count."""
+
+    threads: int
+    baseline_ms: float
+    current_ms: float
+    # Fractions of the baseline: how much slower this run is, and how much noise could explain.
+    change: float
+    noise: float
+    regressed: bool
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"{'Slower than' if self.regressed else 'No slower than'} the baseline: "
+            f"{self.current_ms:.4g} ms against {self.baseline_ms:.4g} ms with threads = "
+            f"{self.threads} ({self.change:+.1%}; noise allows {self.noise:.1%})."
+        )
+
+
+class DeviceReport(BaseModel):
+    """One model on one device. A step that was not reached or not asked for is None."""
+
+    name: str
+    model: str
+    emulated: bool = False
+    # Why the work stopped, or the check other than parity and the baseline that failed.
+    error: str | None = None
+    # What a deploy did, in a few words, and the release that it made.
+    outcome: str | None = None
+    release: str | None = None
+    parity: ParityResult | None = None
+    benchmark: BenchmarkResult | None = None
+    baseline: Comparison | None = None
+    build: BuildInfo | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def latency_ms(self) -> Latency | None:
+        return self.benchmark.latency_ms if self.benchmark else None
+
+    @property
+    def failures(self) -> list[str]:
+        found = [self.error] if self.error else []
+        if self.parity and not self.parity.passed and self.parity.summary not in (self.error or ""):
+            found.append(self.parity.summary)
+        if self.baseline and self.baseline.regressed:
+            found.append(self.baseline.summary)
+        return found
+
+
+class Report(BaseModel):
+    format_version: int = FORMAT_VERSION
+    edgeinfer_version: str = Field(default_factory=lambda: version("edgeinfer"))
+    # By this machine's clock, since a board's is often wrong.
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    devices: list[DeviceReport]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return not any(device.failures for device in self.devices)
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+def read_report(path: Path) -> Report:
+    """`path` is a report.json, or the folder that holds one."""
+    path = path / "report.json" if path.is_dir() else path
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        found = _Versioned.model_validate_json(text).format_version
+        if found > FORMAT_VERSION:
+            raise UsageError(f"{path} has format version {found}. Upgrade edgeinfer to read it.")
+        return Report.model_validate_json(text)
+    except OSError as error:
+        raise UsageError(f"Cannot read the report {path}: {error.strerror}.") from error
+    except (ValidationError, UnicodeDecodeError) as error:
+        raise UsageError(
+            f"{path} is not an edgeinfer report. `edgeinfer bench BUNDLE --report DIR` writes one."
+        ) from error

@@ -1,0 +1,112 @@
+"""The expected values: the user's own graph, run by an engine that we did not write."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto, helper
+
+from edgeinfer.core.errors import ToolError
+from edgeinfer.generator.graph import Array
+from edgeinfer.generator.reference.structure import names_read, nodes_for, writers
+
+# Newer versions add only element types that edgeinfer refuses, and ONNX Runtime lags behind onnx.
+_IR_VERSION = 10
+
+
+class Oracle:
+    """Computes any tensors of a model. `engine` names what gave the latest values."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self.model = model
+        self.written_by = writers(model.graph)
+        self.engine = ""
+
+    def evaluate(
+        self,
+        feeds: Mapping[str, Array],
+        names: Sequence[str],
+        replaced: Mapping[str, Array] | None = None,
+    ) -> dict[str, Array]:
+        """Readers of the tensors in `replaced` get those values in place of the computed ones."""
+        given = {**feeds, **(replaced or {})}
+        wanted = [name for name in dict.fromkeys(names) if name not in given]
+        if not wanted:
+            return given
+        model = self._trimmed(given, wanted)
+        used = {info.name: given[info.name] for info in model.graph.input if info.name in given}
+        values = self._run(model, wanted, used)
+        return given | {name: np.asarray(value) for name, value in zip(wanted, values, strict=True)}
+
+    def _trimmed(self, given: Mapping[str, Array], wanted: Sequence[str]) -> ModelProto:
+        """Only what `wanted` needs, so that nodes past a cut need not even load.
+
+        Declared shapes are left out: they are often stale, and --shape may have changed them.
+        """
+        source = self.model.graph
+        nodes = nodes_for(source, wanted)
+        read = {name for node in nodes for name in names_read(node)}.union(wanted)
+        model = ModelProto(
+            # From version 4, initialisers need not be listed as inputs.
+            ir_version=min(max(self.model.ir_version, 4), _IR_VERSION),
+            opset_import=self.model.opset_import,
+            functions=self.model.functions,
+        )
+        graph = model.graph
+        graph.name = "reference"
+        graph.node.extend(nodes)
+        for node in graph.node:
+            node.output[:] = [f"{n} (replaced)" if n in given else n for n in node.output]
+        graph.initializer.extend(
+            each for each in source.initializer if each.name in read and each.name not in given
+        )
+        graph.sparse_initializer.extend(source.sparse_initializer)
+        graph.input.extend(
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
+            )
+            for name, value in given.items()
+            if name in read
+        )
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
+        return model
+
+    def _run(self, model: ModelProto, names: list[str], feeds: dict[str, Array]) -> Sequence[Any]:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level = 4
+        # Neither engine has a base class for its errors.
+        try:
+            session = onnxruntime.InferenceSession(
+                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:
+            return self._second_opinion(model, names, feeds, error)
+        self.engine = f"ONNX Runtime {onnxruntime.__version__}"
+        try:
+            return list(session.run(names, feeds))
+        except Exception as error:
+            raise ToolError(
+                f"ONNX Runtime, the reference, cannot run the model on these inputs: {error}\n"
+                "Give inputs that suit the model with --input, or in the parity settings."
+            ) from error
+
+    def _second_opinion(
+        self, model: ModelProto, names: list[str], feeds: dict[str, Array], refusal: Exception
+    ) -> Sequence[Any]:
+        from onnx.reference import ReferenceEvaluator
+
+        self.engine = f"onnx.reference {onnx.__version__} (ONNX Runtime cannot load the model)"
+        try:
+            with np.errstate(all="ignore"):
+                return list(ReferenceEvaluator(model).run(names, feeds))
+        except Exception as error:
+            raise ToolError(
+                f"There is no reference to compare with. ONNX Runtime says: {refusal}\n"
+                f"onnx.reference says: {error}\nExport the model again with another opset."
+            ) from error

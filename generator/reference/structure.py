@@ -1,0 +1,82 @@
+"""Questions about the shape of an ONNX graph, which parity asks without edgeinfer's importer."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+from onnx import AttributeProto, GraphProto, NodeProto, helper
+
+from edgeinfer.generator.graph import Array
+
+# Operators whose output is their first input's elements in the same order.
+RESHAPES = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"})
+_MOST_STEPS = 16
+
+
+def attribute(node: NodeProto, name: str, default: int) -> int:
+    return next((each.i for each in node.attribute if each.name == name), default)
+
+
+def names_read(node: NodeProto) -> Iterator[str]:
+    """Its inputs, and whatever its subgraphs take from around them."""
+    yield from filter(None, node.input)
+    for each in node.attribute:
+        if each.type == AttributeProto.GRAPH:
+            yield from (output.name for output in each.g.output)
+            for inner in each.g.node:
+                yield from names_read(inner)
+
+
+def writers(graph: GraphProto) -> dict[str, NodeProto]:
+    return {name: node for node in graph.node for name in node.output if name}
+
+
+def nodes_for(graph: GraphProto, names: Iterable[str]) -> list[NodeProto]:
+    """The nodes that it takes to compute `names`, in the graph's order."""
+    nodes = list(graph.node)
+    position = {name: index for index, node in enumerate(nodes) for name in node.output}
+    needed: set[int] = set()
+    pending = list(names)
+    while pending:
+        index = position.get(pending.pop())
+        if index is not None and index not in needed:
+            needed.add(index)
+            pending.extend(names_read(nodes[index]))
+    return [nodes[index] for index in sorted(needed)]
+
+
+class Assembly:
+    """How a tensor was put together by Concat, followed back through reshapes and transposes."""
+
+    def __init__(self, name: str, written_by: Mapping[str, NodeProto], depth: int = 0) -> None:
+        self.name = name
+        self._node = written_by.get(name) if depth < _MOST_STEPS else None
+        sources: list[str] = []
+        if self._node is not None and self._node.op_type == "Concat":
+            sources = list(self._node.input)
+        elif self._node is not None and self._node.op_type in RESHAPES | {"Transpose"}:
+            sources = [self._node.input[0]]
+        # Halving the depth left at each Concat bounds the tree, however the graph shares nodes.
+        deeper = depth + 1 if len(sources) < 2 else (depth + _MOST_STEPS + 1) // 2
+        self._sources = [Assembly(source, written_by, deeper) for source in sources]
+        if len(sources) == 1 and not self._sources[0]._sources:
+            self._sources = []
+
+    def names(self) -> Iterator[str]:
+        """The tensors whose shapes `parts` needs."""
+        yield self.name
+        for source in self._sources:
+            yield from source.names()
+
+    def parts(self, values: Mapping[str, Array]) -> Array:
+        """For each element, the number of the concatenated tensor that it came from."""
+        shape = values[self.name].shape
+        if self._node is None or not self._sources:
+            return np.zeros(shape, np.int32)
+        pieces = [source.parts(values) for source in self._sources]
+        if self._node.op_type == "Concat":
+            firsts = np.cumsum([0] + [piece.max(initial=0) + 1 for piece in pieces[:-1]])
+            numbered = [piece + first for piece, first in zip(pieces, firsts, strict=True)]
+            return np.concatenate(numbered, attribute(self._node, "axis", 1))
+        if self._node.op_type == "Transpose":
+            return pieces[0].transpose(*map(helper.get_attribute_value, self._node.attribute))
+        return pieces[0].reshape(shape)
