@@ -70,7 +70,13 @@ class Manifest(BaseModel):
     structure_hash: str
     # Over model, profile, tuning, options and edgeinfer's version: tells a stale bundle.
     build_key: str = ""
+    # Over src/ and the choice of compiler: tells whether bin/ and lib/ can be kept.
+    code_key: str = ""
     options: dict[str, Any] = {}
+    # The files beside the source model that hold its tensors, which `build_key` covers too.
+    external_data: tuple[str, ...] = ()
+    # SHA-256 of manifest.json with this value blank: tells a hand edit.
+    content_hash: str = ""
     # SHA-256 by path within the bundle.
     files: dict[str, str] = {}
 
