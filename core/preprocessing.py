@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 # The same as kMaxFrameSide in kernels/ei/vision/frame.h.
 MAX_PICTURE_SIDE = 32768
 
-Filter = Literal["nearest", "box", "bilinear", "bicubic", "lanczos", "plain-bilinear"]
+Filter = Literal["nearest", "bilinear", "bicubic", "lanczos", "plain-bilinear"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,99 @@
+#include "ei/vision/preprocess.h"
+
+#include "ei/vision/resize.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+constexpr Index kMaxResizedSide = 1 << 20;
+
+// Halves go to the even side, as in Python, where these recipes were written.
+Index round_to_even(double value) {
+  const Index below = static_cast<Index>(value);
+  const double rest = value - static_cast<double>(below);
+  return below + (rest > 0.5 || (rest == 0.5 && below % 2));
+}
+
+Placement letterbox(const Preprocessing& p, double width, double height) {
+  const double across = p.width / width, down = p.height / height;
+  const double ratio = across < down ? across : down;
+  const auto side = [&](double size) { return size * ratio < 1 ? 1 : round_to_even(size * ratio); };
+  return {side(width), side(height), (p.width - side(width)) / 2, (p.height - side(height)) / 2};
+}
+
+Placement crop(const Preprocessing& p, std::int64_t width, std::int64_t height) {
+  const std::int64_t least = p.width < p.height ? p.width : p.height;
+  const std::int64_t side = p.shorter_side ? p.shorter_side : least;
+  std::int64_t cover_width = p.width * side / least, cover_height = p.height * side / least;
+  if (cover_width * height >= cover_height * width) {
+    cover_height = cover_width * height / width;
+  } else {
+    cover_width = cover_height * width / height;
+  }
+  return {static_cast<Index>(cover_width), static_cast<Index>(cover_height),
+          -round_to_even(static_cast<double>(cover_width - p.width) / 2),
+          -round_to_even(static_cast<double>(cover_height - p.height) / 2)};
+}
+
+ResizeAxis visible_part(int source_size, Index resized_size, Index corner, int input_size,
+                        Index stride) {
+  const Index end = input_size - corner < resized_size ? input_size - corner : resized_size;
+  return {source_size, static_cast<int>(resized_size), static_cast<int>(corner < 0 ? -corner : 0),
+          static_cast<int>(end), stride};
+}
+
+void fill_bars(const Preprocessing& p, const Placement& picture, Index step, float value,
+               float* plane) {
+  const auto fill = [&](Index y, Index begin, Index end) {
+    for (Index x = begin; x < end; ++x) plane[(y * p.width + x) * step] = value;
+  };
+  for (Index y = 0; y < p.height; ++y) {
+    const bool beside = y >= picture.top && y < picture.top + picture.height;
+    fill(y, 0, beside ? picture.left : p.width);
+    if (beside) fill(y, picture.left + picture.width, p.width);
+  }
+}
+
+}  // namespace
+
+Placement place(const Preprocessing& p, int frame_width, int frame_height) {
+  if (p.fit == Fit::letterbox) return letterbox(p, frame_width, frame_height);
+  if (p.fit == Fit::crop) return crop(p, frame_width, frame_height);
+  return {p.width, p.height, 0, 0};
+}
+
+const char* preprocess(const Preprocessing& p, const Frame& frame, float* input) {
+  const PixelReader reader(frame, p.colour == Colour::grey);
+  if (reader.fault()) return reader.fault();
+  const Placement picture = place(p, frame.width, frame.height);
+  if (picture.width > kMaxResizedSide || picture.height > kMaxResizedSide) {
+    return "the frame is too narrow to be resized and cropped: crop it first";
+  }
+
+  const int channels = p.colour == Colour::grey ? 1 : 3;
+  const Index step = p.channels_last ? channels : 1;
+  const Index plane_size = p.channels_last ? 1 : Index{p.width} * p.height;
+  const ResizeAxis x = visible_part(frame.width, picture.width, picture.left, p.width, step);
+  const ResizeAxis y =
+      visible_part(frame.height, picture.height, picture.top, p.height, step * p.width);
+  const Index corner = (picture.top + y.begin) * y.stride + (picture.left + x.begin) * x.stride;
+
+  ResizeTarget target{};
+  target.channels = channels;
+  for (int c = 0; c < channels; ++c) {
+    const int colour = p.colour == Colour::bgr ? 2 - c : c;
+    target.origin[colour] = input + c * plane_size + corner;
+    target.gain[colour] = p.gain[c];
+    target.offset[colour] = p.offset[c];
+  }
+  if (!resize(reader, p.filter, x, y, target)) {
+    return "the frame is hundreds of times larger than the model's input: scale it down first";
+  }
+  for (int c = 0; c < channels && p.fit == Fit::letterbox; ++c) {
+    const float value = static_cast<float>(p.fill) * p.gain[c] + p.offset[c];
+    fill_bars(p, picture, step, value, input + c * plane_size);
+  }
+  return nullptr;
+}
+
+}  // namespace EI_NAMESPACE
