@@ -1,0 +1,70 @@
+"""The steps of a build: load, plan, emit and compile, into an empty folder."""
+
+from pathlib import Path
+
+import onnx
+
+from edgeinfer._build_key import build_key, code_key, version
+from edgeinfer._build_request import BuildRequest
+from edgeinfer._bundle_files import copy_files, file_hashes, file_names, is_compiled, stamp
+from edgeinfer._model_source import load_source, plan_model
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.progress import Progress
+from edgeinfer.generator.emit import Identity, emit_bundle
+from edgeinfer.generator.frontend.load import _stored_tensors
+from edgeinfer.generator.reference.samples import write_sample_inputs
+from edgeinfer.toolchains.compilers import ToolchainChoice, find_toolchain
+from edgeinfer.toolchains.driver import compile_bundle
+
+
+def fill(
+    draft: Path, request: BuildRequest, earlier: tuple[Path, Manifest] | None, progress: Progress
+) -> Manifest:
+    """Write all but manifest.json. If the code is that of the `earlier` bundle, compile nothing."""
+    manifest = _generate(draft, request, progress)
+    stamp(draft)
+    sources = [name for name in file_names(draft) if name.startswith("src/")]
+    manifest.code_key = code_key(request, file_hashes(draft, sources))
+    if earlier and earlier[1].code_key == manifest.code_key:
+        bundle, old = earlier
+        copy_files(filter(is_compiled, old.files.keys() & file_names(bundle)), bundle, draft)
+        progress.note("The code is unchanged, so nothing was compiled.")
+        return manifest
+    options = request.options
+    choice = ToolchainChoice(options.compiler, options.sysroot, options.toolchain_file)
+    toolchain = find_toolchain(request.profile, choice)
+    with progress.step(f"Compiling with {toolchain}"):
+        compile_bundle(draft, toolchain, debug=options.debug)
+    return manifest
+
+
+def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifest:
+    source = request.source
+    loaded = load_source(request, progress)
+    external_data = _external_data_names(source) if isinstance(source, Path) else ()
+    key = build_key(request, external_data)
+    program = plan_model(loaded.model, request, progress)
+    identity = Identity(
+        name=request.name,
+        source=source.name if isinstance(source, Path) else source,
+        random_weights=loaded.random_weights,
+        version=version(),
+        shared=request.options.shared,
+        debug=request.options.debug,
+        preprocessing=loaded.preprocessing,
+        labels=loaded.labels,
+    )
+    with progress.step("Writing the code and weights"):
+        manifest = emit_bundle(program, draft, identity)
+        reference = draft / "reference"
+        reference.mkdir()
+        (reference / "model.onnx").write_bytes(loaded.model.SerializeToString())
+        write_sample_inputs(loaded.model, manifest.inputs, reference)
+    recorded = {"build_key": key, "options": request.recorded_options()}
+    return manifest.model_copy(update=recorded | {"external_data": external_data})
+
+
+def _external_data_names(path: Path) -> tuple[str, ...]:
+    tensors = _stored_tensors(onnx.ModelProto.FromString(path.read_bytes()))
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    return tuple(sorted({entry.value for entry in entries if entry.key == "location"}))

@@ -1,0 +1,64 @@
+"""From a request to the model, its graph and its program."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx import ModelProto
+
+from edgeinfer._build_request import BuildRequest
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.preprocessing import Preprocessing
+from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.core.suggestions import suggest
+from edgeinfer.generator.frontend.builtin import builtin_model
+from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.frontend.load import load_model
+from edgeinfer.generator.graph import Graph
+from edgeinfer.generator.pipeline import compile_graph, optimisations
+from edgeinfer.generator.program import Program
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    model: ModelProto
+    random_weights: bool
+    preprocessing: Preprocessing | None
+    labels: tuple[str, ...]
+
+
+def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedModel:
+    options, labels = request.options, request.labels()
+    known = optimisations()
+    for name in options.disable:
+        if name not in known:
+            raise UsageError(f"Cannot disable {name!r}. {suggest(name, known, 'Optimisations')}")
+    if isinstance(request.source, Path):
+        return LoadedModel(load_model(request.source), False, options.preprocessing, labels or ())
+    builtin = builtin_model(
+        request.source,
+        weights=options.weights,
+        random_seed=request.random_seed,
+        shapes=options.shapes,
+        progress=progress,
+    )
+    return LoadedModel(
+        builtin.model,
+        builtin.random_weights,
+        options.preprocessing or builtin.preprocessing,
+        labels or builtin.labels,
+    )
+
+
+def load_graph(request: BuildRequest, progress: Progress = SILENT) -> Graph:
+    return import_graph(load_source(request, progress).model, request, progress)
+
+
+def import_graph(model: ModelProto, request: BuildRequest, progress: Progress = SILENT) -> Graph:
+    options = request.options
+    return import_model(model, shapes=options.shapes, cut_at=options.cut_at, progress=progress)
+
+
+def plan_model(model: ModelProto, request: BuildRequest, progress: Progress = SILENT) -> Program:
+    with progress.step(f"Planning {request.name} for {request.profile.name}"):
+        graph = import_graph(model, request, progress)
+        return compile_graph(graph, request.profile, request.plan_options())

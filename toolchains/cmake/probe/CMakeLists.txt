@@ -1,0 +1,18 @@
+# Writes the macros that a toolchain file's compiler defines, as `c++ -dM -E` would print them.
+cmake_minimum_required(VERSION 3.16)
+project(probe LANGUAGES CXX)
+include(CheckCXXSourceCompiles)
+
+string(REGEX MATCH "^[0-9]+" major "${CMAKE_CXX_COMPILER_VERSION}")
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  set(macros "#define __clang_major__ ${major}\n")
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(macros "#define __GNUC__ ${major}\n")
+endif()
+foreach(processor aarch64 x86_64)
+  check_cxx_source_compiles("int main() { return __${processor}__; }" is_${processor})
+  if(is_${processor})
+    string(APPEND macros "#define __${processor}__ 1\n")
+  endif()
+endforeach()
+file(WRITE "${CMAKE_BINARY_DIR}/macros.txt" "${macros}")
