@@ -153,7 +153,7 @@ class Device(ABC):
             for chunk in self.output(process):
                 target.write(chunk)
                 renew()
-            self.require(self._result(process, b""), f"read {local.name}")
+            self.require(self.result(process, b""), f"read {local.name}")
 
     def start(self, line: bytes) -> Process:
         """Start what `supervised` made."""
@@ -174,7 +174,7 @@ class Device(ABC):
             if not chunk or len(seen) > CHUNK_BYTES:
                 said = Result(1, seen.decode(errors="replace"), "")
                 if not chunk:
-                    said = self._result(process, seen)
+                    said = self.result(process, seen)
                 raise DeviceError(
                     f"{self.name} accepted the login but ran no shell: {said.complaint}\n"
                     "The account needs a login shell that can start `sh`."
@@ -189,9 +189,9 @@ class Device(ABC):
             stdout += chunk
             if len(stdout) > MAX_OUTPUT_BYTES:
                 raise DeviceError(f"{self.name} printed more than {MAX_OUTPUT_BYTES >> 20} MiB.")
-        return self._result(process, bytes(stdout))
+        return self.result(process, bytes(stdout))
 
-    def _result(self, process: Process, stdout: bytes) -> Result:
+    def result(self, process: Process, stdout: bytes) -> Result:
         status, stderr = process.wait()
         if status is None:
             raise self.lost()

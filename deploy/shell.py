@@ -1,6 +1,7 @@
 """Shell text going to a device, and text coming back from one."""
 
 import math
+import os
 from shlex import quote
 
 # The only text that the user's login shell parses, which may be fish or csh. The script itself
@@ -14,27 +15,29 @@ TIMED_OUT = 124
 
 # An SSH server leaves a command running when its client goes. So each script gets a process
 # group of its own, which is killed when `clock` runs out or, as the connection closes, when
-# standard input ends.
+# standard input ends. The script travels in the environment, where `pgrep -f` cannot match it.
 _SUPERVISOR = """\
-echo {mark}
 exec 3<&0
 sleep {seconds} >/dev/null 2>&1 3<&- &
 clock=$!
-$(command -v setsid) sh -c '(eval "$1"); s=$?; kill -9 $2; exit $s' sh {script} $clock \
+script={script} $(command -v setsid) sh -c \\
+  's=$script; unset script; (eval "$s"); s=$?; kill -9 $1 2>/dev/null; exit $s' sh $clock \\
   {input} 3<&- &
 job=$!
-stop() {{ kill -9 $job; kill -9 -$job; }} 2>/dev/null
 lifeline= expired=
 if {watch_input}; then
-  {{ read -r _ <&3; stop; kill -9 $clock; }} >/dev/null 2>&1 &
+  {{ read -r _ <&3; kill -9 $job; kill -9 -$job; kill -9 $clock; }} >/dev/null 2>&1 &
   lifeline=$!
 fi
-wait $clock 2>/dev/null && expired=1 && stop
-wait $job 2>/dev/null
-status=$?
-kill -9 $lifeline 2>/dev/null
+{{
+  wait $clock && expired=1 && kill -9 $job
+  wait $job
+  status=$?
+  [ $status = 0 ] || kill -9 -$job
+  kill -9 $lifeline
+}} 2>/dev/null
 [ -z "$expired" ] || status={timed_out}
-if [ $status != 0 ]; then (eval {on_failure}) </dev/null 3<&-; fi
+[ $status = 0 ] || (eval {on_failure}) </dev/null 3<&-
 exit $status
 """
 
@@ -42,19 +45,23 @@ exit $status
 def supervised(script: str, seconds: float, *, reads_input: bool, on_failure: str = "") -> bytes:
     """The line that makes BOOTSTRAP run `script` for at most `seconds`.
 
-    A script that reads its input has to end when that does. `on_failure` runs on the device after
-    the script has failed or was stopped, whether or not we are still connected.
+    A script that reads its input has to end when that does. `on_failure` runs on the device, for
+    as long again, after the script has failed or was stopped, even if we are no longer connected.
     """
-    text = _SUPERVISOR.format(
-        mark=START_MARK.decode().strip(),
+    afterwards = _supervisor(on_failure, seconds, True, ":") if on_failure else ":"
+    text = f"echo {START_MARK.decode()}{_supervisor(script, seconds, reads_input, afterwards)}"
+    return os.fsencode(text.replace("\\", "\\\\").replace("\n", "\\n") + "\n")
+
+
+def _supervisor(script: str, seconds: float, reads_input: bool, on_failure: str) -> str:
+    return _SUPERVISOR.format(
         seconds=math.ceil(seconds),
         script=quote(script),
         input="<&3" if reads_input else "</dev/null",
         watch_input="false" if reads_input else "true",
         timed_out=TIMED_OUT,
-        on_failure=quote(on_failure or ":"),
+        on_failure=quote(on_failure),
     )
-    return (text.replace("\\", "\\\\").replace("\n", "\\n") + "\n").encode()
 
 
 def assignments(**values: str | int) -> str:

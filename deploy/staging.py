@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shlex
 import signal
 import tempfile
@@ -15,10 +16,16 @@ from edgeinfer.core.errors import DeviceError, EdgeinferError, UsageError
 from edgeinfer.core.manifest import Manifest, read_manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.device import Device, Result
+from edgeinfer.deploy.facts import gather_facts
 from edgeinfer.deploy.local import this_machine
+from edgeinfer.deploy.preflight import preflight, require_disk_space
+from edgeinfer.deploy.releases import store
+from edgeinfer.deploy.releases.contents import Item, bundle_items
+from edgeinfer.deploy.releases.layout import ModelDirectory
+from edgeinfer.deploy.releases.lock import locked
 from edgeinfer.deploy.shell import printable
 
-__all__ = ["Staged", "staged", "this_machine"]
+__all__ = ["Staged", "push", "staged", "this_machine"]
 
 
 @dataclass(frozen=True)
@@ -74,8 +81,42 @@ class Staged:
 def staged(device: Device, bundle: Path, progress: Progress = SILENT) -> Iterator[Staged]:
     """Several bundles may be staged on one device at once."""
     manifest = read_manifest(bundle)
-    if device.is_remote:
-        raise NotImplementedError
+    if not device.is_remote:
+        with _in_place(device, manifest, bundle) as here:
+            yield here
+        return
+    items = bundle_items(bundle)
+    facts = preflight(device, manifest, progress)
+    directory = ModelDirectory.under(facts.directory, device, manifest.model)
+    with locked(directory):
+        pushed, _ = push(directory, manifest, bundle, items, progress)
+        yield pushed
+        device.run(shlex.join(["rm", "-rf", pushed.root, pushed.work]), timeout=60)
+
+
+def push(
+    directory: ModelDirectory,
+    manifest: Manifest,
+    bundle: Path,
+    items: Sequence[Item],
+    progress: Progress,
+) -> tuple[Staged, int]:
+    """Stage `items` for as long as the caller holds the lock. Also returns the bytes sent."""
+    device = directory.device
+    with progress.step(f"Checking what {device.name} already has"):
+        store.collect_garbage(directory, keep=items)
+        transfers = store.survey(directory, items)
+        needed = sum(transfer.remaining for transfer in transfers)
+        require_disk_space(device, gather_facts(device).free_disk_bytes, needed, manifest)
+    sent = sum(store.send(directory, transfer, progress) for transfer in transfers)
+    place = f"{directory.path}/work/{device.token}-{secrets.token_hex(3)}"
+    pushed = Staged(device, manifest, bundle, root=f"{place}-bundle", work=f"{place}-scratch")
+    store.link(directory, items, pushed.root, pushed.work)
+    return pushed, sent
+
+
+@contextmanager
+def _in_place(device: Device, manifest: Manifest, bundle: Path) -> Iterator[Staged]:
     runner = bundle / "bin" / "runner"
     if not runner.is_file():
         raise UsageError(f"{runner} is missing. Build the bundle again.")

@@ -3,8 +3,9 @@
 import shlex
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from edgeinfer._setting_types import Section, SettingsPath
 from edgeinfer.deploy.ssh.address import parse_address
 
 
@@ -33,12 +34,10 @@ def _directory(text: str) -> str:
 _Text = Annotated[str, AfterValidator(_not_blank)]
 
 
-class ReleaseSettings(BaseModel):
+class ReleaseSettings(Section):
     """What goes with a release, and what it has to pass."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    files: tuple[_Text, ...] = ()
+    files: tuple[SettingsPath, ...] = ()
     restart: _Text | None = None
     health_check: _Text | None = None
     health_timeout: float = Field(default=30, gt=0, le=3600)
@@ -53,13 +52,13 @@ class DeviceSettings(ReleaseSettings):
     # None stands for every model.
     models: tuple[str, ...] | None = None
     port: int | None = Field(default=None, ge=1, le=65535)
-    identity_file: _Text | None = None
-    known_hosts: _Text | None = None
-    ssh_config: _Text | None = None
+    identity_file: SettingsPath | None = None
+    known_hosts: SettingsPath | None = None
+    ssh_config: SettingsPath | None = None
     timeout: float = Field(default=30, gt=0, le=3600)
     directory: Annotated[_Text, AfterValidator(_directory)] = "~/edgeinfer"
     emulator: Annotated[_Text, AfterValidator(_command_line)] | None = None
-    per_model: dict[str, ReleaseSettings] = {}
+    per_model: dict[str, ReleaseSettings] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_port(self) -> Self:
@@ -71,4 +70,4 @@ class DeviceSettings(ReleaseSettings):
     def release_of(self, model: str) -> ReleaseSettings:
         """The device's own release settings, overridden by those of one model."""
         own = self.per_model.get(model, ReleaseSettings())
-        return self.model_copy(update=own.model_dump(exclude_unset=True))
+        return self.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})

@@ -1,0 +1,120 @@
+"""Decides from a device's facts, before anything large is copied, whether a bundle can run."""
+
+import math
+
+import numpy as np
+
+from edgeinfer.core.errors import DeviceError, UsageError
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.progress import Progress
+from edgeinfer.deploy.device import Device
+from edgeinfer.deploy.facts import Facts, gather_facts
+from edgeinfer.deploy.shell import printable, size_text
+from edgeinfer.profiles.loader import best_profile
+
+# Left free for the application and the system's logs.
+SPARE_DISK_BYTES = 4_000_000
+RUNNER_MEMORY_BYTES = 4_000_000
+_WITHOUT_LINKS = {"vfat", "msdos", "exfat"}
+
+
+def preflight(device: Device, manifest: Manifest, progress: Progress) -> Facts:
+    """Checks all but disk space, which depends on what the store already holds."""
+    facts = gather_facts(device)
+    target = manifest.target
+    problems = system_problems(facts)
+    if not device.emulator:
+        problems[:0] = cpu_problems(facts, target.name, target.architecture, target.cpu_features)
+    problems += memory_problems(facts, manifest)
+    if problems:
+        heading = f"{device.name} cannot run {manifest.model}:"
+        raise DeviceError("\n  ".join([heading, *problems]))
+    for warning in system_warnings(facts):
+        progress.warn(f"{device.name}: {warning}")
+    return facts
+
+
+def fitting_target(facts: Facts) -> str | None:
+    try:
+        return best_profile(facts.architecture, facts.cpu_features or set(), facts.cpu_part).name
+    except UsageError:
+        return None
+
+
+def cpu_problems(
+    facts: Facts, target: str, architecture: str, cpu_features: tuple[str, ...]
+) -> list[str]:
+    if facts.architecture != architecture:
+        problem = f"It is {facts.architecture}, and the target {target} is for {architecture}."
+    elif facts.cpu_features is not None and not facts.cpu_features.issuperset(cpu_features):
+        lacking = ", ".join(sorted(set(cpu_features) - facts.cpu_features))
+        problem = f"Its CPU lacks {lacking}, which the target {target} needs."
+    else:
+        return []
+    fitting = fitting_target(facts)
+    if facts.architecture.startswith(("armv", "i686")):
+        return [f"{problem} Every target needs a 64-bit kernel: install a 64-bit system."]
+    if fitting is None:
+        return [f"{problem} No target fits it."]
+    # That profile takes the architecture of the machine that builds.
+    if fitting == "portable":
+        return [f'{problem} target = "portable", built on {facts.architecture}, would fit.']
+    return [f'{problem} target = "{fitting}" would fit.']
+
+
+def system_problems(facts: Facts) -> list[str]:
+    problems = []
+    directory = printable(facts.directory)
+    elsewhere = "Set the device's `directory` to another place."
+    if facts.missing_tools:
+        problems.append(f"It lacks {', '.join(facts.missing_tools)}. Install what is missing.")
+    if facts.system and facts.system != "Linux":
+        problems.append(f"It runs {facts.system}, and the runner needs Linux.")
+    if not facts.is_writable:
+        problems.append(f"{directory} cannot be written to. {elsewhere}")
+    if "noexec" in facts.mount_options:
+        problems.append(f"{directory} is mounted noexec, so nothing runs from it. {elsewhere}")
+    if facts.file_system in _WITHOUT_LINKS:
+        problems.append(f"{directory} is on {facts.file_system}, which has no links. {elsewhere}")
+    return problems
+
+
+def system_warnings(facts: Facts) -> list[str]:
+    if facts.userland_bits == 32 and facts.architecture.endswith("64"):
+        return [
+            "It has a 32-bit userland on a 64-bit kernel. The static runner should work, but a "
+            "32-bit application cannot link the library: install a 64-bit system for that."
+        ]
+    return []
+
+
+def tensor_bytes(manifest: Manifest) -> int:
+    """Of the model's inputs and outputs."""
+    tensors = manifest.inputs + manifest.outputs
+    return sum(math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize for tensor in tensors)
+
+
+def memory_problems(facts: Facts, manifest: Manifest) -> list[str]:
+    needed = (
+        max((weight.offset + weight.length for weight in manifest.weights), default=0)
+        + manifest.arena_bytes
+        + manifest.scratch_bytes_per_thread * (facts.cores or 1)
+        + tensor_bytes(manifest)
+        + RUNNER_MEMORY_BYTES
+    )
+    if facts.available_memory_bytes is None or needed <= facts.available_memory_bytes:
+        return []
+    return [
+        f"The model needs {size_text(needed)} of memory, and "
+        f"{size_text(facts.available_memory_bytes)} is available. Stop other programs there, "
+        "or use a smaller model or input."
+    ]
+
+
+def require_disk_space(device: Device, free: int | None, upload: int, manifest: Manifest) -> None:
+    needed = upload + tensor_bytes(manifest) + SPARE_DISK_BYTES
+    if free is not None and needed > free:
+        raise DeviceError(
+            f"{device.name} needs {size_text(needed)} of disk space in {device.directory}, and "
+            f"has {size_text(free)}. Free some, lower keep_releases, or set another `directory`."
+        )
