@@ -1,0 +1,40 @@
+# Each target sets up what it needs: system packages on Debian and Ubuntu, and .venv.
+# ARGS is passed on, as in: make test ARGS="-k weights"
+
+VENV ?= .venv
+PYTHON := "$(VENV)/bin/python"
+SETUP := VENV="$(VENV)" sh scripts/setup
+PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+.PHONY: help demo test test-slow lint conformance bench
+
+help:
+	@echo "make demo         build ResNet50, classify a photo, check parity and benchmark"
+	@echo "make test         linters, type checker and tests"
+	@echo "make test-slow    tests on whole models, and long sweeps"
+	@echo "make lint         linters and type checker alone"
+	@echo "make conformance  ONNX's own operator test cases"
+	@echo "make bench        compare with ONNX Runtime, OpenVINO and ncnn"
+
+demo:
+	@$(SETUP) demo
+	@VENV="$(VENV)" sh scripts/demo
+
+lint:
+	@$(SETUP) dev
+	@VENV="$(VENV)" sh scripts/lint
+
+test: lint
+	$(PYTEST) $(ARGS)
+
+test-slow:
+	@$(SETUP) dev clang
+	$(PYTEST) -m slow $(ARGS)
+
+conformance:
+	@$(SETUP) dev
+	$(PYTHON) -m tests.conformance $(ARGS)
+
+bench:
+	@$(SETUP) bench
+	$(PYTHON) -m benchmarks $(ARGS)
