@@ -2,14 +2,13 @@
 
 import re
 import shutil
-import tempfile
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 
 from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.profiles import Profile, host_architecture
-from edgeinfer.toolchains.process import CMAKE, run_tool, tool_environment
+from edgeinfer.toolchains.process import CMAKE, run_tool, scratch_folder, tool_environment
 from edgeinfer.toolchains.zig import find_zig
 
 FILES = Path(str(resources.files("edgeinfer.toolchains")))
@@ -62,7 +61,11 @@ def find_toolchain(profile: Profile, choice: ToolchainChoice) -> Toolchain:
     if choice.compiler == "zig":
         if choice.sysroot:
             raise UsageError("zig brings its own C library. Leave out the sysroot.")
-        zig = find_zig()
+        if (zig := find_zig()) is None:
+            raise ToolError(
+                '--compiler zig needs edgeinfer\'s "clang" extra. Install it with:\n'
+                "  pip install ziglang"
+            )
         macros = _macros([str(zig), "c++", "-target", f"{architecture}-linux-musl"])
         return Toolchain(architecture, zig, *_identify(macros, zig, profile), is_zig=True)
 
@@ -107,10 +110,10 @@ def _from_file(path: Path, profile: Profile) -> Toolchain:
     if not path.is_file():
         raise UsageError(f"The toolchain file {path} does not exist.")
     environment = tool_environment(keep_compiler_variables=True)
-    with tempfile.TemporaryDirectory(prefix="edgeinfer-") as scratch:
+    with scratch_folder() as scratch:
         probe = [CMAKE, "-G", "Ninja", "-S", FILES / "cmake" / "probe", "--toolchain", path]
-        run_tool(f"Trying the toolchain file {path}", probe, environment, Path(scratch))
-        macros = _parse_macros(Path(scratch, "macros.txt").read_text())
+        run_tool(f"Trying the toolchain file {path}", probe, environment, scratch)
+        macros = _parse_macros((scratch / "macros.txt").read_text())
     variables = {"EDGEINFER_TOOLCHAIN_FILE": str(path)}
     return Toolchain(profile.architecture, path, *_identify(macros, path, profile), variables)
 

@@ -3,24 +3,25 @@
 import json
 import shutil
 import sys
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from edgeinfer.profiles import host_architecture
+from edgeinfer.toolchains import zig
 from edgeinfer.toolchains.compilers import FILES, Toolchain
-from edgeinfer.toolchains.process import CMAKE, run_tool
-
-_COMPILED = ("bin", "lib")
+from edgeinfer.toolchains.process import CMAKE, run_tool, scratch_folder
 
 
 def compile_bundle(bundle: Path, toolchain: Toolchain, *, debug: bool) -> None:
     """Turn `bundle`/src into `bundle`/bin and `bundle`/lib."""
-    # The work is done elsewhere because CMake cannot carry ; " \ or $ in a path, and a bundle's
-    # path holds the model's name.
-    with tempfile.TemporaryDirectory(prefix="edgeinfer-", ignore_cleanup_errors=True) as name:
-        installed = _build(bundle / "src", Path(name), toolchain, debug)
-        for folder in _COMPILED:
-            shutil.copytree(installed / folder, bundle / folder, symlinks=True, dirs_exist_ok=True)
+    if not toolchain.is_zig:
+        _compile(bundle, ("bin", "lib"), toolchain, debug)
+        return
+    for folder, libc in (("bin", zig.RUNNER_LIBC), ("lib", zig.LIBRARY_LIBC)):
+        with scratch_folder() as tools:
+            triple = f"{toolchain.architecture}-linux-{libc}"
+            variables = zig.write_tools(toolchain.path, triple, tools)
+            _compile(bundle, (folder,), replace(toolchain, variables=variables), debug)
 
 
 def run_conan(
@@ -47,17 +48,20 @@ def run_conan(
     return run_tool(purpose, command, environment, scratch)
 
 
-def _build(sources: Path, scratch: Path, toolchain: Toolchain, debug: bool) -> Path:
-    source, output, installed = scratch / "src", scratch / "out", scratch / "installed"
-    shutil.copytree(sources, source)
-    relative_paths = [str(FILES / "cmake" / "relative-paths.cmake")]
-    arguments: list[str | Path] = [
-        *("build", source, "--output-folder", output),
-        *("--settings", f"build_type={'Debug' if debug else 'Release'}"),
-        *("--conf", f"tools.cmake.cmaketoolchain:user_toolchain+={relative_paths!r}"),
-    ]
-    run_conan(f"Compiling with {toolchain}", arguments, toolchain, scratch)
-    build_folder = min(output.rglob("CMakeCache.txt"), key=lambda path: len(path.parts)).parent
-    install: list[str | Path] = [CMAKE, "--install", build_folder, "--prefix", installed]
-    run_tool("Installing the compiled files", install, toolchain.environment(), scratch)
-    return installed
+def _compile(bundle: Path, folders: tuple[str, ...], toolchain: Toolchain, debug: bool) -> None:
+    # Not in the bundle: its path holds the model's name, and CMake cannot carry ; " \ or $.
+    with scratch_folder() as scratch:
+        source, output, installed = scratch / "src", scratch / "out", scratch / "installed"
+        shutil.copytree(bundle / "src", source)
+        relative_paths = [str(FILES / "cmake" / "relative-paths.cmake")]
+        arguments: list[str | Path] = [
+            *("build", source, "--output-folder", output),
+            *("--settings", f"build_type={'Debug' if debug else 'Release'}"),
+            *("--conf", f"tools.cmake.cmaketoolchain:user_toolchain+={relative_paths!r}"),
+        ]
+        run_conan(f"Compiling with {toolchain}", arguments, toolchain, scratch)
+        cache = min(output.rglob("CMakeCache.txt"), key=lambda path: len(path.parts))
+        install: list[str | Path] = [CMAKE, "--install", cache.parent, "--prefix", installed]
+        run_tool("Installing the compiled files", install, toolchain.environment(), scratch)
+        for folder in folders:
+            shutil.copytree(installed / folder, bundle / folder, symlinks=True, dirs_exist_ok=True)

@@ -5,7 +5,8 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import cmake
@@ -23,6 +24,13 @@ _FIRST_ERROR = re.compile(r"FAILED:|CMake Error|\berror\b|No space left", re.IGN
 _SHOWN_LINES = 30
 
 CMAKE = str(Path(cmake.CMAKE_BIN_DIR, "cmake"))
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    # A compiler that was just told to stop may still be writing there.
+    with tempfile.TemporaryDirectory(prefix="edgeinfer-", ignore_cleanup_errors=True) as name:
+        yield Path(name).resolve()
 
 
 def tool_environment(*, keep_compiler_variables: bool = False) -> dict[str, str]:
