@@ -57,6 +57,8 @@ class Call:
     extra: tuple[Code, ...] = ()
     # Arena space that lives for this call alone.
     temporaries: tuple[View, ...] = ()
+    # A view that is read and one that is written, which the kernel allows to be the same memory.
+    in_place: tuple[View, View] | None = None
     scratch_bytes: int = 0
     flops: int = 0
     # Modelled DRAM traffic.

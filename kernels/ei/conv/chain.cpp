@@ -4,7 +4,7 @@ namespace EI_NAMESPACE {
 namespace {
 
 void compute_band(const Chain& chain, int image, Range band, std::byte* scratch) {
-  const Stage* stages = chain.stages.at;
+  const Stage* stages = chain.stages;
   const int last = chain.count - 1;
   Index done[kMostStages] = {};
   const Index steps = divide_up(band.size(), chain.step_rows);
@@ -36,7 +36,7 @@ void compute_band(const Chain& chain, int image, Range band, std::byte* scratch)
 }  // namespace
 
 void run(const Workers& workers, const Chain& op) {
-  const OutputImage& output = op.stages.at[op.count - 1].output;
+  const OutputImage& output = op.stages[op.count - 1].output;
   Index bands = 1;
   while (bands < output.height && bands * output.batch % workers.threads != 0) ++bands;
   workers.for_each(output.batch * bands, [&](Index item, std::byte* scratch) {

@@ -44,12 +44,8 @@ class Stage {
 
 constexpr int kMostStages = 4;
 
-struct Stages {
-  Stage at[kMostStages];
-};
-
 struct Chain {
-  Stages stages;
+  Stage stages[kMostStages];
   int count = 0;
   int step_rows = 1;  // Of the last stage. A ring holds all the rows that one step reads from it.
 };

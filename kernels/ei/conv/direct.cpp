@@ -4,7 +4,7 @@ namespace EI_NAMESPACE {
 namespace {
 
 int window_runs(const DirectConv& op) {
-  return op.window.y.kernel * (op.copied_channel_pitch ? 1 : op.window.x.kernel);
+  return op.window.y.kernel * (op.copies_input ? 1 : op.window.x.kernel);
 }
 
 int runs_per_pixel(const DirectConv& op) { return window_runs(op) + (op.shortcut.data ? 1 : 0); }
@@ -29,12 +29,10 @@ struct Block {
   const float** residuals;
   float** outputs;
   float* copy;
+  // The output pixel whose window starts the copy, and the copy's row pitch.
+  int copy_top = 0;
+  Index copy_left = 0, copy_pitch = 0;
 };
-
-Index copied_row_pitch(const DirectConv& op) {
-  const Slide& x = op.window.x;
-  return Index{(op.output.width - 1) * x.stride + x.kernel} * op.input.channels;
-}
 
 template <int Channels>
 void interleave(const float* from, Index pixel_pitch, Index channel_pitch, Index channels,
@@ -50,19 +48,25 @@ void interleave(const float* from, Index pixel_pitch, Index channel_pitch, Index
   }
 }
 
-// Copies the input rows that output rows first to last read.
-void copy_rows(const DirectConv& op, int image, int first, int last, float* to) {
+// Copies what columns `xs` of output rows `top` to `bottom` read.
+void copy_input(const DirectConv& op, int image, int top, int bottom, Range xs, Block& block) {
   const InputImage& input = op.input;
-  const Index pitch = copied_row_pitch(op);
-  const Index left = smaller(op.window.x.pad, pitch / input.channels);
-  const Index width = smaller(input.width, pitch / input.channels - left);
-  const int end = op.window.y.first(last) + op.window.y.span();
-  for (int y = op.window.y.first(first); y < end; ++y, to += pitch) {
-    std::memset(to, 0, pitch * sizeof(float));
-    if (!input.has_row(y)) continue;
-    const auto copy = input.channels == 3 ? interleave<3> : interleave<0>;
-    copy(input.row(image, y), input.pixel_pitch, op.copied_channel_pitch, input.channels, width,
-         to + left * input.channels);
+  const Window& window = op.window;
+  const Range padded{window.x.first(xs.begin), window.x.first(xs.end - 1) + window.x.kernel};
+  const Range real{larger(padded.begin, 0), smaller(padded.end, input.width)};
+  block.copy_top = top;
+  block.copy_left = xs.begin;
+  block.copy_pitch = padded.size() * input.channels;
+  const auto copy = input.channels == 3 ? interleave<3> : interleave<0>;
+  float* to = block.copy;
+  for (int y = window.y.first(top); y < window.y.first(bottom) + window.y.span(); ++y) {
+    std::memset(to, 0, block.copy_pitch * sizeof(float));
+    if (input.has_row(y) && real.size() > 0) {
+      copy(input.row(image, y) + real.begin * input.pixel_pitch, input.pixel_pitch,
+           op.input_channel_pitch, input.channels, real.size(),
+           to + (real.begin - padded.begin) * input.channels);
+    }
+    to += block.copy_pitch;
   }
 }
 
@@ -71,15 +75,15 @@ void fill(Pointer* table, Index table_step, Index count, Pointer first, Index pi
   for (Index i = 0; i < count; ++i) table[i * table_step] = first + i * pitch;
 }
 
-// Adds output pixels `xs` of row y. `top` is the first row of the block.
-void add_pixels(const DirectConv& op, int image, int y, int top, Range xs, Block& block) {
+void add_pixels(const DirectConv& op, int image, int y, Range xs, Block& block) {
   const Window& window = op.window;
   const float** inputs = block.inputs + Index{block.pixels} * block.runs;
   for (int ky = 0; ky < window.y.kernel; ++ky) {
-    if (op.copied_channel_pitch) {
-      const Index row = (y - top) * window.y.stride + ky * window.y.dilation;
+    if (op.copies_input) {
+      const Index row = (y - block.copy_top) * window.y.stride + ky * window.y.dilation;
       const Index pitch = Index{window.x.stride} * op.input.channels;
-      const float* first = block.copy + row * copied_row_pitch(op) + xs.begin * pitch;
+      const float* first =
+          block.copy + row * block.copy_pitch + (xs.begin - block.copy_left) * pitch;
       fill(inputs++, block.runs, xs.size(), first, pitch);
       continue;
     }
@@ -121,7 +125,7 @@ void multiply_block(const DirectConv& op, const Block& block, Range panels) {
   product.inputs = block.inputs;
   product.runs = block.runs;
   product.depth = static_cast<int>(inputs_per_group);
-  if (op.copied_channel_pitch) product.depth *= op.window.x.kernel;
+  if (op.copies_input) product.depth *= op.window.x.kernel;
   if (op.shortcut.data) product.last_depth = op.shortcut.channels;
   product.prefetch_bytes = op.prefetch_bytes;
   product.outputs = block.outputs;
@@ -151,16 +155,21 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
   while (pixels.size() > 0) {
     const auto image = static_cast<int>(pixels.begin / (width * height));
     const Index start = image * width * height;
-    const Index begin = pixels.begin - start, end = smaller(pixels.end - start, width * height);
-    const auto top = static_cast<int>(begin / width), bottom = static_cast<int>((end - 1) / width);
-    if (op.copied_channel_pitch) copy_rows(op, image, top, bottom, block.copy);
-    for (int y = top; y <= bottom; ++y) {
-      add_pixels(op, image, y, top, {larger(begin - y * width, 0), smaller(end - y * width, width)},
-                 block);
+    const Index begin = pixels.begin - start;
+    const auto top = static_cast<int>(begin / width);
+    // The copy has room for whole rows of one image or, if a row outgrows a block, part of one.
+    const bool one_row = op.copies_input && width >= op.block_pixels;
+    const Index end = smaller(pixels.end - start, width * (one_row ? top + 1 : height));
+    const auto bottom = static_cast<int>((end - 1) / width);
+    const auto columns = [&](int y) {
+      return Range{larger(begin - y * width, 0), smaller(end - y * width, width)};
+    };
+    if (op.copies_input) {
+      copy_input(op, image, top, bottom, top == bottom ? columns(top) : Range{0, width}, block);
     }
+    for (int y = top; y <= bottom; ++y) add_pixels(op, image, y, columns(y), block);
     pixels.begin = start + end;
-    // The copy has room for the rows of one image.
-    if (op.copied_channel_pitch || pixels.size() == 0) {
+    if (op.copies_input || pixels.size() == 0) {
       multiply_block(op, block, panels);
       block.pixels = 0;
     }

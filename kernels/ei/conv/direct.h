@@ -12,9 +12,10 @@ struct DirectConv {
   OutputImage output;
   Window window;
   int groups = 1;
-  // For an input of few channels, which may then lie in planes this far apart: its rows are
-  // copied, with their padding, so that a whole row of the window is one run. 0 copies nothing.
-  Index copied_channel_pitch = 0;
+  // For an input of few channels, which may then lie in planes: its rows are copied, with their
+  // padding, so that a whole row of the window is one run.
+  bool copies_input = false;
+  Index input_channel_pitch = 1;
   // Optional: the input of a 1x1 convolution whose result is added to this one's.
   InputImage shortcut;
   int shortcut_stride = 1;

@@ -1,0 +1,39 @@
+"""What passes add to a Conv or Dense node.
+
+Attributes: `activation`; `residual_last`, if the residual is added after the activation and not
+before it; `shortcut_stride`.
+"""
+
+from enum import IntEnum
+
+from edgeinfer.generator.graph import Node, Tensor
+
+PRODUCTS = ("Conv", "Dense")
+
+
+class Fused(IntEnum):
+    """Positions among the node's inputs."""
+
+    WEIGHTS = 1
+    BIAS = 2
+    RESIDUAL = 3
+    # The input and the weights of a 1x1 convolution whose result is added.
+    SHORTCUT = 4
+    SHORTCUT_WEIGHTS = 5
+
+
+def set_input(node: Node, position: Fused, tensor: Tensor | None) -> None:
+    node.inputs += [None] * (position + 1 - len(node.inputs))
+    node.inputs[position] = tensor
+
+
+def absorb(node: Node, follower: Node) -> None:
+    """`node` now computes what `follower` did."""
+    node.outputs = follower.outputs
+    node.origins += tuple(origin for origin in follower.origins if origin not in node.origins)
+
+
+def is_plain(node: Node) -> bool:
+    """Whether the node is still a linear function of its first input alone."""
+    extras = node.inputs[Fused.RESIDUAL :]
+    return node.op in PRODUCTS and "activation" not in node.attributes and not any(extras)

@@ -1,0 +1,66 @@
+"""Folds a per-channel scale or shift, such as BatchNormalization, into the layer before it."""
+
+import numpy as np
+
+from edgeinfer.core.errors import ModelError
+from edgeinfer.generator.fused import Fused, absorb, is_plain, set_input
+from edgeinfer.generator.graph import Array, Graph, Links, Node, Tensor
+
+
+def fold_into_weights(graph: Graph) -> None:
+    links = Links(graph)
+    folded: set[Node] = set()
+    for node in filter(is_plain, graph.nodes):
+        channels = node.input(Fused.WEIGHTS).shape[0]
+        bias = node.optional(Fused.BIAS)
+        scale = np.ones(channels)
+        shift = bias.data.astype(np.float64) if bias else np.zeros(channels)
+        count = len(folded)
+        while (reader := links.sole_reader(node.output)) and (step := _affine(node, reader)):
+            with np.errstate(all="ignore"):
+                scale, shift = scale * step[0], shift * step[0] + step[1]
+            absorb(node, reader)
+            folded.add(reader)
+        if len(folded) > count:
+            _apply(node, scale, shift)
+    graph.nodes = [node for node in graph.nodes if node not in folded]
+
+
+def _affine(node: Node, reader: Node) -> tuple[Array | float, Array | float] | None:
+    """The factor and the addend, if `reader` applies no more than those to each channel."""
+    if reader.op not in ("Add", "Sub", "Mul", "Div") or reader.output.shape != node.output.shape:
+        return None
+    first = reader.input(0) is node.output
+    other = reader.input(1 if first else 0)
+    rank = len(node.output.shape)
+    channel_axis = 1 if node.op == "Conv" else rank - 1
+    lengths = enumerate(other.shape, rank - len(other.shape))
+    if other.value is None or any(n != 1 and axis != channel_axis for axis, n in lengths):
+        return None
+    values = other.value.astype(np.float64).reshape(-1)
+    if reader.op == "Add":
+        return 1.0, values
+    if reader.op == "Sub":
+        return (1.0, -values) if first else (-1.0, values)
+    # An infinite factor means something on a result, and nothing on the weights.
+    if not np.isfinite(values).all() or (reader.op == "Div" and not (first and values.all())):
+        return None
+    return (values if reader.op == "Mul" else 1 / values), 0.0
+
+
+def _apply(node: Node, scale: Array, shift: Array) -> None:
+    weights = node.input(Fused.WEIGHTS)
+    with np.errstate(all="ignore"):
+        bias = shift.astype(np.float32)
+        scaled = weights.data
+        if (scale != 1).any():
+            scaled = np.empty(weights.shape, np.float32)
+            np.multiply(weights.data.T, scale, out=scaled.T, casting="same_kind")
+    if np.isnan(bias).any() or not np.isfinite(scaled).all():
+        names = ", ".join(repr(origin.name) for origin in node.origins[1:])
+        raise ModelError(
+            f"Node {node.name!r}: its weights {weights.name!r} hold NaN or Inf once {names} is "
+            "folded into them. Check that layer's scale and variance."
+        )
+    set_input(node, Fused.WEIGHTS, Tensor.constant(weights.name, scaled))
+    set_input(node, Fused.BIAS, Tensor.constant(f"{node.name}:bias", bias))

@@ -1,0 +1,148 @@
+"""Direct convolution and dense layers: the planner's side of direct.h."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgeinfer.generator.fused import Fused
+from edgeinfer.generator.options import Choice
+from edgeinfer.generator.plan.arena import align
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv import packing
+from edgeinfer.generator.plan.conv.layer import Layer
+from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.operands import (
+    Kernel,
+    Operands,
+    epilogue_fields,
+    image,
+    window_fields,
+    zeros,
+)
+from edgeinfer.generator.program import Op
+from edgeinfer.generator.view import View
+
+_POINTER_BYTES = 8
+# With fewer channels a tap is too short a run to repay its pointer.
+_FEW_CHANNELS = 8
+_MOST_BLOCK_TILES = 64
+
+
+def copies_input(layer: Layer) -> bool:
+    """Such a layer reads its input with any strides."""
+    narrow = layer.input_channels < _FEW_CHANNELS and layer.groups == 1
+    return narrow and layer.window.kernel[1] > 1 and layer.window.dilations[1] == 1
+
+
+def weight_bytes(layer: Layer, machine: Machine) -> int:
+    lanes = machine.profile.lanes
+    groups = layer.merged_groups(lanes)
+    depth = layer.taps * layer.input_channels // groups + layer.shortcut_channels
+    return groups * align(layer.output_channels // groups, lanes) * depth * FLOAT_BYTES
+
+
+def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
+    """The model's choice, then others that it cannot tell from it but `tune` can."""
+    profile = machine.profile
+    weights = weight_bytes(layer, machine)
+    window = layer.window
+    fresh_taps = min(window.kernel[0], window.strides[0]) * min(window.kernel[1], window.strides[1])
+    pixel_bytes = (layer.input_channels * fresh_taps + layer.shortcut_channels) * FLOAT_BYTES
+    all_tiles = divide_up(layer.pixels, profile.tile_pixels)
+    tile_bytes = pixel_bytes * profile.tile_pixels
+
+    if weights <= machine.l2 * 0.4:
+        # The weights stay in L2 while small blocks of pixels pass through L1.
+        tiles = min(max(machine.l1 // 2 // tile_bytes, 4), 16)
+        if copies_input(layer):
+            # Several rows at a time, since neighbouring rows copy much of the same input.
+            row_tiles = divide_up(layer.output_shape[3], profile.tile_pixels)
+            tiles = min(max(4 * row_tiles, tiles), _MOST_BLOCK_TILES)
+        by_channels = all_tiles < 2 * profile.cores
+    else:
+        # A block of pixels stays in L2 while all the weights pass by.
+        tiles = min(max(int(machine.l2 * 0.45) // tile_bytes, 4), _MOST_BLOCK_TILES)
+        by_channels = profile.l2_shared or weights > layer.pixels * pixel_bytes
+
+    def candidate(tiles: int, by_channels: bool, prefetch: int) -> Candidate:
+        blocks = divide_up(all_tiles, max(tiles, 1))
+        output = layer.node.output.nbytes
+        read = layer.pixels * pixel_bytes
+        traffic = machine.weight_traffic(weights, blocks) + machine.activation_traffic(read, output)
+        choice: Choice = {
+            "algorithm": "direct",
+            "block": divide_up(all_tiles, blocks) * profile.tile_pixels,
+            "split": "channels" if by_channels else "pixels",
+            "prefetch": prefetch,
+        }
+        operations = layer.pixels * weights / FLOAT_BYTES / profile.lanes
+        return Candidate(choice, machine.seconds(operations, traffic), traffic)
+
+    prefetch = profile.prefetch_bytes
+    yield candidate(tiles, by_channels, prefetch)
+    yield candidate(tiles, not by_channels, prefetch)
+    yield candidate(min(tiles * 3, 4 * _MOST_BLOCK_TILES), by_channels, prefetch)
+    yield candidate(tiles // 2, by_channels, prefetch)
+    yield candidate(tiles, by_channels, 0 if prefetch else 1024)
+
+
+def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
+    profile = builder.profile
+    groups = layer.merged_groups(profile.lanes)
+    block = align(min(int(choice["block"]), layer.pixels), profile.tile_pixels)
+    matrices = packing.grouped_weights(layer, groups)
+    matrices = matrices.reshape(*matrices.shape[:2], -1)
+    fields = window_fields(layer, operands)
+    if groups > 1:
+        fields["groups"] = groups
+
+    runs, copy_bytes = layer.taps, 0
+    if copies_input(layer):
+        pitch = operands.input.strides[1] if isinstance(operands.input, View) else 1
+        fields["copies_input"] = True
+        fields["input_channel_pitch"] = pitch
+        runs, copy_bytes = layer.window.kernel[0], _copy_bytes(layer, block)
+    if operands.shortcut:
+        extra = layer.node.input(Fused.SHORTCUT_WEIGHTS).data
+        matrices = np.concatenate([matrices, extra.reshape(1, layer.output_channels, -1)], axis=2)
+        fields["shortcut"] = image(operands.shortcut)
+        fields["shortcut_stride"] = layer.node.attributes["shortcut_stride"]
+        runs += 1
+
+    name = layer.node.name
+    bias = packing.pad_to_vectors(packing.bias_of(layer).reshape(groups, -1), profile.lanes)
+    fields["bias"] = builder.weight(f"{name}:bias", bias)
+    if layer.node.op == "Conv" and _reads_padding(layer):
+        fields["zeros"] = zeros(builder, layer, layer.input_channels)
+    fields["weights"] = builder.weight(f"{name}:weights", packing.panels(matrices, profile))
+    fields |= epilogue_fields(layer, operands)
+    fields["block_pixels"] = block
+    fields["split_channels"] = choice["split"] == "channels"
+    fields["prefetch_bytes"] = int(choice["prefetch"])
+
+    algorithm = "dense" if layer.node.op == "Dense" else "direct"
+    return Kernel(
+        Op("DirectConv", "ei/conv/direct.h", fields),
+        f"{algorithm} {profile.tile_pixels}x{profile.tile_channels}, block {block}, "
+        f"split {choice['split']}, prefetch {choice['prefetch']}",
+        scratch_bytes=align(block * (runs + 2) * _POINTER_BYTES, 64) + copy_bytes,
+        may_overwrite_residual=not layer.residual_last,
+    )
+
+
+def _reads_padding(layer: Layer) -> bool:
+    window = layer.window
+    return any(window.pads) or any(
+        (layer.output_shape[2 + axis] - 1) * window.strides[axis]
+        + (window.kernel[axis] - 1) * window.dilations[axis]
+        >= layer.input_shape[2 + axis]
+        for axis in (0, 1)
+    )
+
+
+def _copy_bytes(layer: Layer, block: int) -> int:
+    width = layer.output_shape[3]
+    rows = 1 if width >= block else divide_up(block - 1, width) + 1
+    input_rows = (rows - 1) * layer.window.strides[0] + layer.row_span
+    input_columns = (min(width, block) - 1) * layer.window.strides[1] + layer.window.kernel[1]
+    return input_rows * input_columns * layer.input_channels * FLOAT_BYTES

@@ -1,0 +1,113 @@
+"""A Conv, Dense or MaxPool2d node, seen as a window that slides over an image."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from edgeinfer.generator.attributes import Activation, Window
+from edgeinfer.generator.fused import Fused
+from edgeinfer.generator.graph import Node, Shape, Tensor
+
+_POINT = Window(kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads=(0, 0))
+
+
+def image_shape(node: Node, tensor: Tensor) -> Shape:
+    """NCHW. A dense layer's rows are the pixels of an image one pixel high."""
+    if node.op == "Dense":
+        return (1, tensor.shape[-1], 1, math.prod(tensor.shape[:-1]))
+    return tensor.shape
+
+
+@dataclass(frozen=True)
+class Layer:
+    node: Node
+
+    @cached_property
+    def input_shape(self) -> Shape:
+        return image_shape(self.node, self.node.input(0))
+
+    @cached_property
+    def output_shape(self) -> Shape:
+        return image_shape(self.node, self.node.output)
+
+    @property
+    def window(self) -> Window:
+        window: Window = self.node.attributes.get("window", _POINT)
+        return window
+
+    @property
+    def groups(self) -> int:
+        groups: int = self.node.attributes.get("groups", 1)
+        return groups
+
+    @property
+    def activation(self) -> Activation | None:
+        return self.node.attributes.get("activation")
+
+    @property
+    def residual(self) -> Tensor | None:
+        return self.node.optional(Fused.RESIDUAL)
+
+    @property
+    def residual_last(self) -> bool:
+        return bool(self.node.attributes.get("residual_last"))
+
+    @property
+    def shortcut(self) -> Tensor | None:
+        return self.node.optional(Fused.SHORTCUT)
+
+    @property
+    def input_channels(self) -> int:
+        return self.input_shape[1]
+
+    @property
+    def output_channels(self) -> int:
+        return self.output_shape[1]
+
+    @property
+    def shortcut_channels(self) -> int:
+        return self.shortcut.shape[1] if self.shortcut else 0
+
+    @property
+    def pixels(self) -> int:
+        batch, _, height, width = self.output_shape
+        return batch * height * width
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.window.kernel)
+
+    @property
+    def row_span(self) -> int:
+        """How many input rows one output row reaches over."""
+        return (self.window.kernel[0] - 1) * self.window.dilations[0] + 1
+
+    @property
+    def is_pool(self) -> bool:
+        return self.node.op == "MaxPool2d"
+
+    @property
+    def is_depthwise(self) -> bool:
+        return 1 < self.groups == self.input_channels == self.output_channels
+
+    @property
+    def depth(self) -> int:
+        """Products in each output's sum."""
+        return self.taps * self.input_channels // self.groups + self.shortcut_channels
+
+    @property
+    def flops(self) -> int:
+        """Of the plain algorithm, so that rates compare across algorithms."""
+        return self.pixels * self.output_channels * (self.taps if self.is_pool else 2 * self.depth)
+
+    def merged_groups(self, lanes: int) -> int:
+        """Groups too narrow to fill a vector are joined, with zero weights between them."""
+        width = self.output_channels // self.groups
+        sizes = (n for n in range(1, self.groups + 1) if self.groups % n == 0)
+        return self.groups // next((n for n in sizes if n * width >= lanes), self.groups)
+
+    @property
+    def key(self) -> str:
+        """Names the layer in a tuning file. A layer of another shape does not take its settings."""
+        shape = "x".join(map(str, (*self.output_shape, self.depth)))
+        return f"{self.node.name} {shape}"

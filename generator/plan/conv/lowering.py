@@ -1,0 +1,148 @@
+"""Turns Conv, Dense, MaxPool2d and Chain nodes into calls."""
+
+from dataclasses import replace
+
+from edgeinfer.generator.graph import Node, Tensor
+from edgeinfer.generator.ops.registry import lowers
+from edgeinfer.generator.options import Choice
+from edgeinfer.generator.plan.arena import align
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv import chains, channelwise, direct, winograd
+from edgeinfer.generator.plan.conv.choose import decide, ranked_candidates
+from edgeinfer.generator.plan.conv.layer import Layer, image_shape
+from edgeinfer.generator.plan.conv.machine import CACHE_LINE, Machine
+from edgeinfer.generator.plan.conv.operands import Kernel, Operands, Ring
+from edgeinfer.generator.program import Decision, Op
+from edgeinfer.generator.view import View, channels_last
+
+
+class _Tensors:
+    """Finds the views of one call's tensors, as images, and remembers them for the call."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.reads: list[tuple[Tensor, View]] = []
+        self.writes: list[tuple[Tensor, View]] = []
+
+    def operands(self, layer: Layer, source: Ring | None, target: Ring | None) -> Operands:
+        node = layer.node
+        any_strides = not layer.is_pool and direct.copies_input(layer)
+        return Operands(
+            input=source or self._read(node, node.input(0), any_strides),
+            shortcut=self._read(node, layer.shortcut) if layer.shortcut else None,
+            residual=self._read(node, layer.residual) if layer.residual else None,
+            output=target or self._write(node),
+        )
+
+    def _read(self, node: Node, tensor: Tensor, any_strides: bool = False) -> View:
+        builder = self._builder
+        if node.op == "Dense":
+            view = builder.contiguous(node, tensor, tuple(range(len(tensor.shape))))
+            if _as_image(node, tensor, view) is None:
+                view = builder.dense(node, tensor)
+        elif any_strides:
+            view = builder.view(tensor)
+        else:
+            view = builder.contiguous(node, tensor, channels_last(4))
+        return self._note(self.reads, node, tensor, view)
+
+    def _write(self, node: Node) -> View:
+        shape = node.output.shape
+        if node.op == "Dense":
+            # With one long axis of rows, any place that the builder picks is a matrix.
+            stacked = sum(length > 1 for length in shape[:-1]) > 1
+            view = self._builder.output(node.output, dense=stacked)
+        else:
+            view = self._builder.output(node.output, channels_last(4), spread=True)
+        return self._note(self.writes, node, node.output, view)
+
+    @staticmethod
+    def _note(notes: list[tuple[Tensor, View]], node: Node, tensor: Tensor, view: View) -> View:
+        notes.append((tensor, view))
+        image = _as_image(node, tensor, view)
+        assert image is not None
+        return image
+
+
+def _as_image(node: Node, tensor: Tensor, view: View) -> View | None:
+    if node.op != "Dense":
+        return view
+    _, channels, _, rows = image_shape(node, tensor)
+    matrix = view.reshaped((1, 1, rows, channels))
+    return matrix.transposed((0, 3, 1, 2)) if matrix else None
+
+
+def _kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice | None) -> Kernel:
+    if choice is None:
+        return channelwise.kernel(builder, layer, operands)
+    algorithm = direct if choice["algorithm"] == "direct" else winograd
+    return algorithm.kernel(builder, layer, operands, choice)
+
+
+@lowers("Conv", "Dense", "MaxPool2d")
+def _lower_layer(builder: Builder, node: Node) -> None:
+    layer, machine = Layer(node), Machine(builder.profile)
+    tensors = _Tensors(builder)
+    operands = tensors.operands(layer, None, None)
+    decision: Decision | None = None
+    if layer.is_pool or layer.is_depthwise:
+        traffic = machine.activation_traffic(node.input(0).nbytes, node.output.nbytes)
+    else:
+        ranked = ranked_candidates(layer, machine, builder.options)
+        decision, traffic = decide(layer.key, ranked, builder.options)
+    kernel = _kernel(builder, layer, operands, decision.chosen if decision else None)
+    overwrites = layer.residual is not None and kernel.may_overwrite_residual
+    builder.call(
+        node,
+        kernel.op,
+        kernel.description,
+        tensors.reads,
+        tensors.writes,
+        temporaries=kernel.temporaries,
+        in_place=(tensors.reads[-1][1], tensors.writes[0][1]) if overwrites else None,
+        scratch_bytes=kernel.scratch_bytes,
+        flops=layer.flops,
+        dram_bytes=traffic,
+        strides=() if node.op == "Dense" else layer.window.strides,
+        decisions=(decision,) if decision else (),
+    )
+
+
+@lowers("Chain")
+def _lower_chain(builder: Builder, node: Node) -> None:
+    layers = [Layer(stage) for stage in node.attributes["stages"]]
+    machine = Machine(builder.profile)
+    ranked = list(chains.candidates(layers, machine))
+    decision, traffic = decide(f"{layers[0].key} depth first", ranked, builder.options)
+    step_rows = min(int(decision.chosen["rows"]), layers[-1].output_shape[2])
+    rings = chains.rings(layers, step_rows)
+
+    tensors = _Tensors(builder)
+    kernels = []
+    for layer, source, target in zip(layers, [None, *rings], [*rings, None], strict=True):
+        choice = None
+        if not (layer.is_pool or layer.is_depthwise):
+            untuned = replace(builder.options, tuning={})
+            choice = decide(layer.key, list(direct.candidates(layer, machine)), untuned)[0].chosen
+        kernels.append(_kernel(builder, layer, tensors.operands(layer, source, target), choice))
+
+    offsets = [align(max(kernel.scratch_bytes for kernel in kernels), CACHE_LINE)]
+    for ring in rings:
+        offsets.append(offsets[-1] + ring.nbytes)
+    fields = {
+        f"stages[{index}]": (kernel.op, offset)
+        for index, (kernel, offset) in enumerate(zip(kernels, offsets, strict=True))
+    }
+    stages = " > ".join(kernel.description.split(",")[0] for kernel in kernels)
+    builder.call(
+        node,
+        Op("Chain", "ei/conv/chain.h", {**fields, "count": len(kernels), "step_rows": step_rows}),
+        f"depth first by {step_rows} rows: {stages}",
+        tensors.reads,
+        tensors.writes,
+        scratch_bytes=offsets[-1],
+        flops=sum(layer.flops for layer in layers),
+        dram_bytes=traffic,
+        strides=max(layer.window.strides for layer in layers),
+        decisions=(decision,),
+    )

@@ -1,0 +1,47 @@
+"""Puts weights in the order in which the kernels read them."""
+
+import numpy as np
+
+from edgeinfer.generator.fused import Fused
+from edgeinfer.generator.graph import Array
+from edgeinfer.generator.plan.conv.layer import Layer
+from edgeinfer.profiles import Profile
+
+
+def grouped_weights(layer: Layer, groups: int) -> Array:
+    """[group][output][ky][kx][input], with the layer's groups merged into `groups`."""
+    merged = layer.groups // groups
+    outputs = layer.output_channels // layer.groups
+    inputs = layer.input_channels // layer.groups
+    kernel = layer.window.kernel
+    source = layer.node.input(Fused.WEIGHTS).data.reshape(groups, merged, outputs, inputs, *kernel)
+    source = np.moveaxis(source, 3, -1)
+    if merged == 1:
+        return source[:, 0]
+    blocks = np.zeros((groups, merged, outputs, *kernel, merged, inputs), np.float32)
+    for index in range(merged):
+        blocks[:, index, ..., index, :] = source[:, index]
+    return blocks.reshape(groups, merged * outputs, *kernel, merged * inputs)
+
+
+def bias_of(layer: Layer) -> Array:
+    bias = layer.node.optional(Fused.BIAS)
+    return bias.data if bias else np.zeros(layer.output_channels, np.float32)
+
+
+def pad_to_vectors(values: Array, lanes: int) -> Array:
+    """Pads the second axis."""
+    missing = -values.shape[1] % lanes
+    padding = [(0, missing if axis == 1 else 0) for axis in range(values.ndim)]
+    return np.pad(values, padding) if missing else values
+
+
+def panels(matrices: Array, profile: Profile) -> Array:
+    """[matrix][channel][depth] as product.h's panels, one matrix after another."""
+    matrices = pad_to_vectors(matrices, profile.lanes)
+    count, channels, depth = matrices.shape
+    packed = np.empty((count, channels * depth), np.float32)
+    for first in range(0, channels, profile.tile_channels):
+        panel = matrices[:, first : first + profile.tile_channels].transpose(0, 2, 1)
+        packed[:, first * depth : (first + panel.shape[2]) * depth] = panel.reshape(count, -1)
+    return packed

@@ -1,0 +1,147 @@
+"""Winograd convolution: the planner's side of winograd.h."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgeinfer.generator.graph import FLOAT, Array
+from edgeinfer.generator.options import Choice
+from edgeinfer.generator.plan.arena import align
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv import packing
+from edgeinfer.generator.plan.conv.layer import Layer
+from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.operands import (
+    Kernel,
+    Operands,
+    epilogue_fields,
+    spread_pitch,
+    window_fields,
+    zeros,
+)
+from edgeinfer.generator.program import Op
+
+# Outputs of a tile, down and across.
+TILES = {"winograd-2x2": (2, 2), "winograd-2x4": (2, 4), "winograd-4x4": (4, 4)}
+_POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 2**0.5, -(2**0.5), 0.5**0.5, -(0.5**0.5))}
+# winograd.h's kWinogradSpares.
+SPARE_PLANES = 16
+# What transforming one vector at one position costs, loads and stores included, in multiply-adds.
+_TRANSFORM_COST = 7
+_MOST_BLOCK_TILES = 256
+
+
+def applies(layer: Layer, lanes: int) -> bool:
+    window = layer.window
+    plain = (window.kernel, window.strides, window.dilations) == ((3, 3), (1, 1), (1, 1))
+    wide = min(layer.input_channels, layer.output_channels) >= max(lanes, 8)
+    return plain and wide and layer.shortcut is None
+
+
+def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
+    """For each tile the model's blocking, then another that `tune` may try."""
+    profile = machine.profile
+    groups = layer.merged_groups(profile.lanes)
+    inputs, outputs = layer.input_channels, layer.output_channels
+    for algorithm, tile in TILES.items():
+        positions = _positions(tile)
+        tiles = _tile_count(layer, tile)
+        products = inputs * align(outputs // groups, profile.lanes)
+        weights = positions * products * FLOAT_BYTES
+        tile_bytes = (positions + 1) * _tile_pitch(layer) * FLOAT_BYTES
+        work = tiles * positions * (products + _TRANSFORM_COST * (inputs + outputs)) / profile.lanes
+
+        resident = weights <= machine.l2 * 0.6
+        own_room = min(machine.own_l2 * 0.3, machine.l2 - weights) if resident else 0
+        own = (max(int(own_room) // tile_bytes, 2 * profile.tile_pixels), "tiles")
+        shared = (max(int(machine.l2 * 0.7) // tile_bytes, 4 * profile.tile_pixels), "positions")
+        plenty = tiles >= profile.cores * own[0]
+        for most, split in (own, shared) if resident and plenty else (shared, own):
+            blocks = divide_up(tiles, min(most, _MOST_BLOCK_TILES))
+            block = divide_up(tiles, blocks)
+            traffic = machine.weight_traffic(weights, blocks)
+            traffic += machine.activation_traffic(
+                layer.node.input(0).nbytes, layer.node.output.nbytes
+            )
+            if weights + block * tile_bytes > machine.last_level:
+                # The passing weights push the planes out, before their use and after it.
+                traffic += 3 * tiles * tile_bytes
+            choice: Choice = {
+                "algorithm": algorithm,
+                "block": block,
+                "split": split,
+                "prefetch": profile.prefetch_bytes,
+            }
+            yield Candidate(choice, machine.seconds(work, traffic), traffic)
+
+
+def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
+    profile, name = builder.profile, layer.node.name
+    tile = TILES[str(choice["algorithm"])]
+    groups = layer.merged_groups(profile.lanes)
+    block = min(int(choice["block"]), _tile_count(layer, tile))
+    tile_pitch = _tile_pitch(layer)
+    plane_pitch = spread_pitch(block * tile_pitch)
+    transformed = transform_weights(packing.grouped_weights(layer, groups), tile)
+
+    fields = window_fields(layer, operands)
+    if groups > 1:
+        fields["groups"] = groups
+    fields["tile_height"], fields["tile_width"] = tile
+    fields["bias"] = builder.weight(f"{name}:bias", packing.bias_of(layer))
+    fields["zeros"] = zeros(builder, layer, max(layer.input_channels, layer.output_channels))
+    fields["weights"] = builder.weight(f"{name}:weights", packing.panels(transformed, profile))
+    fields |= epilogue_fields(layer, operands)
+    fields |= {"block_tiles": block, "tile_pitch": tile_pitch, "plane_pitch": plane_pitch}
+    fields["prefetch_bytes"] = int(choice["prefetch"])
+
+    scratch = align(block * 8, 64) + tile_pitch * FLOAT_BYTES
+    temporaries = []
+    if choice["split"] == "positions":
+        shape = (_positions(tile) + SPARE_PLANES, plane_pitch)
+        temporaries.append(builder.allocate(f"{name}:planes", shape, FLOAT))
+        fields["shared_planes"] = temporaries[0]
+    else:
+        scratch += (_positions(tile) + 1) * plane_pitch * FLOAT_BYTES
+    whole_vectors = layer.output_channels % profile.lanes == 0
+    return Kernel(
+        Op("WinogradConv", "ei/conv/winograd.h", fields),
+        f"Winograd F({tile[0]}x{tile[1]},3x3) {profile.tile_pixels}x{profile.tile_channels}, "
+        f"block {block}, split {choice['split']}, prefetch {choice['prefetch']}",
+        scratch_bytes=scratch,
+        temporaries=tuple(temporaries),
+        may_overwrite_residual=whole_vectors and not layer.residual_last,
+    )
+
+
+def transform_weights(weights: Array, tile: tuple[int, int]) -> Array:
+    """[group][output][3][3][input] to [position and group][output][input], in float64."""
+    transform = np.kron(_evaluation(tile[0]), _evaluation(tile[1]))
+    _, outputs, _, _, inputs = weights.shape
+    taps = np.moveaxis(weights, (2, 3), (0, 1)).astype(np.float64, order="C").reshape(9, -1)
+    return (transform @ taps).astype(np.float32).reshape(-1, outputs, inputs)
+
+
+def _evaluation(outputs: int) -> Array:
+    """Evaluates a three-tap filter at each point, scaled as Lagrange interpolation needs."""
+    points = _POINTS[outputs]
+    scales = [math.prod(p - other for other in points if other != p) for p in points]
+    rows = [
+        [p**power / scale for power in range(3)] for p, scale in zip(points, scales, strict=True)
+    ]
+    return np.array([*rows, [0.0, 0.0, 1.0]])
+
+
+def _positions(tile: tuple[int, int]) -> int:
+    return (tile[0] + 2) * (tile[1] + 2)
+
+
+def _tile_count(layer: Layer, tile: tuple[int, int]) -> int:
+    batch, _, height, width = layer.output_shape
+    return batch * divide_up(height, tile[0]) * divide_up(width, tile[1])
+
+
+def _tile_pitch(layer: Layer) -> int:
+    channels = max(layer.input_channels, layer.output_channels)
+    return spread_pitch(channels) if channels >= 128 else align(channels, 16)

@@ -1,0 +1,87 @@
+"""Turns a graph into a program for one target."""
+
+from edgeinfer.core.errors import UsageError
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, Node, Origin, Tensor
+from edgeinfer.generator.ops.registry import LOWERINGS
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.plan import conv
+from edgeinfer.generator.plan.arena import align, plan_arena
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.program import Code, Program, Weight
+from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
+from edgeinfer.profiles import Profile
+
+PLAN_OPTIMISATIONS = ("winograd", "depth_first", "prefetch", "in_place", "concat_in_place")
+
+
+def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
+    ops.load_all()
+    graph = conv.with_chains(graph, profile, options)
+    builder = Builder(graph, profile, options)
+    inputs = _bind_inputs(builder)
+    results = [_external(Space.OUTPUT, index, tensor) for index, tensor in enumerate(graph.outputs)]
+    builder.destinations.update(zip(graph.outputs, results, strict=True))
+
+    for node in graph.nodes:
+        LOWERINGS[node.op](builder, node)
+    for tensor, result in zip(graph.outputs, results, strict=True):
+        _deliver(builder, tensor, result)
+
+    calls = builder.calls
+    config = {"EI_TILE_PIXELS": profile.tile_pixels, "EI_TILE_VECTORS": profile.tile_vectors}
+    if options.accumulate == "kahan":
+        config["EI_KAHAN"] = 1
+    packing = f"kLanes == {profile.lanes} && kTileChannels == {profile.tile_channels}"
+    return Program(
+        profile=profile,
+        inputs=inputs,
+        outputs=graph.outputs,
+        calls=calls,
+        weights=_place_weights(builder),
+        arena_bytes=plan_arena(calls, profile.alignment, in_place=options.enabled("in_place")),
+        scratch_bytes=align(max((c.scratch_bytes for c in calls), default=0), profile.alignment),
+        config=config,
+        assertions=[("ei/conv/product.h", Code(packing))],
+    )
+
+
+def _external(space: Space, index: int, tensor: Tensor) -> View:
+    buffer = Buffer(tensor.name, space, tensor.nbytes, index)
+    return View(buffer, tensor.dtype, tensor.shape, dense_strides(tensor.shape))
+
+
+def _bind_inputs(builder: Builder) -> list[Tensor]:
+    """Give each input its view. Returns the inputs as the caller passes them."""
+    nhwc = builder.options.input_layout == "nhwc"
+    if nhwc and not any(len(tensor.shape) == 4 for tensor in builder.graph.inputs):
+        raise UsageError("--input-layout nhwc needs an input with four axes; this model has none.")
+    passed = []
+    for index, tensor in enumerate(builder.graph.inputs):
+        if nhwc and len(tensor.shape) == 4:
+            shape = tuple(tensor.shape[axis] for axis in channels_last(4))
+            passed.append(Tensor(tensor.name, shape, tensor.dtype))
+            view = _external(Space.INPUT, index, passed[-1]).transposed((0, 3, 1, 2))
+        else:
+            passed.append(tensor)
+            view = _external(Space.INPUT, index, tensor)
+        builder.alias(tensor, view)
+    return passed
+
+
+def _deliver(builder: Builder, tensor: Tensor, result: View) -> None:
+    """Copy an output to the caller, unless its last layer wrote it there."""
+    if tensor.size and not builder.view(tensor).same_elements(result):
+        node = Node("Output", [tensor], [tensor], {}, (Origin(tensor.name, "Output"),))
+        builder.copy(node, tensor, builder.view(tensor), result)
+
+
+def _place_weights(builder: Builder) -> list[Weight]:
+    """Lay out the weights that calls use, in the order of use, which prefetching relies on."""
+    used = {view.buffer for call in builder.calls for view in call.views()}
+    weights = [weight for weight in builder.weights if weight.buffer in used]
+    end = 0
+    for weight in weights:
+        weight.buffer.offset = align(end, builder.profile.alignment)
+        end = weight.buffer.offset + weight.buffer.nbytes
+    return weights
