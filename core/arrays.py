@@ -43,6 +43,12 @@ def conform(value: ArrayLike, info: TensorInfo) -> NDArray[Any]:
     return converted
 
 
+def conform_all(
+    values: Mapping[str, ArrayLike], infos: Sequence[TensorInfo]
+) -> dict[str, NDArray[Any]]:
+    return {name: conform(value, find_input(name, infos)) for name, value in values.items()}
+
+
 def check_fits(shape: tuple[int, ...], dtype: np.dtype[Any], info: TensorInfo) -> None:
     if dtype.kind not in "biuf":
         raise UsageError(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edgeinfer.core.arrays import describe
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.manifest import TensorInfo
+from edgeinfer.core.manifest import Manifest, TensorInfo
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.deploy.staging import Staged
 from edgeinfer.generator.graph import Array
@@ -31,13 +31,16 @@ def time_limit(staged: Staged, inferences: int) -> float:
     return min(_START_SECONDS + inferences * (0.01 + work / rate), 30 * 24 * 3600)
 
 
+def require_inputs(manifest: Manifest, inputs: Mapping[str, Array]) -> None:
+    if missing := [describe(info) for info in manifest.inputs if info.name not in inputs]:
+        raise UsageError(f"No value for input {', '.join(missing)}. Add --input NAME=FILE.")
+
+
 def infer(
     staged: Staged, inputs: Mapping[str, Array], *, threads: int | None = None, layers: bool = False
 ) -> Inference:
     """`inputs` have the manifest's shapes and types."""
     manifest = staged.manifest
-    if missing := [describe(info) for info in manifest.inputs if info.name not in inputs]:
-        raise UsageError(f"No value for input {', '.join(missing)}. Add --input NAME=FILE.")
     given, output, dump = (f"{staged.work}/{name}.bin" for name in ("input", "output", "dump"))
     arguments: list[str | int] = ["--runs", 1, "--input", given, "--output", output]
     arguments += ["--threads", threads] if threads else []

@@ -2,12 +2,14 @@
 
 import json
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr, ValidationError
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.generator.options import Choice
 
 FORMAT_VERSION = 1
 
@@ -28,6 +30,10 @@ class Tuning(BaseModel):
     after_ms: float = 0.0
     # By `Decision.key`.
     layers: dict[str, dict[str, StrictInt | StrictStr]] = {}
+
+    @classmethod
+    def of(cls, choices: Mapping[str, Choice]) -> Self:
+        return cls(layers={key: dict(choice) for key, choice in choices.items()})
 
 
 def read_tuning(path: Path) -> Tuning:

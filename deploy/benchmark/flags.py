@@ -14,7 +14,7 @@ def find_flags(timing: Timing, telemetry: Telemetry, emulated: bool) -> list[Fla
         text = "Emulated: these are QEMU's times, and say nothing about the board's speed."
         return [Flag(kind="emulated", text=text)]
     flags = []
-    if causes := _throttling(telemetry):
+    if causes := throttling(telemetry):
         text = f"Throttled: {', '.join(causes)}. Check the power supply and the cooling."
         flags.append(Flag(kind="throttled", text=text))
     if telemetry.before.governor == "powersave" and _stayed_slow(telemetry):
@@ -25,7 +25,7 @@ def find_flags(timing: Timing, telemetry: Telemetry, emulated: bool) -> list[Fla
     return flags
 
 
-def _throttling(telemetry: Telemetry) -> list[str]:
+def throttling(telemetry: Telemetry) -> list[str]:
     before, after = telemetry.before, telemetry.after
     causes = [cause for each in (before, *telemetry.during, after) for cause in each.throttling]
     # These bits stay set, so they catch what fell between two readings.

@@ -21,6 +21,8 @@ class Monitor:
 
     def read(self, *, brief: bool = False) -> Reading:
         seconds = round(time.monotonic() - self._began, 2)
+        if self._device.emulator:
+            return Reading(seconds=seconds)  # The host's sensors would pass for the board's.
         result = self._device.run(telemetry_command(brief=brief), timeout=_READING_SECONDS)
         return parse_telemetry(result.stdout, seconds)
 

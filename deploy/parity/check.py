@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgeinfer.core.arrays import conform, find_input, write_npz
+from edgeinfer.core.arrays import conform_all, write_npz
+from edgeinfer.core.classes import is_classifier
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
@@ -34,10 +35,7 @@ def check_parity(
     """
     manifest = staged.manifest
     tolerance = TOLERANCE if tolerance is None else tolerance
-    given = {
-        name: conform(value, find_input(name, manifest.inputs))
-        for name, value in (inputs or {}).items()
-    }
+    given = conform_all(inputs or {}, manifest.inputs)
     with progress.step(f"Checking {manifest.model}'s parity on {staged.device.name}"):
         expected = Expected(staged.bundle, manifest, given)
         inference = infer(staged, expected.inputs, layers=layers or dump is not None)
@@ -66,15 +64,6 @@ def _confirmed(failure: ParityResult, again: ParityResult, expected: Expected) -
         failure.notes.append("A second run passed, so the device does not repeat its results.")
         return failure
     return again
-
-
-def is_classifier(manifest: Manifest) -> bool:
-    """Whether the only output is one row of scores for each item of the batch."""
-    if len(manifest.outputs) != 1 or manifest.outputs[0].dtype != "float32":
-        return False
-    shape = manifest.outputs[0].shape
-    classes = shape[1:] if len(shape) > 1 else shape
-    return 0 not in shape and bool(classes) and classes[0] > 1 and set(classes[1:]) <= {1}
 
 
 def _tensors(inference: Inference) -> dict[str, Array]:

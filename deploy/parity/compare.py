@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgeinfer.core.classes import score_rows
 from edgeinfer.deploy.parity.result import TensorParity
 from edgeinfer.deploy.parity.scales import scales
 from edgeinfer.generator.graph import Array, format_shape
@@ -71,10 +72,7 @@ def compare(
 
 def top_class_problem(actual: Array, expected: Array) -> str:
     """For a classifier's scores; empty when every row's top class is the reference's, or tied."""
-    classes = expected.shape[1] if expected.ndim > 1 else expected.size
-    for ours, theirs in zip(
-        actual.reshape(-1, classes), expected.reshape(-1, classes), strict=True
-    ):
+    for ours, theirs in zip(score_rows(actual), score_rows(expected), strict=True):
         chosen, right = ours.argmax(), theirs.argmax()
         tie = _CLASS_TIE * float(np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
         if float(theirs[chosen]) < float(theirs[right]) - tie:

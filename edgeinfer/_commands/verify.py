@@ -1,0 +1,103 @@
+"""`edgeinfer verify`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edgeinfer._commands import _measuring
+from edgeinfer._console import TerminalProgress, print_table, print_text
+
+if TYPE_CHECKING:
+    from edgeinfer.deploy.parity.result import ParityResult, TensorParity
+
+_FIGURES = ("largest error", "mean error", "cosine", "budget used")
+
+
+@click.command("verify")
+@_measuring.bundle_argument
+@_measuring.input_option
+@click.option("--layers", is_flag=True, help="Compare every layer, under its ONNX name.")
+@click.option(
+    "--dump",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the exact inputs and both sides' tensors there, as .npz files.",
+)
+@_measuring.device_option
+@_measuring.report_option
+@_measuring.json_option
+def command(
+    bundle: Path,
+    inputs: tuple[str, ...],
+    layers: bool,
+    dump: Path | None,
+    device: str | None,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    """Check a bundle's results against ONNX Runtime's.
+
+    Without --input, the inputs are those in the model's parity settings, or seeded ones.
+    """
+    from edgeinfer._inputs import read_inputs
+    from edgeinfer._measure import verify_bundle
+    from edgeinfer._settings import find_settings
+    from edgeinfer.core.manifest import read_manifest
+
+    progress = TerminalProgress()
+    entry = verify_bundle(
+        bundle,
+        find_settings(),
+        inputs=read_inputs(inputs, read_manifest(bundle)),
+        layers=layers,
+        dump=dump,
+        device=device,
+        progress=progress,
+    )
+    assert entry.parity is not None
+    if not as_json:
+        _measuring.print_heading(entry)
+        _print_parity(entry.parity, layers)
+    if dump is not None:
+        progress.note(f"inputs.npz, device.npz and reference.npz are in {dump}")
+    _measuring.conclude(entry, report, as_json, progress)
+
+
+def _print_parity(parity: ParityResult, layers: bool) -> None:
+    print_text(
+        f"Against {parity.reference}, on {parity.inputs} inputs, "
+        f"with tolerance {parity.tolerance:g}.\n"
+    )
+    if layers:
+        rows = []
+        for layer in parity.layers:
+            start = (layer.index, layer.name, layer.operator)
+            rows += [(*start, *_cells(tensor, layer.jumped)) for tensor in layer.tensors]
+            if not layer.tensors:
+                rows.append((*start, "(not in the ONNX model)", *["-"] * len(_FIGURES), ""))
+        headers = ("#", "layer", "operator", "tensor", *_FIGURES, "result")
+        print_table(headers, rows, right=("#", *_FIGURES))
+        print_text()
+    print_table(("output", *_FIGURES, "result"), map(_cells, parity.outputs), right=_FIGURES)
+    print_text()
+    for note in parity.notes:
+        print_text(note, colour="yellow")
+    if parity.passed:
+        print_text(parity.summary, colour="yellow" if parity.first_bad_layer else "green")
+    else:
+        first = f"; first bad layer: {parity.first_bad_layer}" if parity.first_bad_layer else ""
+        print_text(f"FAILED{first}", colour="red")
+
+
+def _cells(tensor: TensorParity, jumped: bool = False) -> tuple[str, ...]:
+    return (
+        tensor.name,
+        f"{tensor.max_abs_error:.1e}",
+        f"{tensor.mean_abs_error:.1e}",
+        f"{tensor.cosine:.7f}",
+        f"{tensor.budget_used:.1%}",
+        "FAILED" if not tensor.passed else "jumps" if jumped else "ok",
+    )

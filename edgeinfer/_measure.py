@@ -1,0 +1,127 @@
+"""Run, verify and bench a bundle, for the commands and for the Python API."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from edgeinfer._devices import open_device
+from edgeinfer._inputs import parity_arguments
+from edgeinfer._settings import Settings
+from edgeinfer.core.arrays import conform_all
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import read_manifest
+from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.deploy.benchmark import benchmark
+from edgeinfer.deploy.inference import infer, require_inputs
+from edgeinfer.deploy.parity import check_parity
+from edgeinfer.deploy.report import BuildInfo, DeviceReport
+from edgeinfer.deploy.staging import Staged, staged
+from edgeinfer.generator.graph import Array
+
+
+def run_bundle(
+    bundle: Path,
+    inputs: Mapping[str, ArrayLike],
+    settings: Settings,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: Progress = SILENT,
+) -> dict[str, Array]:
+    """Every output under its ONNX name."""
+    _require_at_least(1, threads=threads)
+    manifest = read_manifest(bundle)
+    arrays = conform_all(inputs, manifest.inputs)
+    require_inputs(manifest, arrays)
+    with (
+        _ready(bundle, device, settings, progress) as ready,
+        progress.step(f"Running {manifest.model} on {ready.device.name}"),
+    ):
+        return infer(ready, arrays, threads=threads).outputs
+
+
+def verify_bundle(
+    bundle: Path,
+    settings: Settings,
+    *,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    tolerance: float | None = None,
+    layers: bool = False,
+    dump: Path | None = None,
+    device: str | None = None,
+    progress: Progress = SILENT,
+) -> DeviceReport:
+    """The result is in `parity`. Inputs and tolerance default to the model's parity settings."""
+    _require_at_least(0, tolerance=tolerance)
+    manifest = read_manifest(bundle)
+    inputs, tolerance = parity_arguments(manifest, settings, inputs, tolerance)
+    with _ready(bundle, device, settings, progress) as ready:
+        entry = _entry(ready)
+        entry.parity = check_parity(
+            ready, inputs=inputs, tolerance=tolerance, layers=layers, dump=dump, progress=progress
+        )
+    return entry
+
+
+def bench_bundle(
+    bundle: Path,
+    settings: Settings,
+    *,
+    threads: int | None = None,
+    runs: int | None = None,
+    warmup: int | None = None,
+    duration: float | None = None,
+    layers: bool = False,
+    parity: bool = False,
+    device: str | None = None,
+    progress: Progress = SILENT,
+) -> DeviceReport:
+    """The result is in `benchmark`. `parity` adds that check, which a full report needs."""
+    _require_at_least(1, threads=threads, runs=runs)
+    _require_at_least(0, warmup=warmup, duration=duration)
+    manifest = read_manifest(bundle)
+    inputs, tolerance = parity_arguments(manifest, settings) if parity else ({}, None)
+    with _ready(bundle, device, settings, progress) as ready:
+        entry = _entry(ready)
+        entry.benchmark = benchmark(
+            ready,
+            threads=threads,
+            runs=runs,
+            warmup=warmup,
+            duration=duration,
+            layers=layers,
+            progress=progress,
+        )
+        if parity:
+            entry.parity = check_parity(
+                ready, inputs=inputs, tolerance=tolerance, layers=layers, progress=progress
+            )
+    return entry
+
+
+@contextmanager
+def _ready(
+    bundle: Path, device: str | None, settings: Settings, progress: Progress
+) -> Iterator[Staged]:
+    with (
+        open_device(device, read_manifest(bundle), settings, progress) as opened,
+        staged(opened, bundle, progress) as ready,
+    ):
+        yield ready
+
+
+def _entry(ready: Staged) -> DeviceReport:
+    return DeviceReport(
+        name=ready.device.name,
+        model=ready.manifest.model,
+        emulated=ready.emulated,
+        build=BuildInfo.of(ready.manifest),
+    )
+
+
+def _require_at_least(least: int, **numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not least <= number < float("inf"):
+            raise UsageError(f"{name} is {number}. Give a number from {least} up.")
