@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.preprocessing import Preprocessing
 
 FORMAT_VERSION = 1
 
@@ -68,6 +69,9 @@ class Manifest(BaseModel):
     arena_bytes: int
     scratch_bytes_per_thread: int
     structure_hash: str
+    # Compiled into the library, for the first input.
+    preprocessing: Preprocessing | None = None
+    labels: tuple[str, ...] = ()
     # Over model, profile, tuning, options and edgeinfer's version: tells a stale bundle.
     build_key: str = ""
     # Over src/ and the choice of compiler: tells whether bin/ and lib/ can be kept.

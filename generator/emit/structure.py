@@ -1,0 +1,29 @@
+"""The structure hash: equal for two programs only if one's weights.bin suits the other."""
+
+import hashlib
+import json
+
+from edgeinfer.generator.emit.calls import call_statements
+from edgeinfer.generator.emit.identity import Identity
+from edgeinfer.generator.program import Program
+
+
+def structure_hash(program: Program, identity: Identity) -> str:
+    """Names and weight values are left out: exporting again changes the one, training the other.
+
+    Preprocessing and labels are compiled in, and weights trained for others would be wrong with
+    them without any sign, so they count.
+    """
+    profile = program.profile
+    structure = {
+        "target": [profile.architecture, profile.isa, profile.alignment],
+        "config": program.config,
+        "inputs": [(tensor.dtype.name, tensor.shape) for tensor in program.inputs],
+        "outputs": [(tensor.dtype.name, tensor.shape) for tensor in program.outputs],
+        "calls": [call_statements(call) for call in program.calls],
+        "weights": [(w.buffer.offset, w.value.dtype.name, w.value.shape) for w in program.weights],
+        "memory": [program.arena_bytes, program.scratch_bytes],
+        "preprocessing": identity.preprocessing and identity.preprocessing.model_dump(),
+        "labels": identity.labels,
+    }
+    return hashlib.sha256(json.dumps(structure, sort_keys=True, default=int).encode()).hexdigest()

@@ -1,0 +1,63 @@
+"""The layer table, as graph.txt and `inspect` show it."""
+
+from edgeinfer.generator.emit.calls import shapes
+from edgeinfer.generator.emit.text import shown
+from edgeinfer.generator.emit.usage import weight_bytes
+from edgeinfer.generator.emit.weights import file_bytes
+from edgeinfer.generator.graph import format_shape
+from edgeinfer.generator.program import Program
+
+# Each column's title, and how it is aligned.
+_COLUMNS = {
+    "#": ">",
+    "name": "<",
+    "operator": "<",
+    "input": "<",
+    "output": "<",
+    "stride": "<",
+    "kernel": "<",
+    "weights": ">",
+    "MFLOP": ">",
+    "DRAM": ">",
+}
+
+
+def layer_table(program: Program) -> str:
+    rows = [list(_COLUMNS)] + [
+        [
+            str(number),
+            shown(call.name),
+            shown(call.operator),
+            shown(shapes(call.reads)) or "-",
+            shown(shapes(call.writes)),
+            "x".join(map(str, call.strides)) or "-",
+            shown(call.kernel),
+            _size(weight_bytes(call)),
+            f"{call.flops / 1e6:.2f}",
+            _size(call.dram_bytes),
+        ]
+        for number, call in enumerate(program.calls)
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    specs = [f"{side}{width}" for side, width in zip(_COLUMNS.values(), widths, strict=True)]
+    lines = [f"target  {program.profile.name}"]
+    for role, tensors in (("input ", program.inputs), ("output", program.outputs)):
+        lines += [
+            f"{role}  {shown(t.name)}: {t.dtype.name} {format_shape(t.shape)}" for t in tensors
+        ]
+    lines += ["", *("  ".join(map(format, row, specs)) for row in rows), ""]
+    flops = sum(call.flops for call in program.calls)
+    traffic = sum(call.dram_bytes for call in program.calls)
+    lines += [
+        f"layers   {len(program.calls)}, {flops / 1e9:.3f} GFLOP",
+        f"weights  {_size(file_bytes(program))}",
+        f"arena    {_size(program.arena_bytes)}, and {_size(program.scratch_bytes)} per thread",
+        f"DRAM     {_size(traffic)} per inference (modelled, not measured)",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _size(count: int) -> str:
+    if count < 1000:
+        return f"{count} B"
+    return f"{count / 1e3:.1f} kB" if count < 999_950 else f"{count / 1e6:.1f} MB"

@@ -1,0 +1,80 @@
+// The memory and threads of one inference, as the generated code sees them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ei/runtime/model.h"
+#include "ei/runtime/workers.h"
+
+namespace EI_NAMESPACE::runtime {
+
+class DebugChecks;
+
+// Called after each layer, while the layer's outputs are still in place.
+struct LayerHook {
+  void (*call)(void* state, const CallFrame& frame, int layer) = nullptr;
+  void* state = nullptr;
+};
+
+// arena() and weights() take an offset in bytes; input() and output(), the number of one.
+struct CallFrame : Workers {
+  std::byte* arena_start = nullptr;
+  const std::byte* weights_start = nullptr;
+  const void* const* inputs = nullptr;
+  void* const* outputs = nullptr;
+  LayerHook hook;
+  DebugChecks* checks = nullptr;
+
+  template <class T>
+  T* arena(std::size_t offset) const {
+    return reinterpret_cast<T*>(arena_start + offset);
+  }
+  template <class T>
+  T* weights(std::size_t offset) const {
+    return reinterpret_cast<T*>(weights_start + offset);
+  }
+  template <class T>
+  T* input(int index) const {
+    return static_cast<T*>(inputs[index]);
+  }
+  template <class T>
+  T* output(int index) const {
+    return static_cast<T*>(outputs[index]);
+  }
+
+  // Bracket each layer. Once a debug check has failed, enter() is false and the rest is skipped.
+  bool enter(int layer) const;
+  void leave(int layer) const;
+
+  const std::byte* address(const Place& place) const;
+
+  // Calls visit(address) for each element of `place`, with the last axis innermost.
+  template <class Visit>
+  void for_each_element(const Place& place, const Visit& visit) const {
+    walk(address(place), place.axes.begin(), place.axes.end(), visit);
+  }
+
+ private:
+  template <class Visit>
+  static void walk(const std::byte* at, const Axis* axis, const Axis* end, const Visit& visit) {
+    if (axis == end) return visit(at);
+    for (std::int64_t step = 0; step < axis->length; ++step) {
+      walk(at + step * axis->stride, axis + 1, end, visit);
+    }
+  }
+};
+
+template <class T>
+struct Exactly {
+  using Type = T;
+};
+
+// `to = {...}`, for arrays too.
+template <class T>
+void assign(T& to, const typename Exactly<T>::Type& from) {
+  static_assert(__is_trivially_copyable(T));
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+}
+
+}  // namespace EI_NAMESPACE::runtime

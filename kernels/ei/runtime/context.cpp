@@ -1,0 +1,128 @@
+#include "ei/runtime/context.h"
+
+#include "ei/runtime/cpu.h"
+
+namespace EI_NAMESPACE::runtime {
+namespace {
+
+static_assert(EDGEINFER_MAX_THREADS == kMaxThreads);
+
+// Longer than the gap between two layers, and far shorter than that between two camera frames.
+constexpr int kDefaultSpinMicroseconds = 1000;
+
+// 0 if the options are out of range.
+int thread_count(int threads, int core_count) {
+  if (threads < 0 || threads > kMaxThreads || core_count < 0) return 0;
+  if (threads > 0) return threads;
+  const int cores = core_count > 0 ? core_count : available_cores();
+  return cores < kMaxThreads ? cores : kMaxThreads;
+}
+
+bool usable(const void* data, const edgeinfer_tensor& tensor) {
+  if (tensor.bytes == 0) return true;
+  return data && reinterpret_cast<std::uintptr_t>(data) % (tensor.bytes / tensor.elements) == 0;
+}
+
+bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
+  const auto a_start = reinterpret_cast<std::uintptr_t>(a);
+  const auto b_start = reinterpret_cast<std::uintptr_t>(b);
+  return a_bytes > 0 && b_bytes > 0 && a_start < b_start + b_bytes && b_start < a_start + a_bytes;
+}
+
+Status check_tensors(const Model& model, const void* const* inputs, void* const* outputs) {
+  if ((!inputs && model.inputs.count > 0) || !outputs) return EDGEINFER_ERROR_ARGUMENT;
+  for (int in = 0; in < model.inputs.count; ++in) {
+    if (!usable(inputs[in], model.inputs[in])) return EDGEINFER_ERROR_ARGUMENT;
+  }
+  for (int out = 0; out < model.outputs.count; ++out) {
+    if (!usable(outputs[out], model.outputs[out])) return EDGEINFER_ERROR_ARGUMENT;
+    const auto overlaps = [&](const void* other, const edgeinfer_tensor& tensor) {
+      return overlap(outputs[out], model.outputs[out].bytes, other, tensor.bytes);
+    };
+    for (int in = 0; in < model.inputs.count; ++in) {
+      if (overlaps(inputs[in], model.inputs[in])) return EDGEINFER_ERROR_OVERLAP;
+    }
+    for (int earlier = 0; earlier < out; ++earlier) {
+      if (overlaps(outputs[earlier], model.outputs[earlier])) return EDGEINFER_ERROR_OVERLAP;
+    }
+  }
+  return EDGEINFER_OK;
+}
+
+}  // namespace
+
+edgeinfer_options default_options() {
+  edgeinfer_options options{};
+  options.spin_microseconds = kDefaultSpinMicroseconds;
+  return options;
+}
+
+std::size_t arena_bytes(const Model& model, int threads) {
+  const auto count = static_cast<std::size_t>(thread_count(threads, 0));
+  // One alignment to spare, so that the caller's memory may start anywhere.
+  return count ? model.alignment + model.arena_bytes + count * model.scratch_bytes : 0;
+}
+
+Status Context::open(Weights& weights, const edgeinfer_options& options, Context** opened) {
+  auto* context = create<Context>();
+  if (!context) return EDGEINFER_ERROR_MEMORY;
+  weights.retain();
+  context->weights_ = &weights;
+  if (const Status status = context->start(options)) {
+    destroy(context);
+    return status;
+  }
+  *opened = context;
+  return EDGEINFER_OK;
+}
+
+Context::~Context() { weights_->release(); }
+
+Status Context::start(const edgeinfer_options& options) {
+  const Model& model = weights_->model();
+  const int threads = thread_count(options.threads, options.core_count);
+  bool valid = threads > 0 && options.spin_microseconds >= 0;
+  valid = valid && (options.cores || options.core_count == 0);
+  for (const std::uint64_t word : options.reserved) valid = valid && word == 0;
+  if (!valid) return EDGEINFER_ERROR_ARGUMENT;
+
+  const std::size_t needed = arena_bytes(model, threads);
+  auto* memory = static_cast<std::byte*>(options.arena);
+  if (!memory) {
+    if (!pages_.allocate(needed)) return EDGEINFER_ERROR_MEMORY;
+    pages_.populate(0, needed);
+    memory = pages_.data();
+  } else if (options.arena_bytes < needed) {
+    return EDGEINFER_ERROR_ARENA;
+  }
+  if (kDebug && !checks_.start(model)) return EDGEINFER_ERROR_MEMORY;
+  if (!pool_.start(threads, options.spin_microseconds, options.cores, options.core_count)) {
+    return EDGEINFER_ERROR_THREADS;
+  }
+  frame_.pool = threads > 1 ? &pool_ : nullptr;
+  frame_.threads = threads;
+  frame_.arena_start = align_up(memory, model.alignment);
+  frame_.scratch = frame_.arena_start + model.arena_bytes;
+  frame_.scratch_pitch = model.scratch_bytes;
+  frame_.checks = &checks_;
+  return EDGEINFER_OK;
+}
+
+Status Context::run(const void* const* inputs, void* const* outputs, LayerHook hook) {
+  const Model& model = weights_->model();
+  if (const Status status = check_tensors(model, inputs, outputs)) return status;
+  if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
+  const Weights::Lease lease(*weights_);
+  const FlushDenormals flush;
+  frame_.weights_start = lease.tensors();
+  frame_.inputs = inputs;
+  frame_.outputs = outputs;
+  frame_.hook = hook;
+  if (kDebug) checks_.reset();
+  model.infer(frame_);
+  const Status status = checks_.status();
+  busy_.store(false, std::memory_order_release);
+  return status;
+}
+
+}  // namespace EI_NAMESPACE::runtime

@@ -1,0 +1,86 @@
+// The constant description of a compiled model, which the generated code fills in.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ei/runtime/status.h"
+
+namespace EI_NAMESPACE {
+struct Preprocessing;
+}
+
+namespace EI_NAMESPACE::runtime {
+
+struct CallFrame;
+
+template <class T>
+struct Span {
+  const T* data = nullptr;
+  int count = 0;
+
+  constexpr Span() = default;
+  template <int kCount>
+  constexpr Span(const T (&items)[kCount]) : data(items), count(kCount) {}
+  constexpr const T* begin() const { return data; }
+  constexpr const T* end() const { return data + count; }
+  constexpr const T& operator[](int index) const { return data[index]; }
+};
+
+enum class Space { arena, weights, input, output };
+
+struct Axis {
+  std::int64_t length;
+  std::int64_t stride;  // In bytes.
+};
+
+// Where a tensor's elements lie. `index` numbers the input, the output or the arena's buffer.
+struct Place {
+  Space space;
+  int index;
+  std::size_t offset;  // In bytes, from the start of the arena, weights, input or output.
+  edgeinfer_type type;
+  int element_bytes;
+  Span<Axis> axes;
+
+  std::size_t dense_bytes() const {
+    std::int64_t bytes = element_bytes;
+    for (const Axis& axis : axes) bytes *= axis.length;
+    return static_cast<std::size_t>(bytes);
+  }
+};
+
+struct Layer {
+  const char* name;
+  Span<Place> writes;
+  // Listed in debug builds only.
+  Span<Place> reads;
+  Span<Place> temporaries;
+};
+
+struct ArenaBuffer {
+  const char* name;
+  std::size_t offset, bytes;
+};
+
+struct Model {
+  const char* structure_hash;  // 64 hexadecimal digits.
+  Span<const char*> cpu_features;
+  std::size_t alignment;
+  std::size_t weights_bytes;  // Of the whole file, whose tensors start at `alignment`.
+  std::size_t arena_bytes;
+  std::size_t scratch_bytes;  // For each thread.
+  Span<edgeinfer_tensor> inputs, outputs;
+  Span<Layer> layers;
+  Span<ArenaBuffer> buffers;  // Listed in debug builds only.
+  Span<const char*> labels;
+  // Null without preprocessing: the picture code is then left out of the bundle.
+  const Preprocessing* preprocessing;
+  const char* (*input_from_bmp)(const Model& model, const void* file, std::size_t bytes,
+                                float* input);
+  void (*infer)(const CallFrame& frame);
+};
+
+extern const Model kModel;
+
+}  // namespace EI_NAMESPACE::runtime

@@ -1,0 +1,104 @@
+#include "runner/arguments.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ei/runtime/edgeinfer_types.h"
+#include "runner/failure.h"
+
+namespace EI_NAMESPACE::runtime {
+namespace {
+
+constexpr int kMaxRuns = 100000000;
+constexpr double kMaxSeconds = 1e7;
+
+constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
+
+  --threads N         threads to use (default: every core that this process may use)
+  --runs N            timed inferences (default: 1)
+  --warmup N          untimed inferences before them (default: 0)
+  --duration SECONDS  go on running until this long has passed
+  --weights FILE      default: weights.bin of the bundle that the runner is in
+  --input FILE        tensor file of the inputs (default: fixed, non-zero values)
+  --image FILE.bmp    take the input from a picture, and print the top classes
+  --output FILE       write the outputs to a tensor file
+  --dump FILE         write the outputs of every layer to a tensor file
+  --layers            also time each layer
+  --serve             for each number on a line of stdin, time that many inferences
+)";
+
+int whole_number(const char* what, const char* text, int least, int most) {
+  char* end;
+  const long value = strtol(text, &end, 10);
+  if (end == text || *end || value < least || value > most) {
+    fail(Exit::bad_input, "%s takes a whole number from %d to %d, not '%s'", what, least, most,
+         text);
+  }
+  return static_cast<int>(value);
+}
+
+double seconds(const char* what, const char* text) {
+  char* end;
+  const double value = strtod(text, &end);
+  if (end == text || *end || !(value >= 0 && value <= kMaxSeconds)) {
+    fail(Exit::bad_input, "%s takes seconds, from 0 to %.0f, not '%s'", what, kMaxSeconds, text);
+  }
+  return value;
+}
+
+}  // namespace
+
+int parse_runs(const char* what, const char* text) { return whole_number(what, text, 1, kMaxRuns); }
+
+Arguments parse_arguments(int count, char** words) {
+  Arguments arguments;
+  for (int at = 1; at < count; ++at) {
+    char* flag = words[at];
+    char* joined = strchr(flag, '=');
+    if (joined) *joined++ = '\0';
+    const auto is = [&](const char* name) { return strcmp(flag, name) == 0; };
+    const auto value = [&]() -> const char* {
+      if (joined) return joined;
+      if (at + 1 == count) fail(Exit::bad_input, "%s needs a value; see --help", flag);
+      return words[++at];
+    };
+    const auto on = [&] {
+      if (joined) fail(Exit::bad_input, "%s takes no value", flag);
+      return true;
+    };
+    if (is("--threads")) {
+      arguments.threads = whole_number(flag, value(), 1, EDGEINFER_MAX_THREADS);
+    } else if (is("--runs")) {
+      arguments.runs = parse_runs(flag, value());
+    } else if (is("--warmup")) {
+      arguments.warmup = whole_number(flag, value(), 0, kMaxRuns);
+    } else if (is("--duration")) {
+      arguments.duration_seconds = seconds(flag, value());
+    } else if (is("--weights")) {
+      arguments.weights = value();
+    } else if (is("--input")) {
+      arguments.input = value();
+    } else if (is("--image")) {
+      arguments.image = value();
+    } else if (is("--output")) {
+      arguments.output = value();
+    } else if (is("--dump")) {
+      arguments.dump = value();
+    } else if (is("--layers")) {
+      arguments.layers = on();
+    } else if (is("--serve")) {
+      arguments.serve = on();
+    } else if (is("--help") || is("-h")) {
+      fputs(kHelp, stdout);
+      exit(0);
+    } else {
+      fail(Exit::bad_input, "unknown option '%s'; see --help", flag);
+    }
+  }
+  if (arguments.input && arguments.image)
+    fail(Exit::bad_input, "give --input or --image, not both");
+  return arguments;
+}
+
+}  // namespace EI_NAMESPACE::runtime

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ei/config.h"
+
+namespace EI_NAMESPACE::runtime {
+
+struct Arguments {
+  int threads = 0;
+  int runs = 1;
+  int warmup = 0;
+  double duration_seconds = 0;
+  const char* weights = nullptr;
+  const char* input = nullptr;
+  const char* output = nullptr;
+  const char* dump = nullptr;
+  const char* image = nullptr;
+  bool layers = false;
+  bool serve = false;
+};
+
+// Ends the runner on bad usage, and after --help.
+Arguments parse_arguments(int count, char** words);
+
+// A number of runs, as --runs and --serve take it.
+int parse_runs(const char* what, const char* text);
+
+}  // namespace EI_NAMESPACE::runtime

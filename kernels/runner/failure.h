@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdio.h>
+
+#include <cstddef>
+
+#include "ei/config.h"
+
+namespace EI_NAMESPACE::runtime {
+
+enum class Exit { check_failed = 1, bad_input = 2, machine = 3 };
+
+// Prints the message and ends the runner.
+[[noreturn]] __attribute__((format(printf, 2, 3))) void fail(Exit status, const char* format, ...);
+
+FILE* open_or_fail(const char* path, const char* mode);
+
+// Zeroed memory that lasts until the runner ends, or is given to free().
+void* allocate_or_fail(std::size_t bytes);
+
+}  // namespace EI_NAMESPACE::runtime

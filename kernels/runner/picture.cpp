@@ -1,0 +1,76 @@
+#include "runner/picture.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "ei/runtime/classes.h"
+#include "runner/failure.h"
+#include "runner/json.h"
+
+namespace EI_NAMESPACE::runtime {
+namespace {
+
+constexpr int kClassesShown = 5;
+constexpr off_t kMaxFileBytes = off_t{1} << 30;
+
+std::size_t batch() { return static_cast<std::size_t>(kModel.inputs[0].shape[0]); }
+
+// The number of classes, or 0 if the model is no classifier.
+int class_count() {
+  const edgeinfer_tensor& output = kModel.outputs[0];
+  if (output.type != EDGEINFER_FLOAT32) return 0;
+  const auto row = static_cast<std::int64_t>(output.elements / batch());
+  for (int axis = 0; axis < output.rank; ++axis) {
+    if (output.shape[axis] == row && row <= INT32_MAX) return static_cast<int>(row);
+  }
+  return 0;
+}
+
+}  // namespace
+
+void read_picture(Session& session, const char* path) {
+  if (!kModel.input_from_bmp) {
+    fail(Exit::bad_input,
+         "this model has no preprocessing; declare it in edgeinfer.toml and build again");
+  }
+  FILE* file = open_or_fail(path, "rb");
+  struct stat status;
+  if (fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_size > kMaxFileBytes) {
+    fail(Exit::bad_input, "cannot use %s: it is not a regular file of at most 1 GiB", path);
+  }
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* content = allocate_or_fail(size);
+  const std::size_t bytes = fread(content, 1, size, file);
+  fclose(file);
+
+  auto* input = static_cast<float*>(session.input(0));
+  if (const char* problem = kModel.input_from_bmp(kModel, content, bytes, input)) {
+    fail(Exit::bad_input, "cannot use %s: %s", path, problem);
+  }
+  free(content);
+  const std::size_t elements = kModel.inputs[0].elements / batch();
+  for (std::size_t copy = 1; copy < batch(); ++copy) {
+    memcpy(input + copy * elements, input, elements * sizeof(float));
+  }
+}
+
+void print_top_classes(const Session& session) {
+  edgeinfer_class best[kClassesShown];
+  const auto* scores = static_cast<const float*>(session.output(0));
+  const int count = best_classes(scores, class_count(), best, kClassesShown);
+  if (count == 0) return;
+  print_json_list("top_classes", static_cast<std::size_t>(count), [&](std::size_t rank) {
+    const edgeinfer_class& found = best[rank];
+    printf("{\"index\": %d", found.index);
+    if (found.index < kModel.labels.count) {
+      fputs(", \"label\": ", stdout);
+      print_json_string(kModel.labels[found.index]);
+    }
+    print_json_number("score", found.score);
+    print_json_number("probability", found.probability);
+    putchar('}');
+  });
+}
+
+}  // namespace EI_NAMESPACE::runtime

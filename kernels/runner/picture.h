@@ -1,0 +1,14 @@
+// --image: a BMP file in, the top classes out.
+#pragma once
+
+#include "runner/session.h"
+
+namespace EI_NAMESPACE::runtime {
+
+// Fills every picture of the first input's batch.
+void read_picture(Session& session, const char* path);
+
+// Adds "top_classes" to the report, if the first output is one row of scores for each picture.
+void print_top_classes(const Session& session);
+
+}  // namespace EI_NAMESPACE::runtime

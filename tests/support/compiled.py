@@ -1,0 +1,230 @@
+"""Compiles a model without Conan or CMake and runs it, for tests that care about its numbers."""
+
+import atexit
+import dataclasses
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.tensor_file import read_tensors, write_tensors
+from edgeinfer.generator.emit import Identity, emit_bundle
+from edgeinfer.generator.emit.flags import COMMON_FLAGS, GCC_ARM_FLAGS, is_baseline
+from edgeinfer.generator.emit.kernel_files import included_by
+from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.pipeline import compile_graph
+from edgeinfer.generator.program import Program
+from edgeinfer.profiles import Profile, load_profile
+from edgeinfer.profiles.host import host_architecture, runs_here
+
+# One name for every model, so that a kernel is compiled once for each target.
+IDENTITY = Identity(name="net", source="test", random_weights=True, version="0")
+_OBJECTS = Path(tempfile.gettempdir()) / f"edgeinfer-test-objects-{os.getuid()}"
+
+
+@cache
+def _scratch():
+    directory = Path(tempfile.mkdtemp(prefix="edgeinfer-test-"))
+    atexit.register(shutil.rmtree, directory, ignore_errors=True)
+    return directory
+
+
+def _required(program):
+    if shutil.which(program) is None:
+        pytest.skip(f"{program} is not installed")
+    return program
+
+
+def compiler_for(profile, language="g++"):
+    native = profile.architecture == host_architecture()
+    return _required(language if native else f"{profile.architecture}-linux-gnu-{language}")
+
+
+def emulator_for(profile):
+    """What goes before a command so that the target's code runs here."""
+    if runs_here(profile.architecture, profile.cpu_features):
+        return []
+    if not profile.emulator_cpu:
+        pytest.skip(f"neither this CPU nor QEMU runs {profile.name}")
+    return [_required(f"qemu-{profile.architecture}"), "-cpu", profile.emulator_cpu]
+
+
+def check_call(command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command[0]}: exit {done.returncode}\n{done.stderr[-6000:]}"
+    return done.stdout
+
+
+def _with_includes(source, path, seen):
+    if path not in seen:
+        seen[path] = (source / path).read_text()
+        for header in included_by(seen[path]):
+            _with_includes(source, header, seen)
+    return seen
+
+
+@cache
+def _version(compiler):
+    return check_call([compiler, "--version"])
+
+
+def _object(source, path, command):
+    """Hand-written files are cached on disk under a hash of all that goes into them."""
+    if path.startswith("model/"):
+        built = Path(tempfile.mkdtemp(dir=_scratch())) / "model.o"
+        check_call([*command, "-c", path, "-o", built], cwd=source)
+        return built
+    key = json.dumps([_version(command[0]), command, _with_includes(source, path, {})])
+    built = _OBJECTS / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.o"
+    if not built.exists():
+        _OBJECTS.mkdir(mode=0o700, exist_ok=True)
+        with built.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not built.exists():
+                check_call([*command, "-c", path, "-o", built.with_suffix(".part")], cwd=source)
+                built.with_suffix(".part").replace(built)
+    return built
+
+
+def compile_objects(directory, profile, folders, *, compiler=None, flags=()):
+    """Objects of the .cpp files under these folders of src/, with assertions on and no warning."""
+    compiler = compiler or compiler_for(profile)
+    source = directory / "src"
+    common = [compiler, "-std=c++17", "-O2", "-fPIC", "-I.", "-Iinclude", "-Werror"]
+    common += [*COMMON_FLAGS, *flags]
+    tuned = [*common, *profile.compiler_flags]
+    if profile.architecture == "aarch64" and "clang" not in compiler:
+        tuned += GCC_ARM_FLAGS
+    paths = sorted(
+        str(path.relative_to(source))
+        for folder in folders
+        for path in (source / folder).rglob("*.cpp")
+    )
+    return [_object(source, path, common if is_baseline(path) else tuned) for path in paths]
+
+
+@dataclasses.dataclass
+class Compiled:
+    program: Program
+    manifest: Manifest
+    directory: Path
+
+    def command(self, *arguments):
+        runner = self.directory / "bin" / "runner"
+        return [*emulator_for(self.program.profile), str(runner), *map(str, arguments)]
+
+    def runner(self, *arguments):
+        """The runner's JSON."""
+        return json.loads(check_call(self.command(*arguments), timeout=600))
+
+    def run(self, feeds, threads=1):
+        """The outputs by name."""
+        return self._exchange(feeds, threads, "--output", self.manifest.outputs)
+
+    def dump(self, feeds, threads=1):
+        """Every layer's outputs by name."""
+        infos = [info for layer in self.manifest.layers for info in layer.outputs]
+        return self._exchange(feeds, threads, "--dump", infos)
+
+    def _exchange(self, feeds, threads, flag, infos):
+        arrays = [np.asarray(feeds[info.name]) for info in self.manifest.inputs]
+        for info, array in zip(self.manifest.inputs, arrays, strict=True):
+            assert (array.shape, array.dtype.name) == (info.shape, info.dtype), info.name
+        given, taken = self.directory / "given.bin", self.directory / "taken.bin"
+        write_tensors(given, arrays)
+        self.runner("--threads", threads, "--input", given, flag, taken)
+        return {i.name: a for i, a in zip(infos, read_tensors(taken, infos), strict=True)}
+
+
+def plan_model(model, target="native", *, shapes=None, cut_at=(), **plan_options):
+    profile = target if isinstance(target, Profile) else load_profile(target)
+    graph = import_model(model, shapes=shapes or {}, cut_at=cut_at)
+    return compile_graph(graph, profile, PlanOptions(**plan_options))
+
+
+def compile_program(program, identity=IDENTITY):
+    """A bundle with a runner and a manifest, but no library."""
+    profile = program.profile
+    emulated = emulator_for(profile)
+    directory = Path(tempfile.mkdtemp(dir=_scratch()))
+    manifest = emit_bundle(program, directory, identity)
+    (directory / "manifest.json").write_text(manifest.model_dump_json())
+    (directory / "bin").mkdir()
+    objects = compile_objects(directory, profile, ["ei", "runner"])
+    # One run of the compiler for all the generated files: they share most of their headers.
+    units = sorted((directory / "src" / "model").glob("*.cpp"))
+    whole = "".join(f'#include "model/{unit.name}"\n' for unit in units if unit.name != "api.cpp")
+    (directory / "whole" / "src" / "model").mkdir(parents=True)
+    (directory / "whole" / "src" / "model" / "whole.cpp").write_text(whole)
+    include = [f"-I{directory / 'src'}"]
+    objects += compile_objects(directory / "whole", profile, ["model"], flags=include)
+    # The C compiler links, which shows that no C++ library is needed.
+    link = [compiler_for(profile, "gcc"), *objects, "-o", directory / "bin" / "runner"]
+    check_call([*link, "-pthread", "-lm", *(["-static"] if emulated else [])])
+    return Compiled(program, manifest, directory)
+
+
+def compile_model(model, target="native", *, identity=IDENTITY, **options):
+    """`target` is a name or a Profile; `options` are shapes, cut_at and fields of PlanOptions."""
+    return compile_program(plan_model(model, target, **options), identity)
+
+
+def random_feeds(infos, seed=0):
+    """Normal floats; integers and bools of 0 and 1, which are valid as indices."""
+    random = np.random.default_rng(seed)
+    return {
+        info.name: np.asarray(
+            random.normal(size=info.shape)
+            if info.dtype.startswith("float")
+            else random.integers(0, 2, info.shape)
+        ).astype(info.dtype)
+        for info in infos
+    }
+
+
+def onnxruntime_outputs(model, feeds):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, feeds), strict=True))
+
+
+def assert_close(actual, expected, name=""):
+    """The parity rule: 1e-4 of the largest finite magnitude, plus 1e-6; all else exactly."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), name
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+        return
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * largest + 1e-6, err_msg=name)
+
+
+def assert_matches_onnxruntime(model, feeds=None, target="native", **options):
+    """Also checks that three threads give the bits that one does. Returns the compiled model."""
+    compiled = compile_model(model, target, **options)
+    if feeds is None:
+        feeds = random_feeds(compiled.manifest.inputs)
+    actual = compiled.run(feeds)
+    expected = onnxruntime_outputs(model, feeds)
+    assert list(actual) == list(expected)
+    threaded = compiled.run(feeds, threads=3)
+    for name, values in expected.items():
+        assert_close(actual[name], values, name)
+        assert threaded[name].tobytes() == actual[name].tobytes(), f"{name} differs on 3 threads"
+    return compiled
