@@ -35,6 +35,7 @@ def fill(
     toolchain = find_toolchain(request.profile, choice)
     with progress.step(f"Compiling with {toolchain}"):
         compile_bundle(draft, toolchain, debug=options.debug)
+    stamp(draft / "lib")
     return manifest
 
 
