@@ -12,7 +12,8 @@ from shlex import quote
 from typing import Self
 
 from edgeinfer.core.errors import DeviceError
-from edgeinfer.core.progress import Advance
+from edgeinfer.core.progress import SILENT, Advance, Progress
+from edgeinfer.deploy.prompter import Prompter
 from edgeinfer.deploy.shell import START_MARK, TIMED_OUT, printable, supervised
 
 CHUNK_BYTES = 1 << 16
@@ -79,6 +80,9 @@ class Device(ABC):
         # Tells our claims on the device's locks from other people's.
         self.token = secrets.token_hex(6)
         self._went_silent = False
+
+    @abstractmethod
+    def connect(self, prompter: Prompter | None = None, progress: Progress = SILENT) -> None: ...
 
     @abstractmethod
     def spawn(self) -> Process: ...

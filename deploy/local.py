@@ -8,10 +8,13 @@ import weakref
 from contextlib import suppress
 
 from edgeinfer.core.errors import ToolError
-from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.manifest import Manifest, TargetInfo
+from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.device import CHUNK_BYTES, Device, Process
+from edgeinfer.deploy.prompter import Prompter
 from edgeinfer.deploy.shell import BOOTSTRAP
 from edgeinfer.profiles.host import runs_here
+from edgeinfer.profiles.schema import Profile
 
 
 class _LocalProcess(Process):
@@ -65,6 +68,9 @@ class LocalDevice(Device):
         self._processes: weakref.WeakSet[Process] = weakref.WeakSet()
         self._closed = False
 
+    def connect(self, prompter: Prompter | None = None, progress: Progress = SILENT) -> None:
+        """There is nothing to connect to."""
+
     def spawn(self) -> Process:
         if self._closed:
             raise self.lost()
@@ -78,9 +84,8 @@ class LocalDevice(Device):
             process.end_input()
 
 
-def emulator_for(manifest: Manifest) -> tuple[str, ...]:
-    """The QEMU command that stands in for a bundle's target."""
-    target = manifest.target
+def emulator_for(target: TargetInfo | Profile) -> tuple[str, ...]:
+    """The QEMU command that stands in for a target."""
     for program in (f"qemu-{target.architecture}", f"qemu-{target.architecture}-static"):
         if shutil.which(program):
             return program, "-cpu", target.emulator_cpu
@@ -93,4 +98,4 @@ def emulator_for(manifest: Manifest) -> tuple[str, ...]:
 def this_machine(manifest: Manifest) -> Device:
     """Runs the bundle directly where the CPU can, else under QEMU."""
     is_direct = runs_here(manifest.target.architecture, manifest.target.cpu_features)
-    return LocalDevice(emulator=() if is_direct else emulator_for(manifest))
+    return LocalDevice(emulator=() if is_direct else emulator_for(manifest.target))

@@ -1,12 +1,16 @@
 """Questions on the terminal, for host keys, passphrases and passwords."""
 
+import atexit
 import getpass
+import os
 import sys
+import termios
+from functools import partial
 
 import click
 
 from edgeinfer._console import TerminalProgress, printable
-from edgeinfer.deploy.ssh.prompter import Prompter
+from edgeinfer.deploy.prompter import Prompter
 
 
 class TerminalPrompter(Prompter):
@@ -23,8 +27,15 @@ class TerminalPrompter(Prompter):
         with self._progress.paused():
             if not secret:
                 click.echo(text, nl=False, err=True)
-                return sys.stdin.readline().rstrip("\n")
+                # Unbuffered: Python cannot exit while a thread holds sys.stdin's lock.
+                return os.read(sys.stdin.fileno(), 1024).decode(errors="replace").rstrip("\n")
+            # Ctrl-C ends the program with this thread still waiting, and the echo off.
+            modes = termios.tcgetattr(sys.stdin)
+            restore = partial(termios.tcsetattr, sys.stdin.fileno(), termios.TCSANOW, modes)
+            atexit.register(restore)
             try:
                 return getpass.getpass(text)
             except EOFError:
                 return ""
+            finally:
+                atexit.unregister(restore)

@@ -10,9 +10,9 @@ import paramiko
 from paramiko.agent import AgentSSH
 
 from edgeinfer.core.errors import DeviceError
+from edgeinfer.deploy.prompter import Prompter
 from edgeinfer.deploy.shell import printable
 from edgeinfer.deploy.ssh.config import Hop
-from edgeinfer.deploy.ssh.prompter import Prompter
 
 TRIES = 3
 

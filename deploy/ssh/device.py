@@ -14,11 +14,11 @@ import paramiko
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.device import CHUNK_BYTES, Device, Process
+from edgeinfer.deploy.prompter import Prompter
 from edgeinfer.deploy.shell import BOOTSTRAP, printable
 from edgeinfer.deploy.ssh.authentication import Authentication
 from edgeinfer.deploy.ssh.config import Hop, Login, route
 from edgeinfer.deploy.ssh.host_keys import known_key_types, verify_host_key
-from edgeinfer.deploy.ssh.prompter import Prompter
 
 # With no handler, Python prints Paramiko's tracebacks for failures that we explain ourselves.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -82,7 +82,8 @@ class SshDevice(Device):
         connection = None
         for hop in route(self._login):
             try:
-                connection = self._open(hop, connection, prompter or Prompter(), progress)
+                with progress.step(f"Connecting to {hop}"):
+                    connection = self._open(hop, connection, prompter or Prompter(), progress)
             except _BROKEN as error:
                 self.close()
                 raise DeviceError(f"Cannot reach {self.name} at {hop}: {_why(error)}") from error

@@ -8,8 +8,8 @@ import paramiko
 
 from edgeinfer.core.errors import DeviceError, UsageError
 from edgeinfer.core.progress import Progress
+from edgeinfer.deploy.prompter import Prompter
 from edgeinfer.deploy.ssh.config import Hop, run_openssh
-from edgeinfer.deploy.ssh.prompter import Prompter
 
 
 @dataclass(frozen=True)
