@@ -135,6 +135,17 @@ class Network:
     def concat(self, values: Sequence[Value], name: str, axis: int = 1) -> Value:
         return self.node("Concat", name, *values, axis=axis)
 
+    def split(self, x: Value, name: str, sizes: Sequence[int], axis: int = 1) -> list[Value]:
+        """The parts are named `name.0`, `name.1` and so on."""
+        if sum(sizes) != x.shape[axis]:
+            raise ModelError(f"Layer {name!r} cannot split {x.shape} into {sizes} on axis {axis}.")
+        samples = np.split(x.sample, np.cumsum(sizes)[:-1], axis)
+        parts = [self._value(f"{name}.{index}", sample) for index, sample in enumerate(samples)]
+        inputs = [x.name, self.constant(f"{name}.sizes", np.array(sizes, np.int64)).name]
+        outputs = [part.name for part in parts]
+        self._nodes.append(helper.make_node("Split", inputs, outputs, name, axis=axis))
+        return parts
+
     def max_pool(self, x: Value, name: str, kernel: int, stride: int, padding: int = 0) -> Value:
         return self.node(
             "MaxPool", name, x, kernel_shape=[kernel] * 2, strides=[stride] * 2, pads=[padding] * 4

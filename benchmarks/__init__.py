@@ -1,0 +1,1 @@
+"""Side-by-side runs against other engines. docs/benchmarks.md has the method and the figures."""
