@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
@@ -23,7 +23,7 @@ cd "$home" || exit
 require_layout
 echo "current $(readlink current)"
 echo "previous $(readlink previous)"
-[ ! -d pending ] || echo "pending $(readlink pending/previous)"
+[ -z "$(ls pending 2>/dev/null)" ] || echo pending
 for claim in locks/*; do
   case $claim in "locks/$token".*) continue ;; esac
   if is_live "$claim"; then printf 'lock %s\n' "$(readlink "$claim")"; fi
@@ -94,6 +94,10 @@ class History:
 
     def next_name(self, record: Record) -> str:
         return f"{max(map(serial, self.releases), default=0) + 1:04}-{record.digest[:8]}"
+
+    def after_adding(self, name: str, record: Record) -> Self:
+        releases = self.releases | {name: record}
+        return replace(self, releases=releases, current=name, previous=self.current)
 
     def surplus(self, keep: int) -> list[str]:
         """All but `keep` releases: the current one, the previous one and the newest others."""

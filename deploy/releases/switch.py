@@ -8,8 +8,9 @@ import math
 from dataclasses import dataclass
 
 from edgeinfer.core.errors import CheckFailed, DeviceError
+from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.device import ConnectionLost, Result
-from edgeinfer.deploy.releases.history import read_history
+from edgeinfer.deploy.releases.history import History, read_history
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.shell import TIMED_OUT, printable
 
@@ -63,7 +64,6 @@ _SWITCH = """
 require_lock
 # Keeps others out until the undoing has ended too.
 claim $PPID "$(readlink "$held")" || exit
-mkdir pending || exit
 if [ -n "$staged" ]; then
   ln -s "$release" pending/added && mv "$staged" "$release" || exit
 fi
@@ -81,11 +81,11 @@ require_health
 if [ "$(readlink pending/previous)" = none ]; then rm pending/previous
 else mv -f pending/previous .
 fi && sync || exit
-rm -rf pending "$mine"
+rm -f pending/* "$mine"
 """
 
 _UNDO = """
-[ -d pending ] || exit 0
+[ -n "$(ls pending)" ] || exit 0
 require_lock
 if old=$(readlink pending/previous); then
   if [ "$old" = none ]; then rm -f current
@@ -100,7 +100,7 @@ fi
 if added=$(readlink pending/added) && [ "$added" != "$(readlink current)" ]; then
   rm -rf "releases/${added##*/}"
 fi
-rm -rf pending
+rm -f pending/*
 sync
 [ $restarted = 0 ] || echo $old_restart_failed
 # Failing has the process group killed, which only a restart that hangs deserves.
@@ -127,18 +127,21 @@ def switch(
         return
     if result.status not in (_RESTART_FAILED, _RESTART_HUNG, _UNHEALTHY):
         device.require(result, f"put release {release} in service")
-    failure = _describe(result, hooks)
-    raise CheckFailed(
-        f"With release {release} on {device.name}, {failure}\n{_aftermath(directory, old, hooks, result)}"
-    )
+    failure, aftermath = _describe(result, hooks), _aftermath(directory, old, hooks, result)
+    raise CheckFailed(f"With release {release} on {device.name}, {failure}\n{aftermath}")
 
 
-def recover(directory: ModelDirectory, hooks: Hooks) -> None:
-    """Undo a switch that a power cut interrupted."""
+def settled_history(directory: ModelDirectory, hooks: Hooks, progress: Progress) -> History:
+    """The releases, once any switch that a power cut interrupted is undone. Needs the lock."""
+    history = read_history(directory)
+    if not history.is_unconfirmed:
+        return history
+    progress.warn(f"{directory.device.name}: undoing a switch that was never confirmed.")
     script = _script(directory, hooks, _UNDO)
     result = directory.device.run(script, timeout=_limit(hooks))
     if _OLD_RESTART_FAILED not in result.stdout:
         directory.device.require(result, "undo an unfinished switch")
+    return read_history(directory)
 
 
 def health_problem(directory: ModelDirectory, hooks: Hooks) -> str | None:

@@ -12,7 +12,7 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -43,6 +43,13 @@ def toml_table(title, **keys):
     pairs = ((key, value) for key, value in keys.items() if value is not None)
     lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in pairs)
     return f"[{title}]\n{''.join(lines)}\n"
+
+
+def wait_until(condition, describe=lambda: "it never happened"):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, describe()
+        time.sleep(0.03)
 
 
 def need(program):
@@ -142,3 +149,16 @@ class Sshd:
         with SshDevice(name, login, directory=directory, **options) as device:
             device.connect()
             yield device
+
+    def processes(self):
+        """The command lines of all that runs on this board, which its HOME gives away."""
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                variables = (process / "environ").read_bytes().split(b"\0")
+                if os.fsencode(f"HOME={self.home}") in variables:
+                    found.append((process / "cmdline").read_bytes().replace(b"\0", b" ").decode())
+        return found
+
+    def wait_until_idle(self):
+        wait_until(lambda: not self.processes(), self.processes)

@@ -1,0 +1,56 @@
+"""A release that is not on a device yet, and the conditions for putting it in service."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.deploy.releases.contents import Item
+from edgeinfer.deploy.releases.history import History, Record
+from edgeinfer.deploy.releases.switch import Hooks
+from edgeinfer.deploy.report import Report
+
+
+@dataclass(frozen=True)
+class Candidate:
+    bundle: Path
+    manifest: Manifest
+    bundle_items: list[Item]
+    extra_items: list[Item] = field(default_factory=list)
+    hooks: Hooks = field(default_factory=Hooks)
+    max_latency_ms: float | None = None
+    keep_releases: int = 3
+    parity_inputs: Mapping[str, ArrayLike] | None = None
+    parity_tolerance: float | None = None
+
+    @property
+    def items(self) -> list[Item]:
+        return self.bundle_items + self.extra_items
+
+    def record(self) -> Record:
+        return Record.of(self.manifest, self.bundle_items, self.extra_items, self.hooks.restart)
+
+
+@dataclass(frozen=True)
+class Options:
+    """What one deploy was asked for, on every device."""
+
+    bench: bool = True
+    duration: float | None = None
+    baseline: Report | None = None
+    allow_new_structure: bool = False
+    dry_run: bool = False
+
+
+def require_same_structure(record: Record, history: History, device: str) -> None:
+    old = history.in_service
+    if old and record.breaks_programs_linked_to(old):
+        raise UsageError(
+            f"The model's structure ({record.structure_hash[:12]}) differs from that of release "
+            f"{history.current}, which is in service on {device} ({old.structure_hash[:12]}). A "
+            "program linked against that one would reject these weights. List the relinked "
+            "program under the device's `files`, or pass --allow-new-structure."
+        )

@@ -1,0 +1,110 @@
+"""edgeinfer deploy"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edgeinfer._console import TerminalProgress, print_error, print_json, print_table, print_text
+
+if TYPE_CHECKING:
+    from edgeinfer._deploy import Deployment
+    from edgeinfer.deploy.rollout import Outcome
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("deploy", short_help="Put models in service on devices, checked and timed there.")
+@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
+@click.option("--model", metavar="NAME", help="Only this model.")
+@click.option("--bundle", type=_PATH, metavar="DIR", help="This bundle as it is, never rebuilt.")
+@click.option("--emulate", is_flag=True, help="Use QEMU on this machine; DEVICE may be a target.")
+@click.option("--report", type=_PATH, metavar="DIR", help="Where to write the report.")
+@click.option(
+    "--canary",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Go on only if the first N devices succeed.",
+)
+@click.option("--no-bench", is_flag=True, help="Spare a busy board the benchmark.")
+@click.option("--dry-run", is_flag=True, help="Show what would happen; change no device.")
+@click.option(
+    "--baseline", type=_PATH, metavar="REPORT", help="Fail if slower than in this report.json."
+)
+@click.option(
+    "--duration",
+    type=click.FloatRange(min=0, max=30 * 24 * 3600, min_open=True),
+    metavar="SECONDS",
+    help="Soak for this long.",
+)
+@click.option(
+    "--allow-new-structure",
+    is_flag=True,
+    help="Go on although a program linked against the release in service would reject this one.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.pass_context
+def command(
+    ctx: click.Context, devices: tuple[str, ...], no_bench: bool, as_json: bool, **options: Any
+) -> None:
+    """Build if need be, push, check parity, benchmark, put in service and write a report.
+
+    DEVICE is a device or a group from edgeinfer.toml. What is in service changes only once every
+    check has passed on that device.
+    """
+    from edgeinfer._deploy import deploy_devices
+    from edgeinfer._settings import find_settings
+
+    progress = TerminalProgress()
+    result = deploy_devices(
+        devices, find_settings(), bench=not no_bench, progress=progress, **options
+    )
+    for entry in result.report.devices:
+        place = f"{entry.model} on {entry.name}"
+        for flag in entry.benchmark.flags if entry.benchmark else ():
+            progress.warn(f"{place}: {flag.text}")
+        if entry.outcome == "failed":
+            print_error(f"{place}: {entry.error}")
+    if as_json:
+        print_json(_document(result))
+    else:
+        _print_summary(result)
+    ctx.exit(result.exit_status)
+
+
+def _document(result: "Deployment") -> dict[str, Any]:
+    """The report, with what only a deploy knows."""
+    document = result.report.model_dump(mode="json")
+    for entry, outcome in zip(document["devices"], result.outcomes, strict=True):
+        entry |= {"bytes_sent": outcome.bytes_sent, "plan": outcome.plan}
+    return document | {"report": str(result.pages[0]) if result.pages else None}
+
+
+def _print_summary(result: "Deployment") -> None:
+    for outcome in result.outcomes:
+        if outcome.plan:
+            print_text(f"For {outcome.entry.model} on {outcome.entry.name}, a deploy would:")
+            print_text("".join(f"  {step}\n" for step in outcome.plan))
+    headers = ("Device", "Model", "Outcome", "Release", "Sent", "Parity", "Median", "p99")
+    print_table(headers, map(_row, result.outcomes), right=("Sent",))
+    if result.pages:
+        print_text(f"Report: {result.pages[0]}")
+
+
+def _row(outcome: "Outcome") -> list[str]:
+    from edgeinfer.deploy.shell import size_text
+
+    entry, parity, latency = outcome.entry, outcome.entry.parity, outcome.entry.latency_ms
+    label = " (emulated)" if entry.emulated else ""
+    verdict = "passed" if parity and parity.passed else "FAILED"
+    return [
+        entry.name,
+        entry.model,
+        entry.outcome or "-",
+        entry.release or "-",
+        size_text(outcome.bytes_sent) if parity or outcome.bytes_sent else "-",
+        f"{verdict}, error {parity.max_abs_error:.2g}" if parity else "-",
+        f"{latency.median:,.2f} ms{label}" if latency else "-",
+        f"{latency.p99:,.2f} ms{label}" if latency else "-",
+    ]

@@ -1,0 +1,57 @@
+"""edgeinfer rollback"""
+
+import click
+
+from edgeinfer._console import TerminalProgress, print_error, print_json, print_table
+
+
+@click.command("rollback")
+@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
+@click.option("--model", metavar="NAME", help="Only this model.")
+@click.option(
+    "--to", metavar="RELEASE", help="A release from `status`, or either half of its name."
+)
+@click.option(
+    "--allow-new-structure",
+    is_flag=True,
+    help="Go on although a program linked against the release in service would reject this one.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.pass_context
+def command(
+    ctx: click.Context,
+    devices: tuple[str, ...],
+    model: str | None,
+    to: str | None,
+    allow_new_structure: bool,
+    as_json: bool,
+) -> None:
+    """Put the previous release, or a named one, back in service.
+
+    Its checksums are verified first, and the restart command and health check run as in a deploy.
+    """
+    from edgeinfer._releases import FORMAT_VERSION, rollback
+    from edgeinfer._settings import find_settings
+
+    settings, progress = find_settings(), TerminalProgress()
+    answers = rollback(
+        devices, model, settings, progress, to=to, allow_new_structure=allow_new_structure
+    )
+    for answer in answers:
+        if answer.error:
+            print_error(f"{answer.model} on {answer.device}: {answer.error}")
+    if as_json:
+        entries = [
+            {
+                "name": a.device,
+                "model": a.model,
+                "current": a.value,
+                "error": a.error and str(a.error),
+            }
+            for a in answers
+        ]
+        print_json({"format_version": FORMAT_VERSION, "devices": entries})
+    else:
+        rows = ((a.device, a.model, a.value or "rollback failed") for a in answers)
+        print_table(("Device", "Model", "Now in service"), rows)
+    ctx.exit(max(answer.exit_status for answer in answers))

@@ -1,0 +1,96 @@
+"""edgeinfer status"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edgeinfer._console import TerminalProgress, print_error, print_json, print_table
+
+if TYPE_CHECKING:
+    from edgeinfer._releases import Answer
+    from edgeinfer.deploy.releases.history import History
+
+_SHOWN_FIELDS = {"created", "edgeinfer_version", "target", "structure_hash", "random_weights"}
+
+
+@click.command("status")
+@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
+@click.option("--model", metavar="NAME", help="Only this model.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.pass_context
+def command(ctx: click.Context, devices: tuple[str, ...], model: str | None, as_json: bool) -> None:
+    """List the releases on devices, and which is in service."""
+    from edgeinfer._releases import FORMAT_VERSION, status
+    from edgeinfer._settings import find_settings
+
+    progress = TerminalProgress()
+    answers = status(devices, model, find_settings(), progress)
+    for answer in answers:
+        place, history = f"{answer.model} on {answer.device}", answer.value
+        if history is None:
+            print_error(f"{place}: {answer.error}")
+        elif history.locked_by:
+            progress.note(f"{place} is being deployed or measured by {history.locked_by}.")
+        elif history.is_unconfirmed:
+            progress.warn(
+                f"{place}: the last switch was never confirmed, as after a power cut. The next "
+                "deploy or rollback undoes it."
+            )
+    if as_json:
+        print_json({"format_version": FORMAT_VERSION, "devices": list(map(_entry, answers))})
+    else:
+        headers = (
+            "Device",
+            "Model",
+            "State",
+            "Release",
+            "Deployed",
+            "Target",
+            "Structure",
+            "Weights",
+        )
+        rows = [[answer.device, answer.model, *row] for answer in answers for row in _rows(answer)]
+        print_table(headers, (row + [""] * (len(headers) - len(row)) for row in rows))
+    ctx.exit(max(answer.exit_status for answer in answers))
+
+
+def _entry(answer: "Answer[History]") -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": answer.device, "model": answer.model}
+    history = answer.value
+    if history is None:
+        return entry | {"error": str(answer.error)}
+    return entry | {
+        "error": None,
+        "current": history.current,
+        "previous": history.previous,
+        "unconfirmed": history.is_unconfirmed,
+        "locked_by": history.locked_by,
+        "releases": [
+            {"name": name}
+            | (record.model_dump(mode="json", include=_SHOWN_FIELDS) if record else {})
+            for name, record in history.releases.items()
+        ],
+    }
+
+
+def _rows(answer: "Answer[History]") -> Iterator[list[str]]:
+    history = answer.value
+    if history is None:
+        yield ["unknown"]
+        return
+    if history.current is None:
+        yield ["nothing in service"]
+    for name, record in reversed(history.releases.items()):
+        state = {history.previous: "previous", history.current: "current"}.get(name, "kept")
+        if record is None:
+            yield [f"{state}, damaged", name]
+        else:
+            yield [
+                state,
+                name,
+                f"{record.created:%Y-%m-%d %H:%M %Z}",
+                record.target,
+                record.structure_hash[:12],
+                record.files.get("weights.bin", "")[:12] + " (random)" * record.random_weights,
+            ]

@@ -1,0 +1,116 @@
+"""The whole of a deploy: build, roll out to every device, report."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgeinfer._deploy_plan import plan_deploy
+from edgeinfer._devices import prompter_for
+from edgeinfer._settings import Settings
+from edgeinfer.core.errors import EdgeinferError, UsageError
+from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.deploy.candidate import Candidate, Options
+from edgeinfer.deploy.device import Device
+from edgeinfer.deploy.fleet import for_each
+from edgeinfer.deploy.report import Report, default_directory, read_report, write_report
+from edgeinfer.deploy.rollout import Outcome, roll_out
+
+
+@dataclass(frozen=True)
+class Deployment:
+    # One for each device and model.
+    outcomes: list[Outcome]
+    report: Report
+    # The pages written; the first has every device. A dry run writes none.
+    pages: list[Path]
+
+    @property
+    def exit_status(self) -> int:
+        return max(outcome.exit_status for outcome in self.outcomes)
+
+
+def deploy_devices(
+    names: Sequence[str],
+    settings: Settings,
+    *,
+    model: str | None = None,
+    bundle: Path | None = None,
+    emulate: bool = False,
+    report: Path | None = None,
+    canary: int = 0,
+    bench: bool = True,
+    dry_run: bool = False,
+    baseline: Path | None = None,
+    duration: float | None = None,
+    allow_new_structure: bool = False,
+    progress: Progress = SILENT,
+) -> Deployment:
+    """Raises for what stops every device. One device's failure is in the result."""
+    conflicts = {
+        "Name at least one device.": not names,
+        "Give --model or --bundle, not both.": model and bundle,
+        "--baseline and --duration need the benchmark that --no-bench leaves out.": not bench
+        and (baseline or duration),
+        "Emulated times cannot be compared. Use --baseline with a device.": emulate and baseline,
+        "--canary takes a number of devices.": canary < 0,
+        f"--report needs a folder, and {report} is a file.": report and report.is_file(),
+    }
+    for message in filter(conflicts.get, conflicts):
+        raise UsageError(message)
+    earlier = read_report(baseline) if baseline else None
+    options = Options(bench, duration, earlier, allow_new_structure, dry_run)
+    with tempfile.TemporaryDirectory(prefix="edgeinfer-", ignore_cleanup_errors=True) as scratch:
+        emulate_in = Path(scratch) if emulate else None
+        plan = plan_deploy(
+            names, settings, model=model, bundle=bundle, emulate_in=emulate_in, progress=progress
+        )
+        outcomes = _roll_out_fleet(plan, canary, options, progress)
+    whole = Report(devices=[outcome.entry for outcome in outcomes])
+    pages = [] if dry_run else _write_reports(whole, names, settings, report)
+    return Deployment(outcomes, whole, pages)
+
+
+def _roll_out_fleet(
+    plan: dict[Device, list[Candidate]], canary: int, options: Options, progress: Progress
+) -> list[Outcome]:
+    outcomes = {device: [Outcome.begin(device, each) for each in plan[device]] for device in plan}
+    prompter = prompter_for(progress)
+
+    def work(device: Device) -> None:
+        try:
+            device.connect(prompter, progress)
+        except EdgeinferError as error:
+            for outcome in outcomes[device]:
+                outcome.fail(error)
+            return
+        for candidate, outcome in zip(plan[device], outcomes[device], strict=True):
+            try:
+                roll_out(device, candidate, options, outcome, progress)
+            except EdgeinferError as error:
+                outcome.fail(error)
+
+    first, rest = list(plan)[:canary], list(plan)[canary:]
+    for_each(first, work)
+    failed = [each.name for each in first if any(o.exit_status for o in outcomes[each])]
+    if failed:
+        for outcome in (outcome for device in rest for outcome in outcomes[device]):
+            outcome.skip(f"Not tried, because the canary failed on {', '.join(failed)}.")
+    else:
+        for_each(rest, work)
+    return [outcome for each in outcomes.values() for outcome in each]
+
+
+def _write_reports(
+    whole: Report, typed: Sequence[str], settings: Settings, directory: Path | None
+) -> list[Path]:
+    """By default each device gets a report of its own, and a fleet one with them side by side."""
+    if directory:
+        return [write_report(whole, directory)]
+    reports = []
+    for name in dict.fromkeys(entry.name for entry in whole.devices):
+        own = [entry for entry in whole.devices if entry.name == name]
+        reports.append((name, whole.model_copy(update={"devices": own})))
+    if len(reports) > 1:
+        reports.insert(0, (typed[0] if len(typed) == 1 else "fleet", whole))
+    return [write_report(each, default_directory(settings.root, name)) for name, each in reports]
