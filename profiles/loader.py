@@ -1,6 +1,7 @@
 """Turns a target's name or a profile file into a Profile."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Set
 from importlib import resources
@@ -34,7 +35,8 @@ def load_profile(target: str, base: Path = Path()) -> Profile:
         fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read the profile {path}: {error}") from error
-    return _validate(_extended({"name": path.stem} | fields, str(path)), str(path))
+    name = "-".join(re.findall(r"[A-Za-z0-9]+", path.stem)) or "custom"
+    return _validate(_extended({"name": name} | fields, str(path)), str(path))
 
 
 def best_profile(architecture: str, features: Set[str], cpu_part: int | None = None) -> Profile:
@@ -47,9 +49,17 @@ def best_profile(architecture: str, features: Set[str], cpu_part: int | None = N
     if not fitting:
         raise UsageError(f"No built-in target runs on {architecture}. Name one with --target.")
 
-    def merit(profile: Profile) -> tuple[bool, bool, bool, int]:
-        is_general = not profile.cpu_parts
-        return cpu_part in profile.cpu_parts, is_general, profile.isa != "portable", profile.lanes
+    def merit(profile: Profile) -> tuple[bool, bool, int, bool, int]:
+        # An unknown core that has a board's features is likely of that board's generation.
+        vectorised = profile.isa != "portable"
+        rate = profile.lanes * profile.flop_per_cycle
+        return (
+            cpu_part in profile.cpu_parts,
+            vectorised,
+            rate,
+            not profile.cpu_parts,
+            profile.l2_kib,
+        )
 
     return max(fitting, key=merit)
 

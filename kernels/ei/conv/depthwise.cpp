@@ -13,7 +13,8 @@ void any_row(const DepthwiseConv& op, int image, int y) {
   const float* weights = op.weights;
   for_vectors(static_cast<int>(larger(op.output.channels, kLanes)), [&](Index channel) {
     for (int x = 0; x < op.output.width; ++x) {
-      Sum sum{load(weights)};
+      Sum sum;
+      sum.start(load(weights));
       for (int ky = 0; ky < window.y.kernel; ++ky) {
         const int input_y = window.y.first(y) + ky * window.y.dilation;
         if (!op.input.has_row(input_y)) continue;

@@ -43,37 +43,50 @@ EI_INLINE void add_one(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[
   }
 }
 
+#if defined(EI_ISA_NEON) && !defined(EI_KAHAN)
+template <int Lane, int Pixels, int Vectors>
+EI_INLINE void add_lane(Sum (&sums)[Pixels][Vectors], const Vec (&inputs)[Pixels],
+                        const float* weights) {
+  EI_UNROLL
+  for (int v = 0; v < Vectors; v += 2) {
+    const float* from = weights + (Lane * Vectors + v) * kLanes;
+    const bool paired = v + 1 < Vectors;
+    const Vec first = load(from), second = paired ? load(from + kLanes) : first;
+    EI_UNROLL
+    for (int p = 0; p < Pixels; ++p) add_product_by_lane<Lane>(sums[p][v].value, first, inputs[p]);
+    if (!paired) break;
+    EI_UNROLL
+    for (int p = 0; p < Pixels; ++p) {
+      add_product_by_lane<Lane>(sums[p][(v + 1) % Vectors].value, second, inputs[p]);
+    }
+  }
+}
+
+// Multiplying by lane takes a quarter of the loads that broadcasting would.
 template <int Pixels, int Vectors>
 EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[Pixels], Index at,
                         const float* weights) {
-#if defined(EI_ISA_NEON)
-  // Multiplying by lane takes a quarter of the loads that broadcasting would.
   Vec inputs[Pixels];
   EI_UNROLL
   for (int p = 0; p < Pixels; ++p) inputs[p] = load(rows[p] + at);
-  EI_UNROLL
-  for (int k = 0; k < kDepthStep; ++k) {
-    EI_UNROLL
-    for (int v = 0; v < Vectors; v += 2) {
-      const float* from = weights + (k * Vectors + v) * kLanes;
-      const Vec first = load(from), second = v + 1 < Vectors ? load(from + kLanes) : first;
-      EI_UNROLL
-      for (int p = 0; p < Pixels; ++p) {
-        sums[p][v].add(first, splat(inputs[p][k]));
-        if (v + 1 < Vectors) sums[p][(v + 1) % Vectors].add(second, splat(inputs[p][k]));
-      }
-    }
-  }
+  add_lane<0>(sums, inputs, weights);
+  add_lane<1>(sums, inputs, weights);
+  add_lane<2>(sums, inputs, weights);
+  add_lane<3>(sums, inputs, weights);
+}
 #else
+template <int Pixels, int Vectors>
+EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[Pixels], Index at,
+                        const float* weights) {
   EI_UNROLL
   for (int k = 0; k < kDepthStep; ++k) add_one(sums, rows, at + k, weights + k * Vectors * kLanes);
-#endif
 }
+#endif
 
 // The way out for a tile whose last vector is not full; rare, so compiled once.
-EI_NOINLINE void store_partial(const Product& product, const Panel& panel, int first_pixel,
+EI_NOINLINE void store_partial(const Product& product, const Panel& panel, Index first_pixel,
                                int pixels, const float* sums) {
-  for (int pixel = first_pixel; pixel < first_pixel + pixels; ++pixel) {
+  for (Index pixel = first_pixel; pixel < first_pixel + pixels; ++pixel) {
     for (int channel = 0; channel < panel.channels; channel += kLanes, sums += kLanes) {
       const int count = panel.channels - channel < kLanes ? panel.channels - channel : kLanes;
       const Index at = panel.output_offset + channel;
@@ -86,7 +99,7 @@ EI_NOINLINE void store_partial(const Product& product, const Panel& panel, int f
 }
 
 template <int Pixels, int Vectors>
-EI_INLINE void store_tile(const Product& product, const Panel& panel, int pixel,
+EI_INLINE void store_tile(const Product& product, const Panel& panel, Index pixel,
                           Sum (&sums)[Pixels][Vectors]) {
   if (panel.channels != Vectors * kLanes) {
     float values[Pixels * Vectors * kLanes];
@@ -135,13 +148,13 @@ template <int Pixels, int Vectors>
 EI_NOINLINE void multiply_tiles(const Product& product, Panel& panel, int first, int end) {
   std::uintptr_t prefetch = panel.prefetch;
   const std::uintptr_t prefetch_step = panel.prefetch_step;
-  for (int pixel = first; pixel < end; pixel += Pixels) {
+  for (Index pixel = first; pixel < end; pixel += Pixels) {
     Sum sums[Pixels][Vectors];
     EI_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const Vec bias = panel.bias ? load(panel.bias + v * kLanes) : Vec{};
       EI_UNROLL
-      for (int p = 0; p < Pixels; ++p) sums[p][v].value = bias;
+      for (int p = 0; p < Pixels; ++p) sums[p][v].start(bias);
     }
     if (product.residuals) {
       // A panel takes a line or two from each pixel, a pattern that hardware does not foresee.
@@ -157,7 +170,8 @@ EI_NOINLINE void multiply_tiles(const Product& product, Panel& panel, int first,
     const float* weights = panel.weights;
     const Index runs = product.runs;
     const float* const* inputs = product.inputs + pixel * runs;
-    for (Index left = runs; left > 0; --left, ++inputs) {
+    Index left = runs;
+    do {
       const float* rows[Pixels];
       EI_UNROLL
       for (int p = 0; p < Pixels; ++p) rows[p] = inputs[p * runs];
@@ -170,7 +184,8 @@ EI_NOINLINE void multiply_tiles(const Product& product, Panel& panel, int first,
         add_step(sums, rows, at, weights);
       }
       for (; at != run_end; ++at, weights += Vectors * kLanes) add_one(sums, rows, at, weights);
-    }
+      ++inputs;
+    } while (--left > 0);
     store_tile(product, panel, pixel, sums);
   }
   panel.prefetch = prefetch;

@@ -9,7 +9,12 @@ namespace EI_NAMESPACE {
 constexpr bool kCompensated = true;
 
 struct Sum {
-  Vec value{}, excess{};
+  Vec value, excess;
+
+  EI_INLINE void start(Vec first) {
+    value = first;
+    excess = Vec{};
+  }
 
   EI_INLINE void add(Vec a, Vec b) {
     const Vec term = fma(a, b, -excess);
@@ -24,9 +29,10 @@ struct Sum {
 constexpr bool kCompensated = false;
 
 struct Sum {
-  Vec value{};
+  Vec value;
 
-  EI_INLINE void add(Vec a, Vec b) { value = fma(a, b, value); }
+  EI_INLINE void start(Vec first) { value = first; }
+  EI_INLINE void add(Vec a, Vec b) { add_product(value, a, b); }
 };
 #endif
 

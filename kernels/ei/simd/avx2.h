@@ -17,4 +17,8 @@ EI_INLINE Vec at_least(Vec value, Vec low) { return _mm256_max_ps(low, value); }
 EI_INLINE Vec at_most(Vec value, Vec high) { return _mm256_min_ps(high, value); }
 EI_INLINE Vec sqrt(Vec value) { return _mm256_sqrt_ps(value); }
 
+EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+}
+
 }  // namespace EI_NAMESPACE

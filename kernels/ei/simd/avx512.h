@@ -27,4 +27,8 @@ EI_INLINE void store_first(float* to, Vec value, int count) {
   _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1u << count) - 1), value);
 }
 
+EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+}
+
 }  // namespace EI_NAMESPACE

@@ -17,4 +17,14 @@ EI_INLINE Vec at_least(Vec value, Vec low) { return vmaxq_f32(value, low); }
 EI_INLINE Vec at_most(Vec value, Vec high) { return vminq_f32(value, high); }
 EI_INLINE Vec sqrt(Vec value) { return vsqrtq_f32(value); }
 
+EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {
+  __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
+}
+
+// add_product() with one lane of `b`.
+template <int Lane>
+EI_INLINE void add_product_by_lane(Vec& sum, Vec a, Vec b) {
+  __asm__ volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum) : "w"(a), "w"(b), "i"(Lane));
+}
+
 }  // namespace EI_NAMESPACE

@@ -20,6 +20,11 @@ EI_INLINE Vec splat(float value) { return Vec{value, value, value, value}; }
 // a * b + sum, rounded once where the CPU can.
 EI_INLINE Vec fma(Vec a, Vec b, Vec sum) { return a * b + sum; }
 
+// sum = fma(a, b, sum), for register tiles. Instruction sets write it as assembly, which fixes its
+// register and its order: a tile takes nearly every register, and a compiler that is free to move
+// these about ends up with accumulators on the stack.
+EI_INLINE void add_product(Vec& sum, Vec a, Vec b) { sum = fma(a, b, sum); }
+
 // A NaN in `value` stays a NaN.
 EI_INLINE Vec at_least(Vec value, Vec low) { return value < low ? low : value; }
 EI_INLINE Vec at_most(Vec value, Vec high) { return value > high ? high : value; }

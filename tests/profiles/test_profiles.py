@@ -1,0 +1,60 @@
+import pytest
+
+from edgeinfer.core.errors import UsageError
+from edgeinfer.profiles import load_profile, runs_here
+from edgeinfer.profiles.loader import best_profile
+
+A76 = {"asimd", "crc32", "atomics", "asimdrdm", "asimddp", "fphp", "asimdhp"}
+AVX2 = {"avx2", "fma", "sse4_2"}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "features", "part", "name"),
+    [
+        ("aarch64", {"asimd", "crc32"}, 0xD08, "pi-cm4"),
+        ("aarch64", {"asimd", "crc32"}, 0xD03, "aarch64"),
+        ("aarch64", A76, 0xD0B, "pi-5"),
+        ("aarch64", A76, 0xD42, "orin-nx"),
+        ("aarch64", A76, 0xD0C, "pi-5"),
+        ("x86_64", AVX2, None, "x86-avx2"),
+        ("x86_64", AVX2 | {"avx512f"}, None, "x86-avx2"),
+        ("x86_64", AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}, None, "x86-avx512"),
+    ],
+)
+def test_the_best_profile_for_a_cpu(architecture, features, part, name):
+    assert best_profile(architecture, features, part).name == name
+
+
+def test_native_runs_here():
+    native = load_profile("native")
+    assert runs_here(native.architecture, native.cpu_features)
+
+
+def test_a_file_saved_on_windows_extends_a_builtin(tmp_path):
+    text = 'extends = "pi-cm4"\r\nl2_kib = 512\r\n'
+    (tmp_path / "my board é.toml").write_bytes(text.encode("utf-8-sig"))
+    profile = load_profile("my board é.toml", tmp_path)
+    assert (profile.name, profile.l2_kib, profile.emulator_cpu) == ("my-board", 512, "cortex-a72")
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('extends = "pi-cm5"', "Did you mean 'pi-cm4'"),
+        ('extends = "pi-cm4"\nl2_kb = 1', "did you mean 'l2_kib'"),
+        ('extends = "x86-avx2"\ntile_pixels = 7', "needs 17 registers"),
+        ('extends = "pi-cm4"\nisa = "avx2"', "does not exist on aarch64"),
+        ('extends = "pi-cm4"\nformat_version = 2', "Upgrade"),
+        ("extends = ", "Cannot read"),
+        ("", "isa: Field required"),
+    ],
+)
+def test_a_bad_file_is_explained(tmp_path, text, complaint):
+    (tmp_path / "board.toml").write_text(text)
+    with pytest.raises(UsageError, match=complaint):
+        load_profile("board.toml", tmp_path)
+
+
+def test_a_misspelt_target_gets_a_suggestion():
+    with pytest.raises(UsageError, match="Did you mean 'orin-nx'"):
+        load_profile("orin_nx")
