@@ -27,9 +27,11 @@ def find_flags(timing: Timing, telemetry: Telemetry, emulated: bool) -> list[Fla
 
 def throttling(telemetry: Telemetry) -> list[str]:
     before, after = telemetry.before, telemetry.after
-    causes = [cause for each in (before, *telemetry.during, after) for cause in each.throttling]
+    readings = (before, *telemetry.during, after)
+    causes = [cause for each in readings for cause in each.throttling or ()]
     # These bits stay set, so they catch what fell between two readings.
-    causes += [c for c in after.throttling_since_boot if c not in before.throttling_since_boot]
+    earlier = before.throttling_since_boot or ()
+    causes += [cause for cause in after.throttling_since_boot or () if cause not in earlier]
     if before.overcurrent_events is not None and (
         (events := (after.overcurrent_events or 0) - before.overcurrent_events) > 0
     ):

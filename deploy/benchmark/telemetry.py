@@ -40,7 +40,7 @@ _PI_CONDITIONS = ("under-voltage", "frequency capped", "throttled", "soft temper
 
 
 class Reading(BaseModel):
-    """None, or an empty list, where the board has no such sensor."""
+    """None where the board has no such sensor."""
 
     # Since the benchmark began.
     seconds: float = 0.0
@@ -51,8 +51,8 @@ class Reading(BaseModel):
     governor: str | None = None
     power_mode: str | None = None
     temperature_c: float | None = None
-    throttling: list[str] = []
-    throttling_since_boot: list[str] = []
+    throttling: list[str] | None = None
+    throttling_since_boot: list[str] | None = None
     overcurrent_events: int | None = None
     power_w: float | None = None
 
@@ -81,7 +81,7 @@ class _Lines:
 def parse_telemetry(output: str, seconds: float = 0.0) -> Reading:
     """Reads what `telemetry_command` printed. Lines that make no sense are passed over."""
     lines = _Lines(output)
-    throttled = int(lines.find("vcgencmd", "throttled=(0x[0-9a-fA-F]+)") or "0", 16)
+    throttled = lines.find("vcgencmd", "throttled=(0x[0-9a-fA-F]+)")
     events = lines.numbers("*/oc?_event_cnt")
     # The firmware slows a Pi without telling the kernel, so its word comes first.
     firmware_hz = lines.find("vcgencmd", r"frequency\([0-9]+\)=([1-9][0-9]{0,17})")
@@ -94,8 +94,8 @@ def parse_telemetry(output: str, seconds: float = 0.0) -> Reading:
         governor=lines.find("*/scaling_governor"),
         power_mode=lines.find("nvpmodel", "NV Power Mode: *(.+)"),
         temperature_c=_temperature(lines),
-        throttling=_conditions(throttled),
-        throttling_since_boot=_conditions(throttled >> 16),
+        throttling=_conditions(int(throttled, 16)) if throttled else None,
+        throttling_since_boot=_conditions(int(throttled, 16) >> 16) if throttled else None,
         overcurrent_events=sum(events.values()) if events else None,
         power_w=_power(lines),
     )

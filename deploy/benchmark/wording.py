@@ -46,6 +46,6 @@ def _span(readings: Sequence[Reading], field: str, unit: str) -> str:
         return ""
     if isinstance(values[0], str | list):
         words = [word for v in values for word in ([v] if isinstance(v, str) else v)]
-        return ", ".join(dict.fromkeys(words))
+        return ", ".join(dict.fromkeys(words)) or "none"
     ends = dict.fromkeys(f"{round(value, 1):g}" for value in (min(values), max(values)))
     return f"{' to '.join(ends)} {unit}".strip()

@@ -162,7 +162,7 @@ def error_chart(result: ParityResult) -> Chart:
         tones.append("bad" if not layer.passed else "warn" if layer.jumped else "good")
     return Chart(
         "Error by layer",
-        "The largest error as a share of the layer's budget; the dashes are the limit.",
+        "Largest error as a share of its budget, which is dashed.",
         _layer_ticks(len(heights)),
         [(y.place(p), f"{100 * 10.0**p:g}%") for p in range(_LOWEST_POWER, _HIGHEST_POWER + 1)],
         _columns(heights, tips, tones),
