@@ -135,8 +135,8 @@ def _put_in_service(
     with progress.step(f"Putting release {name} in service on {entry.name}"):
         upkeep.write_record(directory, staged.root, record)
         switch(directory, name, history.current, candidate.hooks, staged=staged.root)
-    entry.outcome = "deployed" if directory.device.is_remote else "emulated"
-    entry.release = name
+    is_remote = directory.device.is_remote
+    entry.outcome, entry.release = ("deployed", name) if is_remote else ("emulated", None)
 
 
 def _same_release(history: History, record: Record) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from edgeinfer._deploy_plan import plan_deploy
 from edgeinfer._devices import prompter_for
 from edgeinfer._settings import Settings
-from edgeinfer.core.errors import EdgeinferError, UsageError
+from edgeinfer.core.errors import EdgeinferError, ToolError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.candidate import Candidate, Options
 from edgeinfer.deploy.device import Device
@@ -89,6 +89,8 @@ def _roll_out_fleet(
                 roll_out(device, candidate, options, outcome, progress)
             except EdgeinferError as error:
                 outcome.fail(error)
+            except OSError as error:
+                outcome.fail(ToolError(f"On this machine: {error}"))
 
     first, rest = list(plan)[:canary], list(plan)[canary:]
     for_each(first, work)

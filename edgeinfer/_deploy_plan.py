@@ -60,7 +60,7 @@ def plan_deploy(
 
 
 def _targets(names: Sequence[str], settings: Settings, *, allow_bare: bool) -> dict[str, str]:
-    targets = {}
+    targets: dict[str, str] = {}
     bare = [*builtin_names(), "native"]
     known = [*settings.devices, *settings.groups]
     for name in names:

@@ -26,6 +26,8 @@ def _command_line(text: str) -> str:
 
 
 def _directory(text: str) -> str:
+    if text != text.strip() or not text.isprintable():
+        raise ValueError("must not hold control characters, or begin or end with a space")
     if text.startswith("~") and text.partition("/")[0] != "~":
         raise ValueError("only the login's own home can be written with ~; give the full path")
     return text

@@ -149,7 +149,8 @@ def _check_device(device: Device, target: str) -> Iterator[Finding]:
         )
 
     reading = Monitor(device).read()
-    conditions = ", ".join(dict.fromkeys(reading.throttling + reading.throttling_since_boot))
+    events = [*(reading.throttling or ()), *(reading.throttling_since_boot or ())]
+    conditions = ", ".join(dict.fromkeys(events))
     advice = f"Since it started: {conditions}. Check the power supply and the cooling."
     sensors = [
         reading.temperature_c and f"{reading.temperature_c:.0f} C",

@@ -3,6 +3,7 @@
 import posixpath
 from dataclasses import dataclass
 
+from edgeinfer.core.errors import UsageError
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.shell import assignments
 
@@ -32,6 +33,11 @@ require_layout() {
     echo 'a newer edgeinfer laid out this directory; upgrade edgeinfer' >&2
     exit 1
   done
+  for name in current previous locks objects pending releases work; do
+    [ -e $name ] && [ ! -e "layout-$layout" ] || continue
+    printf '%s is not ours; set another `directory`\n' "$home/$name" >&2
+    exit 1
+  done
 }
 """
 
@@ -44,6 +50,8 @@ class ModelDirectory:
 
     @classmethod
     def under(cls, directory: str, device: Device, model: str) -> "ModelDirectory":
+        if model in ("", ".", "..") or set(model) & {"/", "\0"}:
+            raise UsageError(f"A model cannot be named {model!r}: the name becomes a folder's.")
         return cls(device, model, posixpath.join(directory, model))
 
     def script(self, body: str, **values: str | int) -> str:

@@ -29,7 +29,7 @@ _BUSY = 75
 _HOLDER = r"""
 mkdir -p "$home" && cd "$home" || exit
 require_layout
-mkdir -p locks objects pending releases work && : >>"layout-$layout" && claim $$ "$owner" || exit
+: >>"layout-$layout" && mkdir -p locks objects pending releases work && claim $$ "$owner" || exit
 for other in locks/*; do
   case $other in "locks/$token".*) continue ;; esac
   if is_live "$other"; then readlink "$other"; rm -f "$mine"; exit $busy; fi

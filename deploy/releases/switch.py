@@ -41,10 +41,11 @@ within_time() {
   if wait $clock; then return $timed_out; fi
   wait $task
 } >/dev/null 2>&1
-# Output goes to files, since an application that the command starts keeps them open.
-run_restart() ( exec >restart.log 2>&1; cd current && eval "$restart" )
+# A new shell that writes to a file: what it leaves running must not keep our connection open.
+run_hook() ( cd current && export hook="$1" && exec sh -c 'eval "unset hook; $hook"' )
+run_restart() { run_hook "$restart" >restart.log 2>&1; }
 await_health() {
-  until ( cd current && eval "$health_check" ) >health.new 2>&1; do
+  until run_hook "$health_check" >health.new 2>&1; do
     mv -f health.new health.log
     sleep 1
   done

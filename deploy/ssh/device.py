@@ -163,7 +163,9 @@ class SshDevice(Device):
             ours, theirs = socket.socketpair()
             with theirs:
                 proxy = subprocess.Popen(
-                    ["/bin/sh", "-c", f"exec {hop.proxy_command}"], stdin=theirs, stdout=theirs
+                    ["/bin/sh", "-c", f"exec {hop.proxy_command}"],
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
                 )
             self._closers += [lambda: ours.shutdown(socket.SHUT_RDWR), proxy.kill, proxy.wait]
             return ours

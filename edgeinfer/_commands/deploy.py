@@ -46,7 +46,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.pass_context
 def command(
-    ctx: click.Context, devices: tuple[str, ...], no_bench: bool, as_json: bool, **options: Any
+    ctx: click.Context, /, devices: tuple[str, ...], no_bench: bool, as_json: bool, **options: Any
 ) -> None:
     """Build if need be, push, check parity, benchmark, put in service and write a report.
 

@@ -26,6 +26,16 @@ def test_a_restarted_application_outlives_the_deploy(board, bundles):
         os.kill(int((board.server.home / "pid").read_text()), signal.SIGKILL)
 
 
+def test_a_shell_loop_left_running_does_not_hold_up_the_deploy(board, bundles):
+    board.configure(restart="until [ -e ~/stop ]; do sleep 0.1; done &")
+    try:
+        board.deployed(bundles.old)
+        assert board.server.processes()
+    finally:
+        (board.server.home / "stop").touch()
+    board.server.wait_until_idle()
+
+
 @pytest.mark.parametrize(
     ("hooks", "said"),
     [

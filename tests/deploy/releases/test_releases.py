@@ -150,6 +150,14 @@ def test_a_newer_layout_is_left_alone(serving, bundles):
     assert serving.snapshot() == before
 
 
+def test_a_folder_of_the_users_own_is_left_alone(board, bundles):
+    (board.home / "work").mkdir(parents=True)
+    (board.home / "work/notes").write_text("mine")
+    before = board.snapshot()
+    assert "work is not ours" in board.deploy(bundles.old).entry.error
+    assert board.snapshot() == before
+
+
 def test_the_wrong_cpu_is_refused_before_anything_is_written(board, bundles, tmp_path):
     bundle = shutil.copytree(bundles.old, tmp_path / "copy")
     manifest = json.loads((bundle / "manifest.json").read_text())
