@@ -95,6 +95,7 @@ void serve(Session& session, Arguments arguments, double started) {
     line[strcspn(line, "\r\n")] = '\0';
     if (!*line) continue;
     arguments.runs = parse_runs("--serve", line);
+    if (arguments.input) session.read_inputs(arguments.input);
     run_and_report(session, arguments, started);
   }
 }

@@ -1,0 +1,92 @@
+"""A small network, and test programs that link its library as an application does."""
+
+import dataclasses
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from edgeinfer.core.preprocessing import Preprocessing
+from edgeinfer.generator.emit import emit_bundle
+from tests.support.compiled import (
+    IDENTITY,
+    check_call,
+    compile_model,
+    compile_objects,
+    onnxruntime_outputs,
+    plan_model,
+)
+
+INPUT = np.random.default_rng(0).normal(size=(1, 3, 24, 24)).astype(np.float32)
+WITH_PICTURES = dataclasses.replace(
+    IDENTITY,
+    preprocessing=Preprocessing(resize="letterbox"),
+    labels=("zero", 'o"ne\\', "två"),
+)
+
+
+def make_model(nodes, inputs, outputs, constants):
+    """Inputs and outputs are float shapes by name."""
+
+    def declared(shapes):
+        return [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()]
+
+    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "net", declared(inputs), declared(outputs), tensors)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+
+
+def small_network(seed=0, classes=10, rename=lambda name: name):
+    """A stem, a residual block and a classifier, with names as PyTorch gives them."""
+    random = np.random.default_rng(seed)
+    shapes = {"w0": (16, 3, 3, 3), "w1": (16, 16, 3, 3), "w2": (16, 16, 1, 1), "w3": (classes, 16)}
+    constants = {
+        rename(name): random.normal(0, np.prod(shape[1:]) ** -0.5, shape).astype(np.float32)
+        for name, shape in shapes.items()
+    }
+
+    def node(name, inputs, output, **attributes):
+        operator = name.rpartition("/")[2]
+        inputs = [rename(tensor) for tensor in inputs.split()]
+        return helper.make_node(operator, inputs, [rename(output)], rename(name), **attributes)
+
+    nodes = [
+        node("/conv1/Conv", "x w0", "a", pads=[1] * 4),
+        node("/relu/Relu", "a", "b"),
+        node("/layer1/layer1.0/conv1/Conv", "b w1", "c", pads=[1] * 4),
+        node("/layer1/layer1.0/relu/Relu", "c", "d"),
+        node("/layer1/layer1.0/conv2/Conv", "d w2", "e"),
+        node("/layer1/layer1.0/Add", "e b", "f"),
+        node("/avgpool/GlobalAveragePool", "f", "g"),
+        node("/Flatten", "g", "h"),
+        node("/fc/Gemm", "h w3", "y", transB=1),
+    ]
+    return make_model(nodes, {rename("x"): INPUT.shape}, {rename("y"): (1, classes)}, constants)
+
+
+@cache
+def compiled_network():
+    return compile_model(small_network(), identity=WITH_PICTURES)
+
+
+def prepare_files(folder):
+    """A bundle in `folder`, and beside it the files that tests/kernels/runtime/programs/ read."""
+    for name, seed, classes in (("other", 0, 9), ("new", 1, 10), ("old", 0, 10)):
+        model = small_network(seed, classes)
+        program = plan_model(model)
+        emit_bundle(program, folder, WITH_PICTURES)
+        (folder / "weights.bin").rename(folder / f"{name}.bin")
+        onnxruntime_outputs(model, {"x": INPUT})["y"].tofile(folder / f"{name}.expected")
+    INPUT.tofile(folder / "input")
+    return program.profile
+
+
+def link_c_program(source: Path, folder, profile, *, flags=(), link=()):
+    """Linked by the C compiler, and so with no C++ library."""
+    objects = compile_objects(folder, profile, ["ei", "model"], flags=flags)
+    program = folder / source.stem
+    strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-O1", *flags]
+    command = ["gcc", *strict, "-I", folder / "include", source, *objects, "-o", program]
+    check_call([*command, "-pthread", "-lm", *link])
+    return program
