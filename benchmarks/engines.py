@@ -100,7 +100,7 @@ def _convert_for_ncnn(case: Case) -> None:
     folder.mkdir(exist_ok=True)
     (folder / "model.onnx").unlink(missing_ok=True)
     (folder / "model.onnx").symlink_to(case.model_path)
-    # It traces the model, and the inputs that it would make up hold indices out of range.
+    # pnnx traces the model on these.
     samples = [f"input{index}.npy" for index in range(len(case.inputs))]
     for sample, array in zip(samples, case.inputs.values(), strict=True):
         np.save(folder / sample, array)

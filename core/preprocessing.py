@@ -59,6 +59,9 @@ class Preprocessing(BaseModel):
                 )
         if self.shorter_side is not None and self.resize != "crop":
             raise ValueError('shorter_side applies only to resize = "crop"')
+        gains, offsets = self.gains_and_offsets()
+        if 255 * max(map(abs, gains)) + max(map(abs, offsets)) > 1e38:
+            raise ValueError("scale, mean and deviation give values too large for float32")
         return self
 
     @property

@@ -1,5 +1,6 @@
 """Describe a network layer by layer, with PyTorch's names, and get ONNX."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from edgeinfer.generator.frontend.builtin.parameters import (
 
 _OPSET = 13
 _IR_VERSION = 7
+# 1 GiB. An ONNX file holds 2.
+_MAX_LAYER_WEIGHTS = 1 << 28
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +73,9 @@ class Network:
             for index, each in enumerate(inputs)
         ]
         node = helper.make_node(operator, [v.name for v in values], [name], name, **attributes)
-        result = self._value(name, _evaluate(node, values))
+        self._claim(name)
         self._nodes.append(node)
-        return result
+        return Value(name, _evaluate(node, values))
 
     def conv(
         self,
@@ -167,8 +170,9 @@ class Network:
         """The model, with its outputs under the names given. Checks that the state dict fitted."""
         if isinstance(self.weights, StateDict):
             self.weights.check(self.name)
+        values = list(outputs.values())
         named = [
-            value if value.name == name else self._renamed(value, name)
+            self._named(value, name, is_shared=values.count(value) > 1)
             for name, value in outputs.items()
         ]
         model = _model(self.name, self._nodes, self._inputs, [_declare(value) for value in named])
@@ -178,17 +182,22 @@ class Network:
             model.doc_string = "Random weights: the outputs mean nothing."
         return model
 
-    def _renamed(self, value: Value, name: str) -> Value:
+    def _named(self, value: Value, name: str, is_shared: bool) -> Value:
+        if value.name == name:
+            return value
         producers = [node for node in self._nodes if node.output[0] == value.name]
-        if not producers or any(value.name in node.input for node in self._nodes):
+        if is_shared or not producers or any(value.name in node.input for node in self._nodes):
             return self.node("Identity", name, value)
         producers[0].output[0] = name
         return self._value(name, value.sample)
 
-    def _value(self, name: str, sample: Array) -> Value:
+    def _claim(self, name: str) -> None:
         if name in self._names:
             raise ModelError(f"{self.name} has two layers named {name!r}. Rename one.")
         self._names.add(name)
+
+    def _value(self, name: str, sample: Array) -> Value:
+        self._claim(name)
         return Value(name, sample)
 
     def _vector(self, key: str, length: int, random_centre: float) -> Value:
@@ -206,6 +215,11 @@ class Network:
         **attributes: Any,
     ) -> Value:
         key = f"{name}.weight"
+        if math.prod(shape) > _MAX_LAYER_WEIGHTS:
+            raise ModelError(
+                f"Layer {name!r} would have {math.prod(shape):,} weights, and the limit is "
+                f"{_MAX_LAYER_WEIGHTS:,}. Give it a smaller input."
+            )
         if isinstance(self.weights, StateDict):
             weight = self.weights.take(key, shape)
         else:

@@ -1,0 +1,121 @@
+"""The method, not the figures: turns, stopped processes, checked outputs and paired ratios."""
+
+import json
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from benchmarks import engines
+from benchmarks.cases import Case, find_model, prepare
+from benchmarks.chart import chart
+from benchmarks.peers import PEERS
+from benchmarks.race import race
+from benchmarks.results import Entry, Race, Results
+from benchmarks.tables import markdown
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.progress import SILENT
+from edgeinfer.generator.frontend.builtin import builtin_model
+from tests.support.compiled import compile_model
+
+# On each turn it logs its name and the states of the other live contestants.
+CONTESTANT = """
+import json, os, pathlib, sys
+name, folder = sys.argv[1], pathlib.Path(sys.argv[2])
+(folder / f"{name}.pid").write_text(str(os.getpid()))
+print("{}", flush=True)
+for turn, line in enumerate(sys.stdin):
+    if name == "crashes" and turn == 2:
+        sys.exit("out of luck")
+    stats = [pathlib.Path("/proc", p.read_text(), "stat") for p in folder.glob("*.pid") if p.stem != name]
+    states = [stat.read_text().split()[2] for stat in stats if stat.exists()]
+    with (folder / "log").open("a") as log:
+        print(name, *states, file=log)
+    samples = [900] + [100] * (int(line) - 1)
+    print(json.dumps({"samples_ms": samples, "first_result_ms": 1, "peak_memory_bytes": 2}), flush=True)
+"""
+
+
+def race_of(folder, answers, rounds):
+    case = Case("case", folder, {}, {"y": np.float32([1, 2])})
+    entrants = [
+        engines.Engine(
+            name,
+            False,
+            lambda threads, name=name: [sys.executable, "-c", CONTESTANT, name, folder],
+            lambda answer=answer: [np.float32(answer)],
+        )
+        for name, answer in answers.items()
+    ]
+    return race([(case, engine) for engine in entrants], 1, rounds)
+
+
+def test_turns_rotate_while_the_others_are_stopped(tmp_path):
+    entries = race_of(tmp_path, dict.fromkeys("abc", (1, 2)), rounds=3)
+    turns = [line.split() for line in (tmp_path / "log").read_text().splitlines()][-9:]
+    assert turns == [[name, "T", "T"] for name in "abcbcacab"]
+    assert [entry.rounds_ms for entry in entries] == [[100] * 3] * 3
+    assert not any(Path("/proc", pid.read_text()).exists() for pid in tmp_path.glob("*.pid"))
+
+
+def test_an_engine_that_is_wrong_or_crashes_does_not_count(tmp_path):
+    answers = {"right": (1, 2), "wrong": (1, 2.01), "short": (1,), "crashes": (1, 2)}
+    right, wrong, short, crashes = race_of(tmp_path, answers, rounds=3)
+    assert (right.problem, len(right.rounds_ms)) == ("", 3)
+    assert "wrong output" in wrong.problem
+    assert "sizes" in short.problem
+    assert "out of luck" in crashes.problem
+
+
+def test_the_ratio_pairs_rounds_with_the_fastest_correct_peer():
+    entries = [
+        Entry(engine="ours", is_ours=True, rounds_ms=[10, 20, 40]),
+        Entry(engine="fast", is_ours=False, rounds_ms=[20, 22, 80]),
+        Entry(engine="slow", is_ours=False, rounds_ms=[15, 90, 90]),
+        Entry(engine="wrong", is_ours=False, rounds_ms=[1, 1, 1], problem="wrong output"),
+    ]
+    races = [Race(model="<b>|", threads=1, entries=entries)]
+    results = Results(machine="A & B", versions={}, rounds=3, races=races)
+    assert json.loads(results.model_dump_json())["races"][0]["speedups"]["ours"]["median"] == 2
+    assert r"| \<b>\| |       1 | 20.00 | 22.00 | 90.00 |     – |" in markdown(results)
+    texts = set(ElementTree.fromstring(chart(results)).itertext())
+    assert texts >= {"<b>|", "20.0 (2.00×)", "wrong: no valid result"}
+
+
+@pytest.fixture(scope="module")
+def open_model(tmp_path_factory):
+    model = builtin_model("lenet5").model
+    for value in (model.graph.input[0], model.graph.output[0]):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    model.graph.input[0].type.tensor_type.shape.dim[2].dim_param = "height"
+    path = tmp_path_factory.mktemp("a folder") / "digits.onnx"
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def test_real_engines_agree_on_a_file_with_a_pinned_shape(open_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.race._TURN_MS", 1)
+    name, make = find_model(f"{open_model}:input=2x1x28x28")
+    case = prepare(name, make, tmp_path, SILENT)
+    ready = [engines.ours(case, compile_model(make()).directory)]
+    ready += [engines.peer(case, peer) for peer in PEERS if engines.is_installed(peer)]
+    for entry in race([(case, engine) for engine in ready], threads=1, rounds=2):
+        assert (entry.problem, len(entry.rounds_ms)) == ("", 2)
+        assert min(entry.first_result_ms, entry.peak_memory_bytes) > 0
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("resnet5", "Did you mean 'resnet50'"),
+        ("absent.onnx", "does not exist"),
+        ("{}", "FILE.onnx:input=1x1x320x28"),
+        ("{}:inpt=1x1x28x28", "Did you mean 'input'"),
+        ("{}:input=1xx1", "write a shape"),
+    ],
+)
+def test_a_bad_model_is_explained(open_model, written, message):
+    with pytest.raises(UsageError, match=message):
+        find_model(written.format(open_model))[1]()
