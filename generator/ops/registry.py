@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from edgeinfer.generator.graph import Node, Tensor
+from edgeinfer.generator.graph import Array, Node, Tensor
 from edgeinfer.generator.ops.source import Source
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # Returns the tensors that stand for the node's outputs, in order.
 Reader = Callable[[Source], Tensor | list[Tensor]]
 Lowering = Callable[["Builder", Node], None]
+# The value of a node's one output, when all its inputs are constant.
+Folding = Callable[[Node], Array]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Operator:
 
 OPERATORS: dict[str, Operator] = {}
 LOWERINGS: dict[str, Lowering] = {}
+FOLDINGS: dict[str, Folding] = {}
 
 
 def reads(*op_types: str, limits: str = "") -> Callable[[Reader], Reader]:
@@ -40,5 +43,15 @@ def lowers(*ops: str) -> Callable[[Lowering], Lowering]:
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(ops, lowering))
         return lowering
+
+    return register
+
+
+def folds(*ops: str) -> Callable[[Folding], Folding]:
+    """Optional: a constant node with no folding is evaluated by ONNX Runtime, which is slower."""
+
+    def register(folding: Folding) -> Folding:
+        FOLDINGS.update(dict.fromkeys(ops, folding))
+        return folding
 
     return register

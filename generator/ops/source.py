@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from edgeinfer.generator.graph import Array, DType, Node, Origin, Shape, Tensor
+import numpy as np
+
+from edgeinfer.generator.graph import Array, DType, Node, Origin, Shape, Tensor, format_shape
+from edgeinfer.generator.limits import MAX_NODES
 
 _REQUIRED: Any = object()
 
@@ -56,6 +59,17 @@ class Source:
         if tensor.value is None:
             raise Refusal(f"expected constant {role}, got {tensor.name!r}, which depends on data")
         return tensor.value
+
+    def integers(self, index: int, role: str) -> tuple[int, ...]:
+        """A constant input that is a list of sizes, axes or the like."""
+        values = self.constant(index, role)
+        if values.ndim > 1 or values.size > MAX_NODES:
+            raise Refusal(f"expected a short list as {role}, got {format_shape(values.shape)}")
+        return tuple(int(value) for value in values.flat)
+
+    def literal(self, value: Any, dtype: DType) -> Tensor:
+        """A constant that the node's definition calls for."""
+        return Tensor.constant(f"{self.origin.name}#constant", np.asarray(value, dtype))
 
     def wants_output(self, index: int) -> bool:
         return index < len(self.output_names) and bool(self.output_names[index])

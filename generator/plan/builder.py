@@ -8,6 +8,7 @@ import numpy as np
 from edgeinfer.generator.graph import Array, DType, Graph, Links, Node, Shape, Tensor
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.copy import copy_op
+from edgeinfer.generator.plan.placement import Placement
 from edgeinfer.generator.program import Call, Op, Weight
 from edgeinfer.generator.view import Buffer, Order, Space, View, dense_strides
 from edgeinfer.profiles import Profile
@@ -28,6 +29,7 @@ class Builder:
         self.views: dict[Tensor, View] = {}
         # The caller's memory for each of the graph's outputs.
         self.destinations: dict[Tensor, View] = {}
+        self.placement = Placement(self)
         self._copies: dict[tuple[Tensor, Order], View] = {}
 
     def view(self, tensor: Tensor) -> View:
@@ -70,8 +72,9 @@ class Builder:
         With `spread`, a pitch that would crowd the cache is widened.
         """
         order = order or tuple(range(len(tensor.shape)))
-        view = self.destinations.get(tensor)
-        if view is None or not view.is_dense(order):
+        view = self.placement.find(tensor, order, dense=dense, spread=spread)
+        if view is None:
+            spread = spread and not dense
             view = self.allocate(tensor.name, tensor.shape, tensor.dtype, order, spread=spread)
         self.views[tensor] = view
         return view

@@ -1,0 +1,86 @@
+"""What holds for every node, whatever its operator: ONNX's schema, and what kernels can hold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import helper
+from onnx.defs import OpSchema
+
+from edgeinfer.generator.graph import DType, Tensor
+from edgeinfer.generator.limits import MAX_LONG_AXES
+from edgeinfer.generator.ops.source import Refusal
+
+FIRST_OPSET = 7
+# The newest that ONNX Runtime, the reference for parity, loads.
+LAST_OPSET = 28
+
+RUNTIME_TYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "int8", "uint8", "bool")))
+
+
+def check_runtime_tensor(tensor: Tensor) -> None:
+    if tensor.dtype not in RUNTIME_TYPES:
+        raise Refusal(
+            f"expected tensors of {', '.join(map(str, RUNTIME_TYPES))}, got {tensor.dtype}; "
+            "export the model in float32"
+        )
+    if (long := sum(length > 1 for length in tensor.shape)) > MAX_LONG_AXES:
+        raise Refusal(f"expected at most {MAX_LONG_AXES} axes longer than 1, got {long}")
+
+
+def find_schema(node: onnx.NodeProto, opset: int) -> OpSchema | None:
+    if node.domain not in ("", "ai.onnx") or not onnx.defs.has(node.op_type):
+        return None
+    try:
+        return onnx.defs.get_schema(node.op_type, opset)
+    except onnx.defs.SchemaError:
+        raise Refusal(f"ONNX has no such operator in opset {opset}") from None
+
+
+def check_signature(
+    node: onnx.NodeProto, schema: OpSchema, inputs: Sequence[Tensor | None]
+) -> None:
+    if not schema.min_input <= len(inputs) <= schema.max_input:
+        raise Refusal(
+            f"expected {_span(schema.min_input, schema.max_input)} inputs, got {len(inputs)}"
+        )
+    if not schema.min_output <= len(node.output) <= schema.max_output:
+        expected = _span(schema.min_output, schema.max_output)
+        raise Refusal(f"expected {expected} outputs, got {len(node.output)}")
+    known = schema.attributes
+    for attribute in node.attribute:
+        if attribute.name not in known:
+            raise Refusal(f"the attribute {attribute.name!r} is not defined in this opset")
+        if attribute.type != int(known[attribute.name].type):
+            raise Refusal(
+                f"expected the attribute {attribute.name} as {known[attribute.name].type.name}, "
+                f"got {onnx.AttributeProto.AttributeType.Name(attribute.type)}"
+            )
+    _check_types(schema, inputs)
+
+
+def _span(least: int, most: int) -> str:
+    return (
+        str(least) if least == most else f"{least} to {most}" if most < 100 else f"{least} or more"
+    )
+
+
+def _check_types(schema: OpSchema, inputs: Sequence[Tensor | None]) -> None:
+    formals = schema.inputs
+    bound: dict[str, DType] = {}
+    for index, tensor in enumerate(inputs):
+        formal = formals[min(index, len(formals) - 1)]
+        if tensor is None:
+            if formal.option != OpSchema.FormalParameterOption.Optional:
+                raise Refusal(f"expected the input {formal.name}, got none")
+            continue
+        element = onnx.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(tensor.dtype))
+        if f"tensor({element.lower()})" not in formal.types:
+            allowed = sorted(name[7:-1] for name in formal.types if name.startswith("tensor("))
+            raise Refusal(
+                f"expected {formal.name} as {', '.join(allowed) or formal.type_str}, "
+                f"got {tensor.dtype}"
+            )
+        expected = bound.setdefault(formal.type_str, tensor.dtype)
+        if formal.is_homogeneous and expected != tensor.dtype:
+            raise Refusal(f"expected {tensor.name!r} as {expected}, got {tensor.dtype}")

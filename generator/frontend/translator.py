@@ -1,0 +1,210 @@
+"""Turns ONNX nodes into graph nodes, one at a time, folding and inlining on the way."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import onnx
+from onnx.defs import OpSchema
+
+from edgeinfer.core.errors import ModelError
+from edgeinfer.generator.frontend import checks, functions
+from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_foldable
+from edgeinfer.generator.frontend.order import needed_in_order, node_name
+from edgeinfer.generator.frontend.protos import array_of, attribute_value, check_size
+from edgeinfer.generator.graph import Node, Origin, Tensor, format_shape
+from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES
+from edgeinfer.generator.ops.registry import OPERATORS
+from edgeinfer.generator.ops.source import Refusal, Source
+
+Tensors = Sequence[Tensor | None]
+
+_DATA_DEPENDENT = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The tensors that a graph, branch or function can see. None is an omitted argument."""
+
+    tensors: ChainMap[str, Tensor | None]
+    opset: int
+    # Keeps the names inside one call apart from those inside another.
+    prefix: str = ""
+    depth: int = 0
+
+
+def check_node_count(count: int) -> None:
+    if count > MAX_NODES:
+        raise ModelError(
+            f"the model has more than {MAX_NODES:,} nodes, counting those in its functions, which "
+            "is the limit. Export it in parts."
+        )
+
+
+class Translator:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.nodes: list[Node] = []
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._folder = Folder()
+        self._count = 0
+        # The value of `_count` when each tensor was first named.
+        self._born: dict[Tensor, int] = {}
+
+    def define(self, scope: Scope, name: str, tensor: Tensor) -> None:
+        self._born.setdefault(tensor, self._count)
+        scope.tensors[name] = tensor
+
+    def store(self, scope: Scope, initializers: Iterable[onnx.TensorProto]) -> None:
+        for stored in initializers:
+            try:
+                value = array_of(stored)
+            except Refusal as refusal:
+                raise ModelError(f"the weight {stored.name!r}: {refusal}") from None
+            self.define(scope, stored.name, Tensor.constant(scope.prefix + stored.name, value))
+
+    def translate(self, node: onnx.NodeProto, scope: Scope) -> None:
+        """Define the node's outputs in `scope`, or raise a Refusal."""
+        self._count += 1
+        check_node_count(self._count)
+        started = self._count
+        results = self._results(node, scope)
+        named: set[Tensor] = set()
+        for index, name in enumerate(node.output):
+            if not name:
+                continue
+            tensor = results[index] if index < len(results) else None
+            if tensor is None:
+                raise Refusal(f"its output {name!r}, at position {index}, is not supported")
+            # A tensor that was only passed through keeps the name that it has.
+            if self._born.get(tensor, started) >= started and tensor not in named:
+                tensor.name = scope.prefix + name
+                named.add(tensor)
+            self.define(scope, name, tensor)
+
+    def unsupported(self, node: onnx.NodeProto, opset: int) -> str | None:
+        """Why the node's operator cannot run on data, whatever its shapes, if it cannot."""
+        if (node.domain, node.op_type, node.overload) in self._functions:
+            return None
+        schema = checks.find_schema(node, opset)
+        if schema is None:
+            return f"unknown operator{f' of the domain {node.domain!r}' if node.domain else ''}"
+        if node.op_type in (*OPERATORS, "If") or functions.has_definition(schema):
+            return None
+        if node.op_type in _DATA_DEPENDENT:
+            return "the shape of its result depends on data"
+        return "this operator is not supported"
+
+    def _results(self, node: onnx.NodeProto, scope: Scope) -> Tensors:
+        inputs = [scope.tensors[name] if name else None for name in node.input]
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            return self._call(function, node, inputs, scope)
+        schema = checks.find_schema(node, scope.opset)
+        if schema is None:
+            raise Refusal(self.unsupported(node, scope.opset))
+        checks.check_signature(node, schema, inputs)
+        if node.op_type == "If":
+            return self._branch(node, inputs, scope)
+        try:
+            return self._operator(node, schema, inputs, scope)
+        except MemoryError:
+            raise Refusal("there is not enough memory to fold its constants") from None
+
+    def _operator(
+        self, node: onnx.NodeProto, schema: OpSchema, inputs: Tensors, scope: Scope
+    ) -> Tensors:
+        constant = is_foldable(node) and all(t is None or t.value is not None for t in inputs)
+        if node.op_type not in OPERATORS:
+            if constant and not functions.has_definition(schema):
+                expected = infer_outputs(node, schema, inputs)
+                return self._folder.evaluate(node, scope.opset, inputs, expected)
+            if reason := self.unsupported(node, scope.opset):
+                raise Refusal(reason)
+            body = functions.definition(node, schema, scope.opset, inputs)
+            return self._call(body, node, inputs, scope)
+        try:
+            results, emitted = _read(node, inputs, scope)
+        except Refusal as refusal:
+            # What the kernels lack (an element type, a mode) need not stop a constant.
+            expected = infer_outputs(node, schema, inputs) if constant and inputs else [None]
+            if None in expected:
+                raise
+            try:
+                return self._folder.evaluate(node, scope.opset, inputs, expected)
+            except Refusal:
+                raise refusal from None
+        remaining = [step for step in emitted if not self._folder.fold(step)]
+        if constant and remaining:
+            return self._folder.evaluate(node, scope.opset, inputs, results)
+        for step in remaining:
+            for tensor in (*step.outputs, *step.inputs):
+                if tensor is not None and (tensor.value is None or step.op == "Cast"):
+                    checks.check_runtime_tensor(tensor)
+        self.nodes += remaining
+        return results
+
+    def _call(
+        self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: Tensors, scope: Scope
+    ) -> Tensors:
+        if len(inputs) > len(function.input):
+            raise Refusal(f"expected at most {len(function.input)} inputs, got {len(inputs)}")
+        arguments: dict[str, Tensor | None] = dict.fromkeys(function.input)
+        arguments.update(zip(function.input, inputs, strict=False))
+        opset = functions.default_opset(function.opset_import) or scope.opset
+        inner = replace(scope, tensors=ChainMap(arguments), opset=opset)
+        wanted = [
+            own if name else "" for own, name in zip(function.output, node.output, strict=False)
+        ]
+        return self._inline(node, functions.bound_nodes(function, node), wanted, inner)
+
+    def _branch(self, node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> Tensors:
+        (condition,) = inputs
+        if condition is None or condition.value is None:
+            raise Refusal("expected a constant condition, got one that depends on data")
+        if condition.size != 1:
+            raise Refusal(f"expected one value as condition, got {format_shape(condition.shape)}")
+        taken = "then_branch" if condition.value.item() else "else_branch"
+        graph = next((item.g for item in node.attribute if item.name == taken), None)
+        if graph is None:
+            raise Refusal(f"expected the attribute {taken}, got none")
+        inner = replace(scope, tensors=scope.tensors.new_child())
+        self.store(inner, graph.initializer)
+        return self._inline(node, graph.node, [value.name for value in graph.output], inner)
+
+    def _inline(
+        self,
+        caller: onnx.NodeProto,
+        body: Sequence[onnx.NodeProto],
+        wanted: list[str],
+        scope: Scope,
+    ) -> Tensors:
+        if scope.depth == MAX_NESTING:
+            raise ModelError(
+                f"{caller.op_type!r} calls itself, or functions and branches nest more than "
+                f"{MAX_NESTING} deep, which is the limit. Export the model with them inlined."
+            )
+        scope = replace(scope, prefix=f"{scope.prefix}{node_name(caller)}/", depth=scope.depth + 1)
+        for node in needed_in_order(body, scope.tensors, filter(None, wanted)):
+            try:
+                self.translate(node, scope)
+            except Refusal as refusal:
+                raise Refusal(
+                    f"inside it, {node_name(node)!r} ({node.op_type}): {refusal}"
+                ) from None
+        return [scope.tensors.get(name) for name in wanted]
+
+
+def _read(node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> tuple[Tensors, list[Node]]:
+    origin = Origin(scope.prefix + node_name(node), node.op_type)
+    try:
+        attributes = {item.name: attribute_value(item) for item in node.attribute}
+        source = Source(origin, scope.opset, list(inputs), list(node.output), attributes)
+        results = OPERATORS[node.op_type].read(source)
+    except (ValueError, IndexError, ArithmeticError) as error:
+        shapes = ", ".join(format_shape(tensor.shape) for tensor in inputs if tensor)
+        raise Refusal(f"its attributes do not fit its inputs of {shapes} ({error})") from error
+    if source.unread:
+        raise Refusal(f"the attribute {', '.join(sorted(source.unread))} is not supported")
+    for step in source.nodes:
+        for tensor in step.outputs:
+            check_size(tensor.shape, tensor.dtype)
+    return [results] if isinstance(results, Tensor) else results, source.nodes

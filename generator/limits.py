@@ -1,0 +1,18 @@
+"""How large a model may be. A small file can describe a huge one, so sizes are checked first."""
+
+GIB = 1 << 30
+
+MAX_NODES = 100_000
+# Functions and If branches inside one another.
+MAX_NESTING = 32
+MAX_RANK = 32
+# Axes longer than one; kMaxAxes in kernels/ei/ops/walk.h.
+MAX_LONG_AXES = 12
+MAX_TENSOR_BYTES = GIB
+MAX_FOLDED_BYTES = GIB * 5 // 4
+# Protocol Buffers cannot hold more.
+MAX_MODEL_BYTES = 2 * GIB - 1
+
+
+def format_bytes(count: int) -> str:
+    return f"{count / GIB:,.2f} GiB" if count < GIB << 40 else "more than a zettabyte"

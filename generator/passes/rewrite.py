@@ -1,0 +1,25 @@
+"""Edits to a graph that several passes make."""
+
+from collections.abc import Iterable, Mapping
+
+from edgeinfer.generator.graph import Graph, Node, Origin, Tensor
+
+
+def drop_dead_nodes(graph: Graph) -> None:
+    needed: set[Tensor | None] = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    graph.nodes = kept[::-1]
+
+
+def replace_nodes(graph: Graph, replacements: Mapping[Node, Node]) -> None:
+    """Put each new node in its old one's place, and drop what nothing reads any more."""
+    graph.nodes = [replacements.get(node, node) for node in graph.nodes]
+    drop_dead_nodes(graph)
+
+
+def origins_of(nodes: Iterable[Node]) -> tuple[Origin, ...]:
+    return tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))

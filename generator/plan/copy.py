@@ -1,0 +1,52 @@
+"""Loops over strided views, and the copy kernel's parameters."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgeinfer.generator.limits import MAX_LONG_AXES
+from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.view import View
+
+
+class Loop(NamedTuple):
+    length: int
+    # One for each view.
+    strides: tuple[int, ...]
+
+
+def loops_over(views: Sequence[View]) -> list[Loop]:
+    """At least two loops, and otherwise the fewest, that visit the first view in memory order."""
+    loops: list[Loop] = []
+    for axis in views[0].order:
+        length, strides = views[0].shape[axis], tuple(view.strides[axis] for view in views)
+        if length == 1:
+            continue
+        if loops and loops[-1].strides == tuple(stride * length for stride in strides):
+            length *= loops.pop().length
+        loops.append(Loop(length, strides))
+    assert len(loops) <= MAX_LONG_AXES
+    return [Loop(1, (0,) * len(views))] * (2 - len(loops)) + loops
+
+
+def loop_fields(loops: Sequence[Loop]) -> dict[str, Argument]:
+    """The loops as walk.h takes them."""
+    by_view = zip(*(loop.strides for loop in loops), strict=True)
+    return {
+        "rank": len(loops),
+        "shape": tuple(loop.length for loop in loops),
+        "strides": tuple(stride for strides in by_view for stride in strides),
+    }
+
+
+def copy_op(source: View, target: View) -> Op:
+    assert (source.shape, source.dtype) == (target.shape, target.dtype)
+    *outer, inner = loops_over([target, source])
+    if inner.strides[1] != 1:
+        # The kernel transposes in registers when the source's unit stride comes second to last.
+        outer.sort(key=lambda loop: loop.strides[1] == 1)
+    fields: dict[str, Argument] = {
+        "source": source,
+        "target": target,
+        "element_bytes": source.dtype.itemsize,
+    }
+    return Op("Copy", "ei/ops/copy.h", fields | loop_fields([*outer, inner]))

@@ -1,0 +1,134 @@
+"""Finds where a tensor will be needed, so that its writer can put it there at once.
+
+A tensor that a Concat reads belongs in a part of the Concat's result, and one that becomes an
+output in the caller's memory, even if Reshapes and Transposes lie between. The nodes on the way
+then find their inputs in place and emit nothing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from edgeinfer.generator.graph import Links, Node, Shape, Tensor
+from edgeinfer.generator.view import Order, View
+
+if TYPE_CHECKING:
+    from edgeinfer.generator.plan.builder import Builder
+
+# Concats inside Concats; the bound keeps recursion shallow.
+_MAX_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class _Home:
+    """The tensor is all of this Reshape's or Transpose's result, or a part of this Concat's."""
+
+    node: Node
+    start: int = 0
+
+
+def reshaped_order(shape: Shape, order: Order, new_shape: Shape) -> Order:
+    """The order nearest to `order` in which a tensor of `new_shape` can be viewed as `shape`."""
+    depth = {axis: position for position, axis in enumerate(order)}
+    old = iter(axis for axis, length in enumerate(shape) if length != 1)
+    # Runs of new axes that hold the same elements as a run of old ones, by its innermost axis.
+    groups: list[tuple[int, list[int]]] = []
+    old_size = new_size = 1
+    innermost, axes = -1, []
+    for axis, length in enumerate(new_shape):
+        axes.append(axis)
+        new_size *= length
+        while old_size < new_size and (taken := next(old, None)) is not None:
+            old_size *= shape[taken]
+            innermost = max(innermost, depth[taken])
+        if old_size == new_size:
+            groups.append((innermost, axes))
+            innermost, axes = -1, []
+    groups.append((len(order), axes))
+    return tuple(axis for _, axes in sorted(groups) for axis in axes)
+
+
+def _suits(view: View, order: Order) -> bool:
+    if order and not view.is_contiguous_along(order[-1]):
+        return False
+    long = [axis for axis in order if view.shape[axis] != 1]
+    return long == [axis for axis in view.order if view.shape[axis] != 1]
+
+
+def _whole_of(parts: list[Tensor], axis: int, links: Links) -> tuple[Tensor, int] | None:
+    """The tensor that the first of `parts` were split from, in order, and how many they are."""
+    whole, covered = None, 0
+    for count, part in enumerate(parts, 1):
+        node = links.writer.get(part)
+        if node is None or node.op != "Slice" or whole not in (None, node.input(0)):
+            return None
+        whole = node.input(0)
+        starts, steps = node.attributes["starts"], node.attributes["steps"]
+        if starts[axis] != covered or set(steps) != {1}:
+            return None
+        covered += part.shape[axis]
+        if (*part.shape[:axis], covered, *part.shape[axis + 1 :]) == whole.shape:
+            return whole, count
+    return None
+
+
+def _find_homes(nodes: list[Node], links: Links) -> dict[Tensor, _Home]:
+    """Where several would do, the earliest reader's."""
+    homes: dict[Tensor, _Home] = {}
+    for node in reversed(nodes):
+        if node.op in ("Reshape", "Transpose"):
+            if node.output in homes or node.output in links.outputs:
+                homes[node.input(0)] = _Home(node)
+        elif node.op == "Concat":
+            axis, start = node.attributes["axis"], 0
+            parts = [part for part in node.inputs if part]
+            while parts:
+                tensor, count = _whole_of(parts, axis, links) or (parts[0], 1)
+                homes[tensor] = _Home(node, start)
+                start += tensor.shape[axis]
+                del parts[:count]
+    return homes
+
+
+class Placement:
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        enabled = builder.options.enabled("concat_in_place")
+        self._homes = _find_homes(builder.graph.nodes, builder.links) if enabled else {}
+        # The results of Concats that a part has been placed in.
+        self.reserved: dict[Tensor, View] = {}
+
+    def find(self, tensor: Tensor, order: Order, *, dense: bool, spread: bool) -> View | None:
+        view = self._place(tensor, order, spread and not dense, _MAX_DEPTH)
+        return view if view and (view.is_dense(order) if dense else _suits(view, order)) else None
+
+    def _place(self, tensor: Tensor, order: Order, spread: bool, depth: int) -> View | None:
+        if destination := self._builder.destinations.get(tensor):
+            return destination
+        home = self._homes.get(tensor)
+        if home is None or depth == 0:
+            return None
+        node, result = home.node, home.node.output
+        if node.op == "Concat":
+            axis = node.attributes["axis"]
+            whole = self._reserve(result, order, spread, depth - 1)
+            return whole.sliced(axis, home.start, tensor.shape[axis])
+        if node.op == "Transpose":
+            back = [node.attributes["perm"].index(axis) for axis in range(len(order))]
+            view = self._place(result, tuple(back[axis] for axis in order), spread, depth - 1)
+            return view and view.transposed(back)
+        order = reshaped_order(tensor.shape, order, result.shape)
+        view = self._place(result, order, False, depth - 1)
+        return view and view.reshaped(tensor.shape)
+
+    def _reserve(self, result: Tensor, order: Order, spread: bool, depth: int) -> View:
+        """The first part to be written settles the layout of the whole."""
+        if result not in self.reserved:
+            view = self._place(result, order, spread, depth)
+            if view is None or not (_suits(view, order) or result in self._builder.destinations):
+                view = self._builder.allocate(
+                    result.name, result.shape, result.dtype, order, spread=spread
+                )
+            self.reserved[result] = view
+        return self.reserved[result]

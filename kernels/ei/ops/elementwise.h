@@ -1,0 +1,160 @@
+// One pass of a formula over broadcast operands. The formula is a lambda, so that a whole chain of
+// operators stays in registers.
+#pragma once
+
+#include <type_traits>
+
+#include "ei/ops/elementwise_functions.h"
+#include "ei/ops/walk.h"
+
+namespace EI_NAMESPACE {
+
+constexpr int kMaxElementwiseInputs = kMaxOperands - 1;
+
+struct ElementwiseOperands {
+  std::array<const void*, kMaxElementwiseInputs> inputs = {};
+  void* output = nullptr;
+  int input_count = 0;
+  int rank = 2;  // At least 2.
+  AxisLengths shape = {};
+  // `rank` for the output and then for each input, in elements.
+  std::array<Index, kMaxOperands * kMaxAxes> strides = {};
+};
+
+// The formula takes Lanes: floats are Vec, and truth values IntVec masks.
+struct Elementwise : ElementwiseOperands {};
+
+// The formula takes an Element, of any type.
+struct ScalarElementwise : ElementwiseOperands {};
+
+// The place that a formula is asked to compute.
+struct Element {
+  const void* inputs[kMaxElementwiseInputs];
+  void* output;
+  // The output's, then each input's: where the row starts, and the stride along it.
+  Index starts[kMaxOperands];
+  Index strides[kMaxOperands];
+  Index column;
+
+  template <class T>
+  EI_INLINE const T* row(int input) const {
+    return static_cast<const T*>(inputs[input]) + starts[input + 1];
+  }
+
+  template <class T>
+  EI_INLINE T read(int input) const {
+    return row<T>(input)[column * strides[input + 1]];
+  }
+
+  template <class T>
+  EI_INLINE void write(T value) const {
+    static_cast<T*>(output)[starts[0] + column * strides[0]] = value;
+  }
+};
+
+// `count` neighbours in a row. The formula knows each operand's stride, and picks the access.
+struct Lanes : Element {
+  int count;
+
+  EI_INLINE Vec contiguous(int input) const {
+    const float* from = row<float>(input) + column;
+    return count == kLanes ? load(from) : load_first(from, count);
+  }
+
+  EI_INLINE Vec repeated(int input) const { return splat(*row<float>(input)); }
+
+  // Any type and stride, converted to float.
+  template <class T>
+  EI_INLINE Vec gathered(int input) const {
+    const Index stride = strides[input + 1];
+    const T* from = row<T>(input) + column * stride;
+    if (stride == 0) return splat(static_cast<float>(*from));
+    Vec value{};
+    if (count == kLanes) {
+      EI_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane)
+        value[lane] = static_cast<float>(from[lane * stride]);
+    } else {
+      for (int lane = 0; lane < count; ++lane)
+        value[lane] = static_cast<float>(from[lane * stride]);
+    }
+    return value;
+  }
+
+  EI_INLINE IntVec mask(int input) const { return gathered<std::uint8_t>(input) != Vec{}; }
+
+  EI_INLINE void put(Vec value) const {
+    float* to = static_cast<float*>(output) + starts[0] + column;
+    count == kLanes ? store(to, value) : store_first(to, value, count);
+  }
+
+  EI_INLINE void scatter(Vec value) const {
+    float* to = static_cast<float*>(output) + starts[0] + column * strides[0];
+    for (int lane = 0; lane < count; ++lane) to[lane * strides[0]] = value[lane];
+  }
+
+  EI_INLINE void scatter(IntVec mask) const {
+    auto* to = static_cast<std::uint8_t*>(output) + starts[0] + column * strides[0];
+    for (int lane = 0; lane < count; ++lane) to[lane * strides[0]] = mask[lane] != 0;
+  }
+};
+
+namespace elementwise_detail {
+
+template <class Formula>
+struct Job {
+  const ElementwiseOperands& op;
+  const Formula& formula;
+};
+
+// Everything is copied to locals: a store through the output could otherwise change any of it.
+template <class Place, class Formula>
+__attribute__((flatten)) void run_block(const void* closure, const WalkBlock& block) {
+  const auto& job = *static_cast<const Job<Formula>*>(closure);
+  const ElementwiseOperands& op = job.op;
+  const Formula formula = job.formula;
+  const Index rows = block.rows, columns = block.columns;
+  Place at;
+  Index row_strides[kMaxOperands];
+  at.output = op.output;
+  EI_UNROLL
+  for (int i = 0; i < kMaxOperands; ++i) {
+    if (i > 0) at.inputs[i - 1] = op.inputs[i - 1];
+    at.starts[i] = i <= op.input_count ? block.offsets[i] : 0;
+    row_strides[i] = op.strides[(i + 1) * op.rank - 2];
+    at.strides[i] = op.strides[(i + 1) * op.rank - 1];
+  }
+  for (Index row = 0; row < rows; ++row) {
+    if constexpr (std::is_same_v<Place, Lanes>) {
+      at.count = kLanes;
+      for (at.column = 0; at.column + kLanes <= columns; at.column += kLanes) formula(at);
+      at.count = static_cast<int>(columns & (kLanes - 1));
+      if (at.count) formula(at);
+    } else {
+      for (at.column = 0; at.column < columns; ++at.column) formula(at);
+    }
+    EI_UNROLL
+    for (int i = 0; i < kMaxOperands; ++i) at.starts[i] += row_strides[i];
+  }
+}
+
+template <class Place, class Formula>
+void run_blocks(const Workers& workers, const ElementwiseOperands& op, const Formula& formula) {
+  const Job<Formula> job{op, formula};
+  const Walk walk = walk_by_rows(op.rank, op.shape.data(), op.input_count + 1, op.strides.data());
+  for_each_block(workers, walk, run_block<Place, Formula>, &job);
+}
+
+}  // namespace elementwise_detail
+
+template <class Formula>
+void run(const Workers& workers, const Elementwise& op, const Formula& formula) {
+  elementwise_detail::run_blocks<Lanes>(workers, op, formula);
+}
+
+template <class Formula>
+void run(const Workers& workers, const ScalarElementwise& op, const Formula& formula) {
+  elementwise_detail::run_blocks<Element>(workers, op, formula);
+}
+
+}  // namespace EI_NAMESPACE
