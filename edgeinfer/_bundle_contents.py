@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import onnx
-
 from edgeinfer._build_key import build_key, code_key, version
 from edgeinfer._build_request import BuildRequest
 from edgeinfer._bundle_files import copy_files, file_hashes, file_names, is_compiled, stamp
@@ -11,7 +9,7 @@ from edgeinfer._model_source import load_source, plan_model
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import Progress
 from edgeinfer.generator.emit import Identity, emit_bundle
-from edgeinfer.generator.frontend.load import _stored_tensors
+from edgeinfer.generator.frontend.load import external_data_names
 from edgeinfer.generator.reference.samples import write_sample_inputs
 from edgeinfer.toolchains.compilers import ToolchainChoice, find_toolchain
 from edgeinfer.toolchains.driver import compile_bundle
@@ -42,7 +40,7 @@ def fill(
 def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifest:
     source = request.source
     loaded = load_source(request, progress)
-    external_data = _external_data_names(source) if isinstance(source, Path) else ()
+    external_data = external_data_names(source) if isinstance(source, Path) else ()
     key = build_key(request, external_data)
     program = plan_model(loaded.model, request, progress)
     identity = Identity(
@@ -63,9 +61,3 @@ def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifes
         write_sample_inputs(loaded.model, manifest.inputs, reference)
     recorded = {"build_key": key, "options": request.recorded_options()}
     return manifest.model_copy(update=recorded | {"external_data": external_data})
-
-
-def _external_data_names(path: Path) -> tuple[str, ...]:
-    tensors = _stored_tensors(onnx.ModelProto.FromString(path.read_bytes()))
-    entries = (entry for tensor in tensors for entry in tensor.external_data)
-    return tuple(sorted({entry.value for entry in entries if entry.key == "location"}))
