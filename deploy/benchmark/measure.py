@@ -3,6 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
+from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.benchmark.flags import find_flags
@@ -16,6 +17,8 @@ from edgeinfer.deploy.staging import Staged
 _SECONDS_PER_COUNT = 3.0
 _FEWEST_RUNS, _MOST_RUNS = 10, 1000
 _READINGS_PER_SOAK = 240
+# Every run's time comes back from the device, as text.
+_MOST_SOAK_RUNS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,12 @@ def benchmark(
     main = min(sweep, key=lambda each: each.timing.latency_ms.median)
     during = [reading for each in sweep for reading in each.readings]
     if duration:
+        longest = _MOST_SOAK_RUNS * main.timing.latency_ms.median / 1000
+        if duration > longest:
+            raise UsageError(
+                f"A soak has at most {_MOST_SOAK_RUNS:,} runs, which this model makes in "
+                f"{longest:.0f} s. Give a shorter --duration."
+            )
         with progress.step(f"Soaking {where} for {duration:g} s"):
             main = stage(main.timing.threads, duration)
         during += main.readings
@@ -94,7 +103,7 @@ def thread_counts(cores: int) -> list[int]:
 
 
 def _runs_that_fit(staged: Staged, threads: int) -> int:
-    one_run_ms = max(time_runs(staged, threads, runs=1, warmup=1).samples_ms[0], 1e-3)
+    one_run_ms = time_runs(staged, threads, warmup=1).samples_ms[0]
     return min(max(int(1000 * _SECONDS_PER_COUNT / one_run_ms), _FEWEST_RUNS), _MOST_RUNS)
 
 

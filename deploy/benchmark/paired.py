@@ -40,7 +40,7 @@ class Side:
 def time_in_turns(
     first: Staged, second: Staged, threads: int, turns: int, *, layers: bool = False
 ) -> tuple[Side, Side]:
-    one_run_ms = max(time_runs(first, threads, warmup=1).samples_ms[0], 1e-3)
+    one_run_ms = time_runs(first, threads, warmup=1).samples_ms[0]
     runs = min(max(int(1000 * _SECONDS_PER_TURN / one_run_ms), _FEWEST_RUNS), _MOST_RUNS)
     sides = Side([]), Side([])
     order = [(first, sides[0]), (second, sides[1])]

@@ -58,6 +58,7 @@ class LayerTiming(BaseModel):
     # Those of the direct algorithm, so Winograd can seem to beat the CPU's peak.
     flops: int
     gflops: float
+    # DRAM traffic, as the planner models it.
     bytes: int
     # The least time that the profile's arithmetic rate and bandwidth allow.
     roofline_ms: float

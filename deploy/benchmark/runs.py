@@ -2,20 +2,22 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.inference import time_limit
 from edgeinfer.deploy.staging import Staged
 
 _Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
+# A run can be quicker than a coarse clock's tick, and times are divided by.
+_Sample = Annotated[_Milliseconds, AfterValidator(lambda ms: max(ms, 1e-6))]
 
 
 class Runs(BaseModel):
     """What the runner prints. It comes from the device, so it is checked."""
 
     threads: PositiveInt
-    samples_ms: list[_Milliseconds] = Field(min_length=1)
+    samples_ms: list[_Sample] = Field(min_length=1)
     load_ms: _Milliseconds
     first_result_ms: _Milliseconds
     peak_memory_bytes: NonNegativeInt

@@ -27,7 +27,8 @@ def scales(expected: Array, parts: Array | None = None) -> Array:
                 result = np.minimum(result, np.maximum(_by_slice(magnitude, axis, whole), floor))
     if parts is not None and parts.any():
         counts = np.bincount(parts.ravel())
-        peaks = np.array([magnitude[parts == part].max(initial=0) for part in range(len(counts))])
+        peaks = np.zeros(len(counts), magnitude.dtype)
+        np.maximum.at(peaks, parts.ravel(), magnitude.ravel())
         peaks = np.where(counts >= _ENOUGH_VALUES, peaks, np.maximum(peaks, floor))
         result = np.minimum(result, peaks[parts])
     return result

@@ -116,7 +116,7 @@ def scaling_chart(result: BenchmarkResult) -> Chart:
     counts = [timing.threads for timing in result.sweep]
     medians = [timing.latency_ms.median for timing in result.sweep]
     y = Axis.covering(0, max(medians))
-    tips = [f"{figure(ms)} ms, {medians[0] / (ms or 1):.2f}×" for ms in medians]
+    tips = [f"{figure(ms)} ms, {medians[0] / ms:.2f}×" for ms in medians]
     return Chart(
         "Thread scaling",
         "Median milliseconds by threads; the dashes are perfect scaling.",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _TOP_CLASSES = 5
 _SHOWN_VALUES = 6
+_SHOWN_ITEMS = 16
 
 
 @click.command("run")
@@ -84,8 +85,8 @@ def _print_classes(scores: Array, labels: tuple[str, ...]) -> None:
 
     items = score_rows(scores)
     headers = ("class", "score", "probability", "label" if labels else "")
-    for number, item in enumerate(items):
-        print_text(f"\nItem {number}" if len(items) > 1 else "")
+    for number, item in enumerate(items[:_SHOWN_ITEMS]):
+        print_text(f"\nItem {number + 1} of {len(items)}" if len(items) > 1 else "")
         shares = probabilities(item)
         rows = [
             (i, f"{item[i]:.5g}", f"{shares[i]:.1%}", labels[i] if i < len(labels) else "")

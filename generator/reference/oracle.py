@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import ModelProto, helper
 
-from edgeinfer.core.errors import ToolError
+from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.reference.structure import names_read, nodes_for, writers
 
@@ -76,23 +76,23 @@ class Oracle:
     def _run(self, model: ModelProto, names: list[str], feeds: dict[str, Array]) -> Sequence[Any]:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
+        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
-        # Neither engine has a base class for its errors.
+        session = None
         try:
             session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
-        except Exception as error:
-            return self._second_opinion(model, names, feeds, error)
-        self.engine = f"ONNX Runtime {onnxruntime.__version__}"
-        try:
+            self.engine = f"ONNX Runtime {onnxruntime.__version__}"
             return list(session.run(names, feeds))
-        except Exception as error:
-            raise ToolError(
-                f"ONNX Runtime, the reference, cannot run the model on these inputs: {error}\n"
+        except Exception as error:  # Neither engine has a base class for its errors.
+            if session is None or not isinstance(error, InvalidArgument):
+                return self._second_opinion(model, names, feeds, error)
+            raise UsageError(
+                f"ONNX Runtime, the reference, refuses these inputs: {error}\n"
                 "Give inputs that suit the model with --input, or in the parity settings."
             ) from error
 
@@ -101,7 +101,7 @@ class Oracle:
     ) -> Sequence[Any]:
         from onnx.reference import ReferenceEvaluator
 
-        self.engine = f"onnx.reference {onnx.__version__} (ONNX Runtime cannot load the model)"
+        self.engine = f"onnx.reference {onnx.__version__} (ONNX Runtime cannot run the model)"
         try:
             with np.errstate(all="ignore"):
                 return list(ReferenceEvaluator(model).run(names, feeds))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from edgeinfer.core.errors import DeviceError
+from edgeinfer.core.errors import DeviceError, UsageError
 from edgeinfer.deploy.benchmark import benchmark, monitor
 from edgeinfer.deploy.benchmark.flags import find_flags
 from edgeinfer.deploy.benchmark.measure import thread_counts
@@ -75,6 +75,11 @@ def test_a_soak_gives_energy_and_keeps_its_report_small(monkeypatch):
     result = bench(Board(), threads=2, duration=100)
     assert (result.runs, result.energy_mj) == (5000, 200)
     assert len(result.samples_ms) <= 2000
+
+
+def test_a_soak_of_too_many_runs_is_refused_before_it_starts():
+    with pytest.raises(UsageError, match="200000 s"):
+        bench(Board(), threads=2, duration=1e6)
 
 
 def test_an_emulated_run_is_flagged_and_shows_no_sensors():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgeinfer.core.errors import ToolError
+from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.generator.reference.oracle import Oracle
 from edgeinfer.generator.reference.structure import Assembly
 from tests.support.measured import parse
@@ -32,6 +32,12 @@ def test_no_engine_is_an_error():
     oracle = Oracle(parse("net (float[2] x) => (float[2] y) { y = my.Unknown(x) }"))
     with pytest.raises(ToolError, match="no reference"):
         oracle.evaluate({"x": X}, ["y"])
+
+
+def test_an_index_out_of_range_is_the_inputs_fault():
+    oracle = Oracle(parse("net (int64[1] i) => (float[1] y) { y = Gather(table, i) }", table=X))
+    with pytest.raises(UsageError, match="refuses these inputs"):
+        oracle.evaluate({"i": np.array([2])}, ["y"])
 
 
 def test_what_a_branch_takes_from_outside_is_kept():
