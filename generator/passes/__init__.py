@@ -1,12 +1,26 @@
-"""Graph rewrites, in the order in which they run."""
+"""Graph rewrites, one to a file, and the order in which they run."""
+
+from collections.abc import Callable
 
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes.fold_into_weights import fold_into_weights
+from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
+from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.stack_shortcut import stack_shortcut
 
-_PASSES = (fold_into_weights, fuse_epilogue, stack_shortcut)
+_PASSES: tuple[Callable[[Graph], None], ...] = (
+    # Recognition comes first, while the arithmetic is still as the exporter spelled it.
+    recognise_activations,
+    # A scale can be folded only before an activation is fused behind it.
+    fold_into_weights,
+    fuse_epilogue,
+    stack_shortcut,
+    # Last, since it hides the nodes that the others look for.
+    fuse_elementwise,
+)
+
 PASS_NAMES = tuple(rewrite.__name__ for rewrite in _PASSES)
 
 
