@@ -111,7 +111,7 @@ def lower_reshape(builder: Builder, node: Node) -> None:
 
 
 def _order_of_copy(builder: Builder, source: View, y: Tensor) -> Order:
-    """The layout that the readers need if one copy can give it, else the nearest to the source's."""
+    """The layout that the readers need if one copy can give it, else one near the source's."""
     rank = len(y.shape)
     readers = {node.op for node in builder.links.readers[y]}
     if y in builder.destinations:

@@ -5,7 +5,7 @@ from edgeinfer.generator.ops.formula import BOOL, FORMULAS, is_vectorised, opera
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import loop_fields, loops_over
 from edgeinfer.generator.program import Argument, Code, Op
-from edgeinfer.generator.view import Order, View
+from edgeinfer.generator.view import Order, Space, View
 
 
 def lower_elementwise(builder: Builder, node: Node) -> None:
@@ -21,6 +21,9 @@ def lower_elementwise(builder: Builder, node: Node) -> None:
         "output": target,
         "input_count": len(sources),
     }
+    layout = (target.dtype, target.shape, target.strides)
+    alike = (view for view in sources if (view.dtype, view.shape, view.strides) == layout)
+    reusable = next((view for view in alike if view.buffer.space is Space.ARENA), None)
     struct = "Elementwise" if vectorised else "ScalarElementwise"
     builder.call(
         node,
@@ -29,6 +32,7 @@ def lower_elementwise(builder: Builder, node: Node) -> None:
         list(zip(inputs, sources, strict=True)),
         [(result, target)],
         extra=(_formula(steps, inputs, loops[-1].strides, vectorised),),
+        in_place=None if reusable is None else (reusable, target),
         flops=result.size * len(steps),
     )
 

@@ -1,0 +1,128 @@
+"""Picks the node cases of the operators that we list, and judges our answers to them."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+from edgeinfer.core.errors import ModelError
+from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.checks import LAST_OPSET, RUNTIME_TYPES
+from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.ops.registry import OPERATORS
+from tests.support.batched import run_together
+
+# Inputs that give a shape or a mode, by position.
+_CONSTANT_INPUTS = {
+    "ConstantOfShape": (0,),
+    "Range": (0, 1, 2),
+    "Pad": (1, 3),
+    "Slice": (1, 2, 3, 4),
+    "Resize": (1, 2, 3),
+    "Dropout": (1, 2),
+    **dict.fromkeys(("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split"), (1,)),
+    **dict.fromkeys(("TopK", "CumSum", "CumProd", "Upsample", "OneHot"), (1,)),
+}
+
+
+@dataclass
+class Case:
+    name: str
+    operator: str
+    model: onnx.ModelProto
+    feeds: dict
+    expected: dict
+    rtol: float
+    atol: float
+
+
+def _array(value):
+    if isinstance(value, onnx.TensorProto):
+        return numpy_helper.to_array(value)
+    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else None
+
+
+def _prepare(test):
+    graph = test.model.graph
+    if "_expanded" in test.name or len(graph.node) != 1 or graph.node[0].op_type not in OPERATORS:
+        return None
+    (node,) = graph.node
+    inputs, outputs = ([_array(value) for value in values] for values in test.data_sets[0])
+    if any(array is None or array.dtype not in RUNTIME_TYPES for array in inputs + outputs):
+        return None
+    model = onnx.ModelProto()
+    model.CopyFrom(test.model)
+    # A case is written for its operator's newest version, which may be past our last opset.
+    model.opset_import[0].version = min(model.opset_import[0].version, LAST_OPSET)
+    feeds = dict(zip((value.name for value in graph.input), inputs, strict=True))
+    positions = (
+        (1,) if node.op_type.startswith("Reduce") else _CONSTANT_INPUTS.get(node.op_type, ())
+    )
+    for name in {name for index, name in enumerate(node.input) if name and index in positions}:
+        model.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
+    expected = dict(zip((value.name for value in graph.output), outputs, strict=True))
+    return Case(
+        test.name, node.op_type, _at_least_opset_7(model), feeds, expected, test.rtol, test.atol
+    )
+
+
+def _at_least_opset_7(model):
+    """An operator that has not changed since opset 1 has cases that say so."""
+    (node,), opset = model.graph.node, model.opset_import[0]
+    if opset.version < 7 and onnx.defs.get_schema(node.op_type, 7).since_version <= opset.version:
+        opset.version = 7
+    return model
+
+
+def collect():
+    ops.load_all()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [case for test in collect_testcases() if (case := _prepare(test))]
+
+
+def _judge(case, outputs):
+    for name, expected in case.expected.items():
+        actual = outputs[name]
+        if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+            return "wrong", f"{name} is {actual.dtype} {actual.shape}"
+        if expected.dtype.kind == "f":
+            same = np.isclose(actual, expected, case.rtol, case.atol, equal_nan=True)
+        else:
+            same = actual == expected
+        if not same.all():
+            return "wrong", f"{name} has {actual[~same][:4]} for {expected[~same][:4]}"
+    return "passed", ""
+
+
+def _run_batch(cases, target):
+    """A batch that fails to compile or crashes is halved until the case at fault is alone."""
+    try:
+        results = run_together([(case.model, case.feeds) for case in cases], target, threads=(1,))
+    except Exception as error:
+        if len(cases) == 1:
+            return {cases[0].name: ("wrong", repr(error)[-1000:])}
+        half = len(cases) // 2
+        return _run_batch(cases[:half], target) | _run_batch(cases[half:], target)
+    return {case.name: _judge(case, outputs) for case, outputs in zip(cases, results, strict=True)}
+
+
+def run(cases, target="native", batch=150):
+    """By each case's name: passed, refused or wrong, and why."""
+    verdicts, accepted = {}, []
+    for case in cases:
+        try:
+            import_model(case.model)
+            accepted.append(case)
+        except ModelError as error:
+            by_name = f"({case.operator})" in str(error)
+            lines = str(error).splitlines()
+            verdicts[case.name] = (
+                ("refused", lines[1].strip()) if by_name and lines[1:] else ("wrong", str(error))
+            )
+    for start in range(0, len(accepted), batch):
+        verdicts |= _run_batch(accepted[start : start + batch], target)
+    return verdicts

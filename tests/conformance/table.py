@@ -1,0 +1,40 @@
+"""Writes docs/operators.md: `python -m tests.conformance.table`."""
+
+from pathlib import Path
+
+from edgeinfer.generator import ops
+from edgeinfer.generator.ops.registry import OPERATORS
+
+PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
+
+_INTRODUCTION = """\
+# Operators
+
+<!-- Written by `python -m tests.conformance.table`. Do not edit. -->
+
+Each operator is read as the model's opset defines it. An attribute or value that is not
+implemented is refused by name at build time, never ignored. "Constant" means known at build time:
+a weight, or anything computed from weights and shapes.
+
+Besides those in the table:
+
+- `If` is taken where its condition is constant.
+- A model's own functions are inlined. So is an operator that ONNX defines as a function, and it
+  builds if the operators in that definition do.
+- Other standard operators build where all their inputs are constant, except random ones and loops.
+
+[Your own model](own-model.md) has the element types, the limits and what to do about a refusal.
+
+| Operator | Limits |
+| --- | --- |
+"""
+
+
+def operator_table() -> str:
+    ops.load_all()
+    rows = (f"| {name} | {OPERATORS[name].limits} |\n" for name in sorted(OPERATORS))
+    return _INTRODUCTION + "".join(rows)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(operator_table(), encoding="utf-8")

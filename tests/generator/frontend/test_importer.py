@@ -1,0 +1,200 @@
+import re
+import shlex
+
+import numpy as np
+import onnx
+import pytest
+
+from edgeinfer.core.errors import ModelError, UsageError
+from edgeinfer.core.progress import Progress
+from edgeinfer.generator.frontend import translator
+from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.ops.registry import OPERATORS, Operator
+from tests.support.batched import text_model
+
+LOCAL = '<domain: "local", opset_import: ["": 20, "local": 1]>'
+
+
+def ops_of(model, **options):
+    return [node.op for node in import_model(model, **options).nodes]
+
+
+def refusal(model, **options):
+    with pytest.raises(ModelError) as caught:
+        import_model(model, **options)
+    return str(caught.value)
+
+
+def test_a_shape_chain_is_folded():
+    body = """s = Shape(x) n = Gather(s, zero) u = Unsqueeze(n, axes) t = Concat<axis=0>(u, rest)
+              y = Reshape(x, t)"""
+    graph = import_model(text_model("float[2,3,4] x", body, zero=0, axes=[0], rest=[-1]))
+    assert [node.op for node in graph.nodes] == ["Reshape"]
+    assert graph.outputs[0].shape == (2, 12)
+
+
+def folded(body, opset=20, **weights):
+    (node,) = import_model(text_model("", body, opset=opset, **weights)).nodes
+    return node.input(0).data
+
+
+def test_folding_follows_the_opset():
+    ones = np.ones((1, 2, 4))
+    assert folded("y = Softmax(w)", 11, w=ones).flat[0] == 1 / 8
+    assert folded("y = Softmax(w)", 13, w=ones).flat[0] == 1 / 4
+
+
+def test_constants_may_use_what_the_kernels_lack():
+    assert folded("y = NonZero(w)", w=[0, 3, 0, 5]).tolist() == [[1, 3]]
+    half = np.float16([1.5, -2])
+    assert folded("r = Relu(w) y = Cast<to=1>(r)", w=half).tolist() == [1.5, 0]
+
+
+def test_integer_division_is_folded_towards_zero():
+    assert folded("y = Div(a, b)", a=[-7, 7, -8], b=[2, -2, 2]).tolist() == [-3, -3, -4]
+
+
+def test_an_open_batch_becomes_one_with_a_note():
+    notes = []
+    progress = Progress()
+    progress.note = notes.append
+    graph = import_model(text_model("float[N,3] x", "y = Relu(x)"), progress=progress)
+    assert graph.inputs[0].shape == (1, 3)
+    assert "batch" in notes[0]
+
+
+def test_other_open_sizes_show_the_flag():
+    model = text_model("float[N,3,H,W] x", "y = Relu(x)")
+    assert "--shape x=1x3x224x224" in refusal(model)
+    assert import_model(model, shapes={"x": (2, 3, 5, 7)}).outputs[0].shape == (2, 3, 5, 7)
+    with pytest.raises(UsageError, match=r"declares \[N, 3, H, W\]"):
+        import_model(model, shapes={"x": (1, 4, 5, 7)})
+
+
+def test_a_pin_reaches_inputs_that_share_the_axis():
+    model = text_model("int64[batch,tokens] ids, int64[batch,tokens] mask", "y = Add(ids, mask)")
+    assert import_model(model, shapes={"ids": (2, 9)}).inputs[1].shape == (2, 9)
+    with pytest.raises(UsageError, match="Did you mean 'mask'"):
+        import_model(model, shapes={"maks": (2, 9)})
+
+
+def test_every_refusal_comes_at_once_with_a_cut_that_works():
+    body = """a = Relu(x) b = Tanh(x) side = Neg(b)
+              [find] n = NonZero(a) f = Cast<to=1>(n)
+              [mine] m = local.Mystery(f, b)
+              [bad] g = Gelu<approximate="cubic">(b)
+              [after] d = DepthToSpace<blocksize=2>(g)"""
+    model = text_model("float[2,3] x", body, "m d side")
+    message = refusal(model)
+    for part in ("4 nodes", "'find' (NonZero)", "'mine' (Mystery)", "'bad' (Gelu)", "'after'"):
+        assert part in message
+    cut = shlex.split(message.splitlines()[-1])[1::2]
+    assert [tensor.name for tensor in import_model(model, cut_at=cut).outputs] == ["a", "b", "side"]
+
+
+def test_cut_at_suggests_a_name():
+    model = text_model("float[2] x", "[act] hidden = Relu(x) y = Neg(hidden)")
+    for name in ("hiden", "act"):
+        with pytest.raises(UsageError, match="'hidden'"):
+            import_model(model, cut_at=[name])
+
+
+def test_a_node_that_nothing_needs_is_not_refused():
+    assert ops_of(text_model("float[2] x", "n = NonZero(x) y = Neg(x)")) == ["Neg"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Add(x, w)", r"\(Add\): expected shapes that broadcast, got 2x3 and 4"),
+        ("y = Add(x, i)", "as float32, got int64"),
+        ("y = Reshape(x, i)", r"6 elements of 2x3, got \[4\]"),
+        ("y = Reshape(x, n)", "'n', which depends on data"),
+        ("y = Relu<alpha=1.0>(x)", "'alpha' is not defined"),
+        ("y = Flatten<axis=1.0>(x)", "axis as INT, got FLOAT"),
+        ("y = Relu(x, x)", "expected 1 inputs, got 2"),
+        ("y = Cast<to=11>(x)", "got float64"),
+        ("y = Concat<axis=2>(x, x)", "axis from -2 to 1"),
+        ("a = Neg(b) b = Neg(a) y = Neg(b)", "cycle: node '[ab]'"),
+        ("y = Neg(nothing)", "'nothing', which nothing defines"),
+        ("y = Neg(x) y = Abs(x)", "defined twice"),
+    ],
+)
+def test_errors_say_what_was_expected(body, expected):
+    model = text_model("float[2,3] x, int64[2] n", body, w=np.ones(4), i=[4])
+    assert re.search(expected, refusal(model))
+
+
+def test_an_attribute_that_its_reader_ignores_is_refused(monkeypatch):
+    model = text_model("float[2] x", "y = Elu<alpha=2.0>(x)")
+    import_model(model)
+    monkeypatch.setitem(OPERATORS, "Elu", Operator(lambda source: source.input(0), ""))
+    assert "alpha is not supported" in refusal(model)
+
+
+@pytest.mark.parametrize("opset", [6, 99])
+def test_opsets_out_of_range(opset):
+    assert f"opset {opset}" in refusal(text_model("float[2] x", "y = Neg(x)", opset=opset))
+
+
+def test_a_wrongly_declared_output_is_refused():
+    model = text_model("float[2] x", "y = Neg(x)")
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", 1, [3]))
+    assert "as [3], which the model declares, got 2" in refusal(model)
+
+
+def test_nodes_out_of_order_are_sorted():
+    assert ops_of(text_model("float[2] x", "y = Abs(a) a = Neg(x)")) == ["Neg", "Abs"]
+
+
+def test_functions_are_inlined_with_their_attributes():
+    leak = (
+        f"{LOCAL} Leak<slope: float = 0.5>(a) => (b) {{ b = LeakyRelu<alpha: float = @slope>(a) }}"
+    )
+    body = "h = local.Leak<slope=0.25>(x) y = local.Leak(h)"
+    nodes = import_model(text_model("float[2] x", body, functions=leak)).nodes
+    assert [(n.output.name, n.attributes["activation"].alpha) for n in nodes] == [
+        ("h", 0.25),
+        ("y", 0.5),
+    ]
+
+
+def test_only_a_constant_if_is_taken():
+    body = """y = If(c) <then_branch = t () => (float[2] r) { r = Neg(x) },
+                         else_branch = e () => (float[2] r) { r = Abs(x) }>"""
+    assert ops_of(text_model("float[2] x", body, c=True)) == ["Neg"]
+    assert ops_of(text_model("float[2] x", body, c=False)) == ["Abs"]
+    assert "constant condition" in refusal(text_model("float[2] x, bool c", body))
+
+
+def test_recursive_and_exploding_functions_are_refused(monkeypatch):
+    endless = f"{LOCAL} F(a) => (b) {{ b = local.F(a) }}"
+    assert "calls itself" in refusal(text_model("float[2] x", "y = local.F(x)", functions=endless))
+    monkeypatch.setattr(translator, "MAX_NODES", 500)
+    doubling = f"{LOCAL} F0(a) => (b) {{ b = Neg(a) }}" + "".join(
+        f"{LOCAL} F{i + 1}(a) => (b) {{ h = local.F{i}(a) b = local.F{i}(h) }}" for i in range(30)
+    )
+    assert "500 nodes" in refusal(text_model("float[2] x", "y = local.F30(x)", functions=doubling))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = ConstantOfShape(huge)",
+        "y = Expand(x, huge)",
+        "y = Tile(x, huge)",
+        "y = Range(zero, far, one)",
+        "y = HannWindow(far)",
+        "a = ConstantOfShape(large) b = ConstantOfShape(large) y = Add(a, b)",
+    ],
+)
+def test_a_small_model_cannot_ask_for_much_memory(body):
+    sizes = {"huge": [10**5, 10**6], "large": [1 << 28], "zero": 0, "one": 1, "far": 10**11}
+    assert "over the limit" in refusal(text_model("float[1,1] x", body, **sizes))
+
+
+def test_a_huge_input_and_a_short_weight_are_refused():
+    assert "over the limit" in refusal(text_model("float[100000,1000000] x", "y = Neg(x)"))
+    model = text_model("float[4] x", "y = Add(x, w)", w=np.ones(4))
+    model.graph.initializer[0].raw_data = b"123"
+    assert "'w': its data is damaged" in refusal(model)

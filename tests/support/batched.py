@@ -1,0 +1,63 @@
+"""Small models written in ONNX's text form, and many of them compiled as one program."""
+
+import numpy as np
+import onnx
+
+from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.graph import Graph
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.pipeline import compile_graph
+from edgeinfer.profiles import load_profile
+from tests.support.compiled import assert_close, compile_program, onnxruntime_outputs
+
+
+def text_model(inputs, body, outputs="y", *, opset=20, functions="", **weights):
+    """`outputs` are names, whose types are left open."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    model = onnx.parser.parse_model(f"{header} net ({inputs}) => () {{ {body} }} {functions}")
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs.split())
+    for name, value in weights.items():
+        value = np.asarray(value)
+        value = value.astype(np.float32) if value.dtype == np.float64 else value
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+    return model
+
+
+def run_together(cases, target="native", threads=(1, 3), **options):
+    """Each (model, feeds) case's outputs by name, which must not depend on the thread count."""
+    whole, feeds, names = Graph([], [], []), {}, []
+    for index, (model, given) in enumerate(cases):
+        graph = import_model(model)
+        own = {f"{index}:{tensor.name}": tensor.name for tensor in graph.outputs}
+        feeds |= {f"{index}:{tensor.name}": given[tensor.name] for tensor in graph.inputs}
+        for tensor in {*graph.inputs, *(t for node in graph.nodes for t in node.outputs)}:
+            tensor.name = f"{index}:{tensor.name}"
+        names.append(own)
+        whole.inputs += graph.inputs
+        whole.outputs += graph.outputs
+        whole.nodes += graph.nodes
+    compiled = compile_program(compile_graph(whole, load_profile(target), PlanOptions(**options)))
+    first, *others = (compiled.run(feeds, threads=count) for count in threads)
+    for other in others:
+        for name, values in first.items():
+            assert other[name].tobytes() == values.tobytes(), f"{name} depends on the thread count"
+    return [{name: first[prefixed] for prefixed, name in own.items()} for own in names]
+
+
+def with_feeds(model, **given):
+    """The case of `model` on the given inputs, and on seeded ones for the rest."""
+    random = np.random.default_rng(0)
+    for tensor in import_model(model).inputs:
+        drawn = random.normal(size=tensor.shape) * (1 if tensor.dtype.kind == "f" else 40)
+        drawn = drawn > 0 if tensor.dtype == bool else drawn
+        drawn = np.abs(drawn) if tensor.dtype.kind == "u" else drawn
+        given[tensor.name] = np.asarray(given.get(tensor.name, drawn)).astype(tensor.dtype)
+    return model, given
+
+
+def assert_all_match_onnxruntime(cases, target="native", **options):
+    """`cases` maps a label to a model and its feeds."""
+    results = run_together(cases.values(), target, **options)
+    for (label, (model, feeds)), actual in zip(cases.items(), results, strict=True):
+        for name, expected in onnxruntime_outputs(model, feeds).items():
+            assert_close(actual[name], expected, f"{label}: {name}")
