@@ -7,6 +7,7 @@ from edgeinfer.generator.ops.operands import (
     derived,
     flag,
     float_input,
+    over_deviation,
     require_finite,
     reshape,
     shaped_input,
@@ -15,7 +16,7 @@ from edgeinfer.generator.ops.registry import reads
 from edgeinfer.generator.ops.source import Refusal, Source
 
 
-@reads("BatchNormalization", limits="float32; inference mode")
+@reads("BatchNormalization", limits="Float32; inference mode.")
 def read_batch_norm(source: Source) -> Tensor:
     x = float_input(source, 0, 1)
     if flag(source, "training_mode") or any(source.output_names[1:]):
@@ -38,6 +39,6 @@ def read_batch_norm(source: Source) -> Tensor:
         factor = derived(source, "factor", gain)
         bias = derived(source, "shift", bias.data - mean.data * gain)
     else:
-        factor = source.emit("NormFactor", [scale, variance], shape, epsilon=epsilon)
+        factor = over_deviation(source, scale, variance, epsilon)
         x = source.emit("Sub", [x, mean], x.shape)
     return source.emit("Add", [source.emit("Mul", [x, factor], x.shape), bias], x.shape)

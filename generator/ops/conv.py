@@ -22,7 +22,7 @@ from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.program import Op
 from edgeinfer.generator.view import channels_last
 
-LIMITS = "float32; 1 to 3 spatial axes; finite weights"
+LIMITS = "Float32; 1 to 3 spatial axes; finite weights."
 
 
 @reads("Conv", limits=LIMITS)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from edgeinfer.generator.graph import Tensor, format_shape
+from edgeinfer.generator.graph import Node, Tensor, format_shape
+from edgeinfer.generator.ops.lines import axes_op, loops
 from edgeinfer.generator.ops.operands import (
     derived,
     flag,
@@ -12,10 +13,13 @@ from edgeinfer.generator.ops.operands import (
     reshape,
     transpose,
 )
-from edgeinfer.generator.ops.registry import reads
+from edgeinfer.generator.ops.registry import lowers, reads
 from edgeinfer.generator.ops.source import Refusal, Source
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.view import Order, View
 
-_LIMITS = "float32; finite weights"
+_LIMITS = "Float32; finite weights."
 
 
 @reads("Gemm", limits=_LIMITS)
@@ -29,13 +33,13 @@ def read_gemm(source: Source) -> Tensor:
         require_broadcasts(c, "C", shape)
     c = _scaled(source, c, beta) if c is not None and beta != 0 else None
     if b.value is None:
-        y = _scaled(source, _product(source, a, b), alpha)
+        y = _scaled(source, emit_product(source, a, b), alpha)
     elif c is not None and c.value is not None and c.shape[:-1] in ((), (1,)) and b.size:
         require_finite(source.input(2))
         bias = Tensor.constant(c.name, np.broadcast_to(c.value.reshape(-1), shape[1:]))
-        return _product(source, a, _scaled(source, b, alpha), bias)
+        return emit_product(source, a, _scaled(source, b, alpha), bias)
     else:
-        y = _product(source, a, _scaled(source, b, alpha))
+        y = emit_product(source, a, _scaled(source, b, alpha))
     return y if c is None else source.emit("Add", [y, c], shape)
 
 
@@ -44,7 +48,7 @@ def read_matmul(source: Source) -> Tensor:
     a, b = float_input(source, 0, 1), float_input(source, 1, 1)
     require_finite(a, b)
     rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
-    y = _product(
+    y = emit_product(
         source,
         a if rows else reshape(source, a, (1, a.size)),
         b if columns else reshape(source, b, (b.size, 1)),
@@ -67,7 +71,7 @@ def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
     return source.emit("Mul", [tensor, derived(source, "factor", factor)], tensor.shape)
 
 
-def _product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def emit_product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     operands = f"{format_shape(a.shape)} times {format_shape(b.shape)}"
     if a.shape[-1] != b.shape[-2]:
         raise Refusal(
@@ -78,7 +82,68 @@ def _product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -
     except ValueError:
         raise Refusal(f"expected batch axes that broadcast, got {operands}") from None
     shape = (*batch, a.shape[-2], b.shape[-1])
+    if a.shape[-1] == 0:  # A sum of no terms.
+        return Tensor.constant(source.origin.name, np.broadcast_to(np.float32(0), shape))
     if b.value is None or b.size == 0 or any(length != 1 for length in b.shape[:-2]):
         return source.emit("MatMul", [a, b], shape)
     w = Tensor.constant(b.name, b.value.reshape(b.shape[-2:]).T)
     return reshape(source, source.emit("Dense", [a, w, bias], (*a.shape[:-1], shape[-1])), shape)
+
+
+def batched(view: View, batch: tuple[int, ...]) -> View:
+    return view.broadcast(batch + view.shape[-2:])
+
+
+def right_matrix(view: View) -> Op:
+    fields: dict[str, Argument] = {
+        "data": view,
+        "depth": view.shape[-2],
+        "columns": view.shape[-1],
+        "depth_step": view.strides[-2],
+        "column_step": view.strides[-1],
+    }
+    return Op("RightMatrix", "ei/ops/matmul.h", fields)
+
+
+def with_contiguous_rows(builder: Builder, node: Node, tensor: Tensor) -> View:
+    return builder.contiguous(node, tensor, tuple(range(len(tensor.shape))))
+
+
+def product_order(builder: Builder, y: Tensor) -> Order:
+    """Attention puts its heads back side by side, which is free if they are written that way."""
+    reader, last = builder.links.sole_reader(y), len(y.shape) - 1
+    if reader and reader.op == "Transpose" and reader.attributes["perm"][-1] == last:
+        return tuple(reader.attributes["perm"])
+    return tuple(range(last + 1))
+
+
+@lowers("MatMul")
+def lower_matmul(builder: Builder, node: Node) -> None:
+    a, b, y = node.input(0), node.input(1), node.output
+    batch, (depth, columns) = y.shape[:-2], b.shape[-2:]
+    a_view, b_view = with_contiguous_rows(builder, node, a), builder.view(b)
+    y_view = builder.output(y, product_order(builder, y))
+    tile = builder.profile.tile_channels
+    # A packed block takes about an eighth of L2, which several cores may share.
+    panels = max(builder.profile.l2_kib * 1024 // 8 // (4 * depth * tile), 1)
+    block = min(panels, -(-columns // tile)) * tile
+    views = [batched(a_view, batch), batched(b_view, batch), y_view]
+    fields: dict[str, Argument] = {
+        "left": a_view,
+        "right": right_matrix(b_view),
+        "output": y_view,
+        "batch": axes_op(loops(views, range(len(batch)))),
+        "rows": y.shape[-2],
+        "left_step": a_view.strides[-2],
+        "output_step": y_view.strides[-2],
+        "block_columns": block,
+    }
+    builder.call(
+        node,
+        Op("MatMul", "ei/ops/matmul.h", fields),
+        "matrix product",
+        [(a, a_view), (b, b_view)],
+        [(y, y_view)],
+        scratch_bytes=4 * depth * block,
+        flops=2 * y.size * depth,
+    )

@@ -69,7 +69,7 @@ def integers(source: Source, index: int, role: str) -> tuple[int, ...]:
     value = source.constant(index, role)
     if value.dtype.kind not in "iu":
         raise Refusal(f"expected integer {role}, got {value.dtype}")
-    return tuple(value.reshape(-1).tolist())
+    return source.integers(index, role)
 
 
 def one_integer(source: Source, index: int, role: str) -> int:
@@ -103,6 +103,13 @@ def transpose(source: Source, tensor: Tensor, perm: tuple[int, ...]) -> Tensor:
     if tensor.value is not None:
         return Tensor.constant(tensor.name, tensor.value.transpose(perm))
     return source.emit("Transpose", [tensor], tuple(tensor.shape[i] for i in perm), perm=perm)
+
+
+def over_deviation(source: Source, x: Tensor, variance: Tensor, epsilon: float) -> Tensor:
+    """x / sqrt(variance + epsilon)"""
+    shape = variance.shape
+    padded = source.emit("Add", [variance, derived(source, "epsilon", epsilon)], shape)
+    return source.emit("Div", [x, source.emit("Sqrt", [padded], shape)], shape)
 
 
 def per_channel(source: Source, tensor: Tensor, rank: int) -> Tensor:

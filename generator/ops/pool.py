@@ -22,7 +22,7 @@ from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import channels_last
 
-_LIMITS = "1 to 3 spatial axes"
+_LIMITS = "1 to 3 spatial axes."
 
 
 @reads("MaxPool", limits=_LIMITS)
@@ -44,7 +44,7 @@ def read_max_pool(source: Source) -> Tensor | list[Tensor]:
     )
 
 
-@reads("AveragePool", limits=f"float32; {_LIMITS}")
+@reads("AveragePool", limits=f"Float32; {_LIMITS}")
 def read_average_pool(source: Source) -> Tensor:
     x = float_input(source, 0)
     sweep = _read_sweep(source, x)
@@ -59,7 +59,7 @@ def read_average_pool(source: Source) -> Tensor:
     return source.emit("SumPool", [x], shape, sweep=sweep, count_pads=count_pads, power=0)
 
 
-@reads("LpPool", limits=f"float32; {_LIMITS}")
+@reads("LpPool", limits=f"Float32; {_LIMITS}")
 def read_lp_pool(source: Source) -> Tensor:
     x = float_input(source, 0)
     sweep = _read_sweep(source, x)

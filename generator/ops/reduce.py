@@ -2,19 +2,18 @@
 
 from edgeinfer.generator.graph import FLOAT, Node, Tensor
 from edgeinfer.generator.ops.lines import (
-    MAX_AXES,
-    Loop,
     axes_op,
     element_type,
     loops,
+    memory_order,
     other_loops,
-    output_like,
     split_run,
 )
 from edgeinfer.generator.ops.operands import flag, float_input, integers, reshape
 from edgeinfer.generator.ops.registry import lowers, reads
 from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import Loop
 from edgeinfer.generator.program import Argument, Code, Op
 
 # Members of Reduction in reduction.h.
@@ -31,25 +30,27 @@ _KINDS = {
 _FLOAT_KINDS = {"ReduceLogSum": "log_sum", "ReduceLogSumExp": "log_sum_exp"}
 
 
-@reads(*_KINDS, limits="constant axes")
+@reads(*_KINDS, limits="Constant axes.")
 def read_reduce(source: Source) -> Tensor:
     x, kind = source.input(0), _KINDS[source.op_type]
     if x.dtype.kind == "b" and kind not in ("max", "min"):
         raise Refusal(f"expected numbers, got {x.dtype}")
+    if x.dtype.kind == "b" and kind == "min":
+        kind = "product"  # The same on bytes of 0 and 1, and 1 for none.
     return _reduce(source, x, kind)
 
 
-@reads(*_FLOAT_KINDS, limits="float32; constant axes")
+@reads(*_FLOAT_KINDS, limits="Float32; constant axes.")
 def read_log_reduce(source: Source) -> Tensor:
     return _reduce(source, float_input(source, 0), _FLOAT_KINDS[source.op_type])
 
 
-@reads("GlobalAveragePool", "GlobalMaxPool", limits="float32")
+@reads("GlobalAveragePool", "GlobalMaxPool", limits="Float32.")
 def read_global_pool(source: Source) -> Tensor:
     return _global(source, "mean" if source.op_type == "GlobalAveragePool" else "max")
 
 
-@reads("GlobalLpPool", limits="float32; p of 1 or 2")
+@reads("GlobalLpPool", limits="Float32; p of 1 or 2.")
 def read_global_lp_pool(source: Source) -> Tensor:
     return _global(source, norm_kind(source))
 
@@ -94,12 +95,8 @@ def _reduce(source: Source, x: Tensor, kind: str) -> Tensor:
 def lower_reduce(builder: Builder, node: Node) -> None:
     x, y = node.input(0), node.output
     axes, kind = node.attributes["axes"], node.attributes["kind"]
-    if sum(length != 1 for length in x.shape) > MAX_AXES:
-        kept_axes = (axis for axis in range(len(x.shape)) if axis not in axes)
-        x_view = builder.dense(node, x, (*kept_axes, *axes))
-    else:
-        x_view = builder.view(x)
-    y_view = output_like(builder, y, x_view)
+    x_view = builder.view(x)
+    y_view = builder.output(y, memory_order(x_view))
     kept = other_loops([x_view, y_view], axes)
     reduced = loops([x_view], (axis for axis in x_view.order if axis in axes))
     *outer, line = reduced or [Loop(1, (1,))]
@@ -109,7 +106,7 @@ def lower_reduce(builder: Builder, node: Node) -> None:
         "output": y_view,
         "reduced": axes_op(outer),
         "length": line.length,
-        "step": line.steps[0],
+        "step": line.strides[0],
     }
     if x.dtype == FLOAT:
         kept, fields["width"] = split_run(kept)

@@ -3,15 +3,15 @@
 import math
 
 from edgeinfer.generator.graph import Node, Tensor
-from edgeinfer.generator.ops.lines import axes_op, other_loops, output_like, split_run, walkable
+from edgeinfer.generator.ops.lines import line_fields, memory_order
 from edgeinfer.generator.ops.operands import float_input, reshape
 from edgeinfer.generator.ops.registry import lowers, reads
 from edgeinfer.generator.ops.source import Source
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.program import Op
 
 
-@reads("Softmax", "LogSoftmax", limits="float32")
+@reads("Softmax", "LogSoftmax", limits="Float32.")
 def read_softmax(source: Source) -> Tensor:
     x = float_input(source, 0, 1)
     flattens = source.opset < 13
@@ -27,18 +27,8 @@ def read_softmax(source: Source) -> Tensor:
 @lowers("Softmax")
 def lower_softmax(builder: Builder, node: Node) -> None:
     x, y, axis = node.input(0), node.output, node.attributes["axis"]
-    x_view = walkable(builder, node, x)
-    y_view = output_like(builder, y, x_view)
-    outer, width = split_run(other_loops([x_view, y_view], [axis]))
-    fields: dict[str, Argument] = {
-        "input": x_view,
-        "output": y_view,
-        "outer": axes_op(outer),
-        "width": width,
-        "length": x.shape[axis],
-        "input_step": x_view.strides[axis],
-        "output_step": y_view.strides[axis],
-        "log": node.attributes["log"],
-    }
+    x_view = builder.view(x)
+    y_view = builder.output(y, memory_order(x_view))
+    fields = line_fields(x_view, y_view, axis) | {"log": node.attributes["log"]}
     op = Op("Softmax", "ei/ops/softmax.h", fields)
     builder.call(node, op, "softmax", [(x, x_view)], [(y, y_view)], flops=4 * x.size)

@@ -5,14 +5,20 @@ from collections.abc import Callable
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes.fold_into_weights import fold_into_weights
+from edgeinfer.generator.passes.fold_padding import fold_padding
+from edgeinfer.generator.passes.fuse_attention import fuse_attention
 from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
+from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
 from edgeinfer.generator.passes.stack_shortcut import stack_shortcut
 
 _PASSES: tuple[Callable[[Graph], None], ...] = (
     # Recognition comes first, while the arithmetic is still as the exporter spelled it.
     recognise_activations,
+    recognise_layer_norm,
+    fuse_attention,
+    fold_padding,
     # A scale can be folded only before an activation is fused behind it.
     fold_into_weights,
     fuse_epilogue,

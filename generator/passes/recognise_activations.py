@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from edgeinfer.generator.attributes import Activation
 from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, Tensor
-from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes
+from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes, scalar_value
 
 # No spelling nests its products deeper.
 _DEPTH = 4
@@ -19,10 +19,6 @@ _DEPTH = 4
 def _near(value: float | None, expected: float) -> bool:
     """Allows for the rounding of constants to float32, and no more."""
     return value is not None and math.isclose(value, expected, rel_tol=3e-7)
-
-
-def _scalar(tensor: Tensor) -> float | None:
-    return float(tensor.value.item()) if tensor.value is not None and tensor.size == 1 else None
 
 
 @dataclass
@@ -42,13 +38,13 @@ class _Match:
 
     def product(self, tensor: Tensor, depth: int = _DEPTH) -> tuple[float, list[Tensor]]:
         """`tensor` as a number times other tensors."""
-        if (value := _scalar(tensor)) is not None:
+        if (value := scalar_value(tensor)) is not None:
             return value, []
         node = self.writer(tensor, "Mul", "Div", "Pow") if depth else None
         if node is None:
             return 1.0, [tensor]
         scale, factors = self.product(node.input(0), depth - 1)
-        number = _scalar(node.input(1))
+        number = scalar_value(node.input(1))
         if node.op == "Mul":
             other_scale, others = self.product(node.input(1), depth - 1)
             return scale * other_scale, factors + others
@@ -60,7 +56,7 @@ class _Match:
 
     def plus(self, tensor: Tensor, number: float) -> Tensor | None:
         """The other term, if `tensor` is a sum with `number`."""
-        return self.other_term(tensor, lambda term: _near(_scalar(term), number))
+        return self.other_term(tensor, lambda term: _near(scalar_value(term), number))
 
     def other_term(self, tensor: Tensor, known: Callable[[Tensor], bool]) -> Tensor | None:
         if node := self.writer(tensor, "Add"):

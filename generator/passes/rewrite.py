@@ -23,3 +23,7 @@ def replace_nodes(graph: Graph, replacements: Mapping[Node, Node]) -> None:
 
 def origins_of(nodes: Iterable[Node]) -> tuple[Origin, ...]:
     return tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))
+
+
+def scalar_value(tensor: Tensor) -> float | None:
+    return float(tensor.value.item()) if tensor.value is not None and tensor.size == 1 else None

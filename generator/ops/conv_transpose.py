@@ -1,0 +1,163 @@
+"""ConvTranspose.
+
+With stride s, each of the s phases of the output is an ordinary convolution of the input with
+every s-th tap. So constant weights become one Conv that yields all phases as channels, and an
+Interleave that deals those out to their pixels.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgeinfer.generator.attributes import Window
+from edgeinfer.generator.graph import FLOAT, Array, Node, Shape, Tensor, format_shape
+from edgeinfer.generator.ops.conv import LIMITS, add_bias, emit_fast, is_fast
+from edgeinfer.generator.ops.operands import (
+    float_input,
+    require_finite,
+    reshape,
+    shaped_input,
+    transpose,
+)
+from edgeinfer.generator.ops.registry import lowers, reads
+from edgeinfer.generator.ops.source import Refusal, Source
+from edgeinfer.generator.ops.window import per_axis, read_filters, read_padding, spatial_sizes
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import copy_op
+from edgeinfer.generator.view import channels_last
+
+# Zeros may make the rewritten weights this many times larger; past it the general kernel is used.
+_MOST_GROWTH = 16
+
+
+@dataclass(frozen=True)
+class _Phases:
+    """The ordinary convolution along one axis."""
+
+    taps: int
+    dilation: int
+    pad: int
+    count: int
+    # Where the output starts among the interleaved pixels.
+    crop: int
+
+
+@reads("ConvTranspose", limits=LIMITS)
+def read_conv_transpose(source: Source) -> Tensor:
+    x = float_input(source, 0)
+    sizes = spatial_sizes(x)
+    w, groups = read_filters(source, x)
+    if x.shape[1] != w.shape[0]:
+        raise Refusal(
+            f"expected {w.shape[0]} input channels for weights of shape {format_shape(w.shape)}, "
+            f"got {x.shape[1]}"
+        )
+    channels, kernel = w.shape[1] * groups, w.shape[2:]
+    bias = shaped_input(source, 2, "bias", (channels,)) if source.optional(2) else None
+    require_finite(w, bias)
+    window, counts = _read_window(source, sizes, kernel)
+    shape = (x.shape[0], channels, *counts)
+
+    # From (input, output of its group, ...) to (output, input of its group, ...).
+    w = reshape(source, w, (groups, w.shape[0] // groups, *w.shape[1:]))
+    w = transpose(source, w, (0, 2, 1, *range(3, len(w.shape))))
+    w = reshape(source, w, (channels, *w.shape[2:]))
+
+    axes = [_phases(window, axis, count) for axis, count in enumerate(counts)]
+    rewritten_taps = math.prod(axis.taps for axis in axes) * math.prod(window.strides)
+    if is_fast(w, bias) and rewritten_taps <= _MOST_GROWTH * math.prod(kernel):
+        return _emit_phases(source, x, w, bias, shape, window, groups, axes)
+    y = source.emit("ConvNd", [x, w], shape, window=window, groups=groups, transposed=True)
+    return add_bias(source, y, bias)
+
+
+def _read_window(source: Source, sizes: Shape, kernel: Shape) -> tuple[Window, Shape]:
+    rank = len(sizes)
+    strides = per_axis(source, "strides", rank, 1)
+    dilations = per_axis(source, "dilations", rank, 1)
+    extra = per_axis(source, "output_padding", rank, 0)
+    auto_pad, pads = read_padding(source, rank)
+    wanted = source.attribute("output_shape", ())
+    if len(wanted) not in (0, rank):
+        raise Refusal(f"expected {rank} values in output_shape, got {list(wanted)}")
+    before, counts = list(pads[:rank]), []
+    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        full = (size - 1) * stride + (kernel[axis] - 1) * dilations[axis] + 1 + extra[axis]
+        count = full - pads[axis] - pads[rank + axis]
+        if wanted or auto_pad.startswith("SAME"):
+            count = wanted[axis] if wanted else size * stride
+            before[axis] = (max(full - count, 0) + (auto_pad != "SAME_UPPER")) // 2
+        if count < 1:
+            raise Refusal(f"expected a positive output size on axis {axis + 2}, got {count}")
+        counts.append(count)
+    return Window(kernel, strides, dilations, tuple(before)), tuple(counts)
+
+
+def _phases(window: Window, axis: int, size: int) -> _Phases:
+    stride, pad = window.strides[axis], window.pads[axis]
+    reach = (window.kernel[axis] - 1) * window.dilations[axis] // stride
+    dilation = window.dilations[axis] if stride == 1 else 1
+    first = min(pad // stride, reach)
+    count = (pad + size - 1) // stride - first + 1
+    return _Phases(reach // dilation + 1, dilation, reach - first, count, pad - first * stride)
+
+
+def _phase_weights(w: Array, window: Window, groups: int, axes: list[_Phases]) -> Array:
+    """Output channels are ordered by group, then phase, then channel."""
+    by_group = w.reshape(groups, -1, *w.shape[1:])
+    taps = tuple(axis.taps for axis in axes)
+    result = np.zeros((groups, *window.strides, *by_group.shape[1:3], *taps), FLOAT)
+    for tap in np.ndindex(*window.kernel):
+        steps, phase = np.divmod(np.multiply(tap, window.dilations), window.strides)
+        place = [a.taps - 1 - step // a.dilation for a, step in zip(axes, steps, strict=True)]
+        result[:, *phase, :, :, *place] = by_group[..., *tap]
+    return result.reshape(-1, w.shape[1], *taps)
+
+
+def _emit_phases(
+    source: Source,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    shape: Shape,
+    window: Window,
+    groups: int,
+    axes: list[_Phases],
+) -> Tensor:
+    phases = math.prod(window.strides)
+    w = Tensor.constant(w.name, _phase_weights(w.data, window, groups, axes))
+    if bias is not None:
+        bias = Tensor.constant(bias.name, np.tile(bias.data.reshape(groups, -1), phases).ravel())
+    plain = Window(
+        w.shape[2:],
+        (1,) * len(axes),
+        tuple(axis.dilation for axis in axes),
+        tuple(axis.pad for axis in axes),
+    )
+    counts = tuple(axis.count for axis in axes)
+    y = emit_fast(source, [x, w, bias], (shape[0], w.shape[0], *counts), plain, groups)
+    if phases > 1:
+        whole = shape[:2] + tuple(n * s for n, s in zip(counts, window.strides, strict=True))
+        y = source.emit("Interleave", [y], whole, strides=window.strides, groups=groups)
+    if y.shape == shape:
+        return y
+    starts = (0, 0, *(axis.crop for axis in axes))
+    return source.emit("Slice", [y], shape, starts=starts, steps=(1,) * len(shape))
+
+
+@lowers("Interleave")
+def lower_interleave(builder: Builder, node: Node) -> None:
+    x, y = node.input(0), node.output
+    strides, groups = node.attributes["strides"], node.attributes["groups"]
+    x_view = builder.view(x)
+    y_view = builder.output(y, channels_last(len(y.shape)), spread=True)
+    # Both as (batch, group, phases..., channel, coarse pixels...).
+    shape = (y.shape[0], groups, *strides, y.shape[1] // groups, *x.shape[2:])
+    batch_step, channel_step, *pixel_steps = y_view.strides
+    coarse_steps = (step * stride for step, stride in zip(pixel_steps, strides, strict=True))
+    steps = (batch_step, channel_step * y.shape[1] // groups, *pixel_steps, channel_step)
+    target = replace(y_view, shape=shape, strides=(*steps, *coarse_steps))
+    origin = x_view.reshaped(shape)
+    assert origin is not None, "splitting an axis never takes a copy"
+    builder.call(node, copy_op(origin, target), "interleave", [(x, x_view)], [(y, y_view)])

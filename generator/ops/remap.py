@@ -1,0 +1,58 @@
+"""The copy through tables of source positions that Pad and nearest Resize are lowered to."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from edgeinfer.generator.graph import Array, Node, Tensor
+from edgeinfer.generator.ops.lines import axes_op, element_type, loops, memory_order, split_run
+from edgeinfer.generator.ops.source import Refusal
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import Loop
+from edgeinfer.generator.program import Argument, Op
+
+# A table has an entry for each position of an axis; working one out takes several times its size.
+LONGEST_TABLE = 1 << 24
+
+
+def require_table_fits(entries: int, axis: int) -> None:
+    if entries > LONGEST_TABLE:
+        raise Refusal(
+            f"expected at most {LONGEST_TABLE:,} source positions on axis {axis}, got {entries:,}"
+        )
+
+
+def lower_remap(
+    builder: Builder, node: Node, tables: Mapping[int, Array], fill: Tensor | None, kernel: str
+) -> None:
+    """`tables` has, by axis, the input position of each output position, or -1 for `fill`."""
+    x, y = node.input(0), node.output
+    x_view = builder.view(x)
+    order = memory_order(x_view)
+    y_view = builder.output(y, order)
+    nest: list[Loop] = []
+    starts: list[int] = []
+    plain: list[int] = []
+    entries: list[Array] = []
+    for axis in order:
+        if axis not in tables:
+            plain.append(axis)
+            continue
+        outer = loops([x_view, y_view], plain)
+        nest += [*outer, Loop(y.shape[axis], (x_view.strides[axis], y_view.strides[axis]))]
+        starts += [-1] * len(outer) + [sum(map(len, entries))]
+        entries.append(tables[axis])
+        plain = []
+    inner, width = split_run(loops([x_view, y_view], plain))
+    reads = [(tensor, builder.view(tensor)) for tensor in (x, fill) if tensor]
+    fields: dict[str, Argument] = {
+        "input": x_view,
+        "fill": fill and builder.view(fill),
+        "output": y_view,
+        "axes": axes_op(nest + inner),
+        "width": width,
+        "tables": builder.weight(f"{y.name} positions", np.concatenate(entries).astype(np.int32)),
+        "table_start": (*starts, *[-1] * len(inner)),
+    }
+    op = Op(f"Remap<{element_type(x.dtype)}>", "ei/ops/remap.h", fields)
+    builder.call(node, op, kernel, reads, [(y, y_view)])

@@ -1,0 +1,110 @@
+"""Which input positions each output position of a Resize reads, and with what weights."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeinfer.generator.graph import Array
+
+TRANSFORMS = (
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+)
+ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+
+
+@dataclass(frozen=True)
+class Method:
+    mode: str
+    transform: str = "asymmetric"
+    rounding: str = "floor"
+    cubic_a: float = -0.75
+    exclude_outside: bool = False
+    antialias: bool = False
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """One axis. `scale` is the model's own, which need not be the ratio of the sizes."""
+
+    method: Method
+    size: int
+    count: int
+    scale: float
+    roi: tuple[float, float] = (0.0, 1.0)
+
+    def coordinates(self, real: type[np.floating] = np.float64) -> Array:
+        x, scale = np.arange(self.count).astype(real), real(self.scale)
+        last, steps = self.size - 1, max(self.count - 1, 1)
+        start, end = map(real, self.roi)
+        centred: Array = (x + 0.5) / scale - 0.5
+        match self.method.transform:
+            case "asymmetric":
+                return x / scale
+            case "align_corners":
+                return x * last / steps
+            case "tf_half_pixel_for_nn":
+                return (x + 0.5) / scale
+            case "pytorch_half_pixel" if self.count == 1:
+                return x
+            case "half_pixel_symmetric":
+                return real(self.size / 2) * (1 - self.count / (scale * self.size)) + centred
+            case "tf_crop_and_resize" if self.count == 1:
+                return x + 0.5 * (start + end) * last
+            case "tf_crop_and_resize":
+                return start * last + x * (end - start) * last / steps
+        return centred
+
+    def outside(self) -> Array:
+        """Which output positions take the extrapolation value."""
+        x = self.coordinates(np.float32)
+        return ((x < 0) | (x > self.size - 1)) & (self.method.transform == "tf_crop_and_resize")
+
+    def is_identity(self) -> bool:
+        if self.method.mode == "nearest":
+            return np.array_equal(self.nearest(), np.arange(self.size))
+        return self._stretch() == 1 and np.array_equal(self.coordinates(), np.arange(self.size))
+
+    def nearest(self) -> Array:
+        """In float32, as the engines that models are trained and checked on: it decides ties."""
+        x = self.coordinates(np.float32).astype(np.float64)
+        rounded = {
+            "round_prefer_floor": np.ceil(x - 0.5),
+            "round_prefer_ceil": np.floor(x + 0.5),
+            "floor": np.floor(x),
+            "ceil": np.ceil(x),
+        }[self.method.rounding]
+        return np.where(self.outside(), -1, rounded.clip(0, self.size - 1)).astype(np.int32)
+
+    def _stretch(self) -> float:
+        return max(1 / self.scale, 1) if self.method.antialias else 1
+
+    @property
+    def taps(self) -> int:
+        radius = {"nearest": 0, "linear": 1, "cubic": 2}[self.method.mode]
+        return max(2 * math.ceil(radius * self._stretch()), 1)
+
+    def weighted(self) -> tuple[Array, Array]:
+        """Positions and weights, each with a row of taps for every output position."""
+        x = self.coordinates()[:, None]
+        positions = np.floor(x) + np.arange(self.taps) + 1 - self.taps // 2
+        distance = np.abs(positions - x) / self._stretch()
+        if self.method.mode == "linear":
+            weights = np.maximum(1 - distance, 0)
+        else:
+            a = self.method.cubic_a
+            near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+            far = a * (((distance - 5) * distance + 8) * distance - 4)
+            weights = np.select([distance <= 1, distance < 2], [near, far])
+        if self.method.exclude_outside:
+            weights *= (positions >= 0) & (positions < self.size)
+        total = weights.sum(axis=1, keepdims=True)
+        weights /= np.where(total == 0, 1, total)
+        positions = np.where(self.outside()[:, None], -1, positions.clip(0, self.size - 1))
+        return positions.astype(np.int32), weights.astype(np.float32)

@@ -1,0 +1,87 @@
+"""Finds layer normalisation where an exporter spelled it out, as all did before opset 17:
+
+d = x - mean(x); d / sqrt(mean(d * d) + epsilon) * scale + bias
+"""
+
+from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, Tensor
+from edgeinfer.generator.ops.normalization import spans_line
+from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes, scalar_value
+
+
+class _Match:
+    def __init__(self, links: Links, quotient: Node) -> None:
+        self.links = links
+        self.nodes = [quotient]
+
+    def writer(self, tensor: Tensor | None, *ops: str) -> Node | None:
+        node = self.links.writer.get(tensor) if tensor else None
+        if node is None or node.op not in ops:
+            return None
+        self.nodes.append(node)
+        return node
+
+    def mean(self, tensor: Tensor) -> tuple[Tensor, tuple[int, ...]] | None:
+        """What `tensor` is the mean of, and along which axes."""
+        node = self.writer(tensor, "Reduce")
+        if node is None or node.attributes["kind"] != "mean":
+            return None
+        return node.input(0), node.attributes["axes"]
+
+    def centred(self, tensor: Tensor | None) -> tuple[Tensor, tuple[int, ...]] | None:
+        node = self.writer(tensor, "Sub")
+        mean = node and self.mean(node.input(1))
+        return mean if node and mean and mean[0] is node.input(0) else None
+
+    def squared(self, tensor: Tensor) -> Tensor | None:
+        node = self.writer(tensor, "Mul", "Pow")
+        if node is None or node.input(0).shape != tensor.shape:
+            return None
+        base, other = node.input(0), node.input(1)
+        return base if (other is base if node.op == "Mul" else scalar_value(other) == 2) else None
+
+    def normalised(self) -> Node | None:
+        """The LayerNorm, with no scale or bias, that the quotient is."""
+        quotient = self.nodes[0]
+        centred = self.centred(quotient.input(0))
+        root = self.writer(quotient.input(1), "Sqrt")
+        padded = root and self.writer(root.input(0), "Add")
+        if centred is None or padded is None:
+            return None
+        x, axes = centred
+        variance, epsilon = sorted(filter(None, padded.inputs), key=lambda t: t.value is not None)
+        squares = self.mean(variance)
+        if squares is None or squares[1] != axes or not axes or scalar_value(epsilon) is None:
+            return None
+        if self.centred(self.squared(squares[0])) != centred or quotient.output.shape != x.shape:
+            return None
+        attributes = {"axes": axes, "epsilon": scalar_value(epsilon)}
+        return Node("LayerNorm", [x], quotient.outputs, attributes, ())
+
+    def absorb(self, norm: Node, op: str) -> None:
+        """Take in the scale or bias that is applied next, or note that there is none."""
+        y = norm.output
+        reader = self.links.sole_reader(y)
+        others = [t for t in reader.inputs if t and t is not y] if reader else []
+        if reader and reader.op == op and spans_line(others[0], y.shape, norm.attributes["axes"]):
+            norm.inputs.append(others[0])
+            norm.outputs = reader.outputs
+            self.nodes.append(reader)
+        else:
+            norm.inputs.append(None)
+
+
+def recognise_layer_norm(graph: Graph) -> None:
+    """A part that something else reads too is still computed, for that reader."""
+    links = Links(graph)
+    position = {node: index for index, node in enumerate(graph.nodes)}
+    replacements = {}
+    for node in graph.nodes:
+        if node.op != "Div" or node.output.dtype != FLOAT:
+            continue
+        match = _Match(links, node)
+        if norm := match.normalised():
+            match.absorb(norm, "Mul")
+            match.absorb(norm, "Add")
+            norm.origins = origins_of(sorted(match.nodes, key=position.__getitem__))
+            replacements[links.writer[norm.output]] = norm
+    replace_nodes(graph, replacements)

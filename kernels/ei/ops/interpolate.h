@@ -1,0 +1,31 @@
+// Linear and cubic resizing along two axes, from tables of source positions and weights.
+#pragma once
+
+#include <cstdint>
+
+#include "ei/ops/axes.h"
+
+namespace EI_NAMESPACE {
+
+struct SampledAxis {
+  Index input_length = 1, output_length = 1;
+  Index input_step = 0, output_step = 0;
+  int taps = 1;
+  // [output position][tap]. A first position of -1 is outside the input.
+  const std::int32_t* positions = nullptr;
+  const float* weights = nullptr;
+};
+
+// The scratch holds one row: columns.input_length * width floats.
+struct Interpolate {
+  const float* input = nullptr;
+  float* output = nullptr;
+  Axes outer;  // Input, output.
+  SampledAxis rows, columns;
+  Index width = 1;  // One more outer axis, contiguous in both.
+  float fill = 0;   // The value outside the input.
+};
+
+void run(const Workers& workers, const Interpolate& op);
+
+}  // namespace EI_NAMESPACE

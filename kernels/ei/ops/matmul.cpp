@@ -1,0 +1,107 @@
+#include "ei/ops/matmul.h"
+
+#include "ei/conv/product.h"
+#include "ei/ops/fold.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+EI_INLINE void transpose_square(const float* from, Index from_step, float* to, Index to_step) {
+  Quad a, b, c, d;
+  std::memcpy(&a, from, sizeof a);
+  std::memcpy(&b, from + from_step, sizeof b);
+  std::memcpy(&c, from + 2 * from_step, sizeof c);
+  std::memcpy(&d, from + 3 * from_step, sizeof d);
+  const Quad ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
+  const Quad cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
+  a = Quad{ab_low[0], ab_low[1], cd_low[0], cd_low[1]};
+  b = Quad{ab_low[2], ab_low[3], cd_low[2], cd_low[3]};
+  c = Quad{ab_high[0], ab_high[1], cd_high[0], cd_high[1]};
+  d = Quad{ab_high[2], ab_high[3], cd_high[2], cd_high[3]};
+  std::memcpy(to, &a, sizeof a);
+  std::memcpy(to + to_step, &b, sizeof b);
+  std::memcpy(to + 2 * to_step, &c, sizeof c);
+  std::memcpy(to + 3 * to_step, &d, sizeof d);
+}
+
+void pack_panel(const RightMatrix matrix, const float* from, Index columns, float* to) {
+  const Index pitch = round_up(columns, kLanes);
+  if (matrix.column_step == 1) {
+    for (Index k = 0; k < matrix.depth; ++k) {
+      for_each_vector(columns, [&](Index at, int count) {
+        store(to + k * pitch + at, load_some(from + k * matrix.depth_step + at, count));
+      });
+    }
+    return;
+  }
+  const Index square_depth = matrix.depth_step == 1 ? matrix.depth / 4 * 4 : 0;
+  const Index square_columns = columns / 4 * 4;
+  for (Index column = 0; column < square_columns; column += 4) {
+    for (Index k = 0; k < square_depth; k += 4) {
+      transpose_square(from + column * matrix.column_step + k, matrix.column_step,
+                       to + k * pitch + column, pitch);
+    }
+  }
+  for (Index k = 0; k < matrix.depth; ++k) {
+    for (Index column = k < square_depth ? square_columns : 0; column < pitch; ++column) {
+      const Index at = k * matrix.depth_step + column * matrix.column_step;
+      to[k * pitch + column] = column < columns ? from[at] : 0;
+    }
+  }
+}
+
+}  // namespace
+
+void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels) {
+  for (Index column = columns.begin; column < columns.end; column += kTileChannels) {
+    pack_panel(matrix, matrix.data + offset + column * matrix.column_step,
+               lesser(kTileChannels, columns.end - column),
+               panels + (column - columns.begin) * matrix.depth);
+  }
+}
+
+void multiply_rows(const float* left, Index left_step, Index rows, Index depth, const float* panels,
+                   Index columns, float* output, Index output_step) {
+  constexpr Index kMostRows = 12 * kTilePixels;
+  const float* inputs[kMostRows];
+  float* outputs[kMostRows];
+  Product product;
+  product.channels = static_cast<int>(columns);
+  product.depth = static_cast<int>(depth);
+  product.weights = panels;
+  product.inputs = inputs;
+  product.outputs = outputs;
+  for (Index part = 0, parts = divide_up(rows, kMostRows); part < parts; ++part) {
+    const Range some = share(rows, parts, part);
+    for (Index row = some.begin; row < some.end; ++row) {
+      inputs[row - some.begin] = left + row * left_step;
+      outputs[row - some.begin] = output + row * output_step;
+    }
+    product.pixels = static_cast<int>(some.size());
+    multiply(product);
+  }
+}
+
+void run(const Workers& workers, const MatMul& op) {
+  const Index blocks = divide_up(op.right.columns, op.block_columns);
+  const Index row_cost = op.right.depth * lesser(op.block_columns, op.right.columns) / kLanes + 1;
+  // Threads share the rows of all blocks, so a block is packed twice only where two shares meet.
+  const auto multiply_share = [&](Range range, std::byte* scratch) {
+    float* panels = reinterpret_cast<float*>(scratch);
+    for (Index item = range.begin; item < range.end;) {
+      const Index block = item / op.rows, row = item % op.rows;
+      const Index rows = lesser(op.rows - row, range.end - item);
+      const Offsets at = op.batch.at(block / blocks);
+      const Index first = block % blocks * op.block_columns;
+      const Range columns = {first, lesser(first + op.block_columns, op.right.columns)};
+      pack_columns(op.right, at.second, columns, panels);
+      multiply_rows(op.left + at.first + row * op.left_step, op.left_step, rows, op.right.depth,
+                    panels, columns.size(), op.output + at.third + row * op.output_step + first,
+                    op.output_step);
+      item += rows;
+    }
+  };
+  workers.for_ranges(op.batch.count() * blocks * op.rows, row_cost, multiply_share);
+}
+
+}  // namespace EI_NAMESPACE

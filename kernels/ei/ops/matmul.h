@@ -1,0 +1,35 @@
+// Batched matrix products whose right side is not known at build time.
+#pragma once
+
+#include "ei/ops/axes.h"
+
+namespace EI_NAMESPACE {
+
+// A matrix with any strides, to be packed for the microkernel.
+struct RightMatrix {
+  const float* data = nullptr;
+  Index depth = 0, columns = 0;
+  Index depth_step = 0, column_step = 0;
+};
+
+// The rows of the left side and of the output are contiguous.
+struct MatMul {
+  const float* left = nullptr;
+  RightMatrix right;
+  float* output = nullptr;
+  Axes batch;  // Left, right, output.
+  Index rows = 0, left_step = 0, output_step = 0;
+  // This many columns are packed at a time: whole vectors, `depth` of each in the scratch.
+  Index block_columns = 0;
+};
+
+void run(const Workers& workers, const MatMul& op);
+
+// Writes `columns` of the matrix at `offset` as the panels of Product::weights.
+void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels);
+
+// output = left * panels, for `rows` rows.
+void multiply_rows(const float* left, Index left_step, Index rows, Index depth, const float* panels,
+                   Index columns, float* output, Index output_step);
+
+}  // namespace EI_NAMESPACE

@@ -1,0 +1,109 @@
+#include "ei/ops/softmax.h"
+
+#include "ei/ops/fold.h"
+#include "ei/ops/math.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+// An exponential costs about as much as touching this many elements.
+constexpr Index kCost = 4;
+// Lines go through each step in groups, so that one line's horizontal folds overlap the next's.
+constexpr Index kGroup = 8;
+
+// It may pass over a NaN, which reaches the sum all the same.
+struct PeakFold : MaxFold {
+  template <class T>
+  static T merge(T a, T b) {
+    return a > b ? a : b;
+  }
+};
+
+void along(const float* const* from, float* const* to, Index lines, Index length, bool take_log) {
+  float peak[kGroup], sum[kGroup];
+  for (Index i = 0; i < lines; ++i) peak[i] = fold_line(PeakFold{}, from[i], length);
+  for (Index i = 0; i < lines; ++i) {
+    const float* input = from[i];
+    float* output = to[i];
+    const Vec largest = splat(peak[i]);
+    for_each_vector(length, [&](Index at, int count) {
+      store_some(output + at, exp_of_normal(load_some(input + at, count) - largest), count);
+    });
+  }
+  for (Index i = 0; i < lines; ++i) sum[i] = fold_line(SumFold{}, to[i], length);
+  for (Index i = 0; i < lines; ++i) {
+    const float* input = from[i];
+    float* output = to[i];
+    if (take_log) {
+      const Vec largest = splat(peak[i]), log_sum = log(splat(sum[i]));
+      for_each_vector(length, [&](Index at, int count) {
+        store_some(output + at, load_some(input + at, count) - largest - log_sum, count);
+      });
+    } else {
+      const Vec inverse = splat(1 / sum[i]);
+      for_each_vector(length, [&](Index at, int count) {
+        store_some(output + at, load_some(output + at, count) * inverse, count);
+      });
+    }
+  }
+}
+
+void across(const Softmax& op, const float* from, float* to, int count) {
+  ColumnBlock peak = splat_block(PeakFold::identity), sum = splat_block(0);
+  const auto write = [&](const auto& value) {
+    for (Index row = 0; row < op.length; ++row) {
+      const float* input = from + row * op.input_step;
+      float* output = to + row * op.output_step;
+      for_each_vector(count, [&](Index at, int lanes) {
+        const Vec shifted = load_some(input + at, lanes) - peak.part[at / kLanes];
+        store_some(output + at, value(shifted, output + at, at / kLanes, lanes), lanes);
+      });
+    }
+  };
+  fold_columns(PeakFold{}, from, op.length, op.input_step, count, peak);
+  write([](Vec shifted, float*, Index, int) { return exp_of_normal(shifted); });
+  fold_columns(SumFold{}, to, op.length, op.output_step, count, sum);
+  for (Vec& part : sum.part) part = op.log ? log(part) : 1.0f / part;
+  write([&](Vec shifted, float* output, Index part, int lanes) {
+    return op.log ? shifted - sum.part[part] : load_some(output, lanes) * sum.part[part];
+  });
+}
+
+template <class Place>
+void along_in_groups(const float* input, float* output, Range lines, Index length, bool take_log,
+                     const Place& place) {
+  for (Index first = lines.begin; first < lines.end; first += kGroup) {
+    const float* from[kGroup] = {};
+    float* to[kGroup] = {};
+    const Index count = lesser(kGroup, lines.end - first);
+    for (Index i = 0; i < count; ++i) {
+      const Offsets at = place(first + i);
+      from[i] = input + at.first;
+      to[i] = output + at.second;
+    }
+    along(from, to, count, length, take_log);
+  }
+}
+
+}  // namespace
+
+void softmax_lines(const float* from, float* to, Index lines, Index length) {
+  along_in_groups(from, to, {0, lines}, length, false,
+                  [&](Index line) { return Offsets{line * length, line * length}; });
+}
+
+void run(const Workers& workers, const Softmax& op) {
+  if (op.width == 1 && op.input_step == 1 && op.output_step == 1) {
+    workers.for_ranges(op.outer.count(), op.length * kCost, [&](Range lines, std::byte*) {
+      along_in_groups(op.input, op.output, lines, op.length, op.log,
+                      [&](Index line) { return op.outer.at(line); });
+    });
+    return;
+  }
+  const auto block = [&](Offsets at, int count, std::byte*) {
+    across(op, op.input + at.first, op.output + at.second, count);
+  };
+  for_each_piece(workers, op.outer, op.width, kBlockWidth, op.length * kCost, block);
+}
+
+}  // namespace EI_NAMESPACE

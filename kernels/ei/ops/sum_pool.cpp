@@ -1,0 +1,65 @@
+#include "ei/ops/sum_pool.h"
+
+#include "ei/ops/fold.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+float divisor(const SumPool& op, const Position& at) {
+  Index count = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Index low = op.count_pads ? -op.sweep.pad[axis] : 0;
+    const Index high = op.sweep.input_size[axis] + (op.count_pads ? op.pad_after[axis] : 0);
+    count *= op.sweep.taps_within(axis, at[axis], low, high).size();
+  }
+  return static_cast<float>(count);
+}
+
+Vec raised(Vec value, float power) {
+  if (power == 1) return value < Vec{} ? -value : value;
+  if (power == 2) return value * value;
+  if (power == 0.5f) return sqrt(value);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    value[lane] = __builtin_powf(__builtin_fabsf(value[lane]), power);
+  }
+  return value;
+}
+
+template <class Term, class Finish>
+void pool(const Workers& workers, const SumPool& op, const Term& term, const Finish& finish) {
+  const auto pixel = [&](Index image, const Position& at, Index offset) {
+    const float inverse = 1 / divisor(op, at);
+    for (Index channel = 0; channel < op.channels; channel += kBlockWidth) {
+      const int count = static_cast<int>(lesser(kBlockWidth, op.channels - channel));
+      ColumnBlock sum = splat_block(0);
+      for_each_tap(op.sweep, at, [&](const Position& tap) {
+        const float* from = op.input + op.sweep.input_offset(image, tap) + channel;
+        for_each_part(count, [&](int part, int first, int lanes) {
+          sum.part[part] += term(load_some(from + first, lanes));
+        });
+      });
+      for_each_part(count, [&](int part, int first, int lanes) {
+        store_some(op.output + offset + channel + first, finish(sum.part[part], inverse), lanes);
+      });
+    }
+  };
+  for_each_pixel(workers, op.sweep, op.channels * op.sweep.taps(), pixel);
+}
+
+void average(const Workers& workers, const SumPool& op) {
+  pool(
+      workers, op, [](Vec value) { return value; },
+      [](Vec sum, float inverse) { return sum * inverse; });
+}
+
+}  // namespace
+
+void run(const Workers& workers, const SumPool& op) {
+  if (op.power == 0) return average(workers, op);
+  const float power = static_cast<float>(op.power);
+  pool(
+      workers, op, [&](Vec value) { return raised(value, power); },
+      [&](Vec sum, float) { return raised(sum, 1 / power); });
+}
+
+}  // namespace EI_NAMESPACE

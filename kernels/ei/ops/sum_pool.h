@@ -1,0 +1,21 @@
+// Average and Lp pooling, with the channels contiguous.
+#pragma once
+
+#include "ei/ops/sweep.h"
+
+namespace EI_NAMESPACE {
+
+struct SumPool {
+  const float* input = nullptr;
+  float* output = nullptr;
+  Sweep sweep;
+  Index channels = 0;
+  int power = 0;  // The p of an Lp pool; 0 takes the mean.
+  // Whether the mean counts padding. What a window covers beyond the padding never counts.
+  bool count_pads = false;
+  Position pad_after{};
+};
+
+void run(const Workers& workers, const SumPool& op);
+
+}  // namespace EI_NAMESPACE

@@ -1,0 +1,52 @@
+// The k largest or smallest elements along an axis, in order. Of equal elements the earlier comes
+// first, and a NaN counts as larger than any number.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "ei/ops/axes.h"
+
+namespace EI_NAMESPACE {
+
+// The scratch holds `k` of Index.
+template <class T>
+struct TopK {
+  const T* input = nullptr;
+  T* values = nullptr;
+  std::int64_t* indices = nullptr;  // Laid out as the values.
+  Axes outer;                       // Input, values.
+  Index length = 0, k = 0;
+  Index input_step = 0, output_step = 0;
+  bool largest = true;
+};
+
+template <class T>
+void run(const Workers& workers, const TopK<T>& op) {
+  for_each_line(workers, op.outer, 4 * op.length, [&](Offsets at, std::byte* scratch) {
+    const T* from = op.input + at.first;
+    const auto exceeds = [](T a, T b) { return !(a <= b) && b == b; };
+    const auto precedes = [&](Index i, Index j) {
+      const T a = from[i * op.input_step], b = from[j * op.input_step];
+      if (exceeds(a, b)) return op.largest;
+      return exceeds(b, a) ? !op.largest : i < j;
+    };
+    // The root of the heap is the weakest of the best so far.
+    Index* heap = reinterpret_cast<Index*>(scratch);
+    for (Index i = 0; i < op.k; ++i) heap[i] = i;
+    std::make_heap(heap, heap + op.k, precedes);
+    for (Index i = op.k; i < op.length; ++i) {
+      if (!precedes(i, heap[0])) continue;
+      std::pop_heap(heap, heap + op.k, precedes);
+      heap[op.k - 1] = i;
+      std::push_heap(heap, heap + op.k, precedes);
+    }
+    std::sort_heap(heap, heap + op.k, precedes);
+    for (Index i = 0; i < op.k; ++i) {
+      op.values[at.second + i * op.output_step] = from[heap[i] * op.input_step];
+      op.indices[at.second + i * op.output_step] = heap[i];
+    }
+  });
+}
+
+}  // namespace EI_NAMESPACE
