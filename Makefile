@@ -6,7 +6,7 @@ PYTHON := "$(VENV)/bin/python"
 SETUP := VENV="$(VENV)" sh scripts/setup
 PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.PHONY: help demo test test-slow lint conformance bench
+.PHONY: help demo test test-slow lint conformance fuzz bench
 
 help:
 	@echo "make demo         build ResNet50, classify a photo, check parity and benchmark"
@@ -14,6 +14,7 @@ help:
 	@echo "make test-slow    tests on whole models, and long sweeps"
 	@echo "make lint         linters and type checker alone"
 	@echo "make conformance  ONNX's own operator test cases"
+	@echo "make fuzz         fuzz the C++ parsers for ten minutes each (needs Clang and libFuzzer)"
 	@echo "make bench        compare with ONNX Runtime, OpenVINO and ncnn"
 
 demo:
@@ -34,6 +35,10 @@ test-slow:
 conformance:
 	@$(SETUP) dev
 	$(PYTHON) -m tests.conformance $(ARGS)
+
+fuzz:
+	@$(SETUP) dev
+	$(PYTHON) -m tests.fuzz $(ARGS)
 
 bench:
 	@$(SETUP) bench

@@ -37,7 +37,7 @@ def make_model(nodes, inputs, outputs, constants):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
-def small_network(seed=0, classes=10, rename=lambda name: name):
+def small_network(seed=0, classes=10, rename=lambda name: name, x=INPUT):
     """A stem, a residual block and a classifier, with names as PyTorch gives them."""
     random = np.random.default_rng(seed)
     shapes = {"w0": (16, 3, 3, 3), "w1": (16, 16, 3, 3), "w2": (16, 16, 1, 1), "w3": (classes, 16)}
@@ -62,7 +62,7 @@ def small_network(seed=0, classes=10, rename=lambda name: name):
         node("/Flatten", "g", "h"),
         node("/fc/Gemm", "h w3", "y", transB=1),
     ]
-    return make_model(nodes, {rename("x"): INPUT.shape}, {rename("y"): (1, classes)}, constants)
+    return make_model(nodes, {rename("x"): x.shape}, {rename("y"): (1, classes)}, constants)
 
 
 @cache
@@ -70,15 +70,15 @@ def compiled_network():
     return compile_model(small_network(), identity=WITH_PICTURES)
 
 
-def prepare_files(folder):
+def prepare_files(folder, identity=WITH_PICTURES, x=INPUT):
     """A bundle in `folder`, and beside it the files that tests/kernels/runtime/programs/ read."""
     for name, seed, classes in (("other", 0, 9), ("new", 1, 10), ("old", 0, 10)):
-        model = small_network(seed, classes)
+        model = small_network(seed, classes, x=x)
         program = plan_model(model)
-        emit_bundle(program, folder, WITH_PICTURES)
+        emit_bundle(program, folder, identity)
         (folder / "weights.bin").rename(folder / f"{name}.bin")
-        onnxruntime_outputs(model, {"x": INPUT})["y"].tofile(folder / f"{name}.expected")
-    INPUT.tofile(folder / "input")
+        onnxruntime_outputs(model, {"x": x})["y"].tofile(folder / f"{name}.expected")
+    x.tofile(folder / "input")
     return program.profile
 
 

@@ -132,7 +132,7 @@ def test_a_bundle_holds_only_the_kernels_that_it_uses(tmp_path):
     )
     files = contents(tmp_path / "src")
     assert "ei/ops/softmax.cpp" in files
-    assert not [name for name in files if re.search("conv/|preprocess|recurrent", name)]
+    assert not [name for name in files if re.search("winograd|preprocess|recurrent", name)]
 
 
 HOSTILE = [

@@ -1,15 +1,15 @@
 """The C API, from C programs, under the sanitizers."""
 
-import os
 import platform
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 import xxhash
 
-from tests.support.compiled import check_call, compile_objects
-from tests.support.embedded import link_c_program, prepare_files
+from tests.support.compiled import IDENTITY, check_call, compile_objects
+from tests.support.embedded import INPUT, link_c_program, prepare_files
 
 PROGRAMS = Path(__file__).parent / "programs"
 CASES = re.findall(r"^  CASE\((\w+)\);", (PROGRAMS / "api_cases.c").read_text(), re.MULTILINE)
@@ -31,7 +31,7 @@ def run_sanitized(program, *arguments):
     """Older sanitizers cannot map their shadow memory under the address randomisation of newer
     kernels, so it is switched off where the system allows."""
     fixed = ["setarch", platform.machine(), "-R"]
-    prefix = fixed if os.system(f"{' '.join(fixed)} true 2>/dev/null") == 0 else []
+    prefix = fixed if subprocess.run([*fixed, "true"], capture_output=True).returncode == 0 else []
     return check_call([*prefix, program, *arguments], cwd=program.parent, timeout=300)
 
 
@@ -40,8 +40,10 @@ def test_api_under_address_and_undefined_behaviour_sanitizers(api_cases, case):
     assert run_sanitized(api_cases, case) == ""
 
 
-def test_four_threads_see_old_or_new_weights_through_1000_swaps(bundle):
-    program = link_c_program(PROGRAMS / "swaps.c", *bundle, flags=["-O1", "-fsanitize=thread"])
+def test_four_threads_see_old_or_new_weights_through_1000_swaps(tmp_path):
+    profile = prepare_files(tmp_path, IDENTITY, INPUT[..., :10, :10].copy())
+    flags = ["-O1", "-fsanitize=thread"]
+    program = link_c_program(PROGRAMS / "swaps.c", tmp_path, profile, flags=flags)
     old, new = map(int, run_sanitized(program).split())
     assert old > 0
     assert new >= 100

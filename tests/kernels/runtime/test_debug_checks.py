@@ -18,16 +18,15 @@ SHAPE = (1, 1 << 16)
 
 
 def planned():
-    """Three layers that cannot fuse; `kept` has to outlive the second."""
+    """`kept` has to outlive the second layer."""
     nodes = [
         helper.make_node("Softmax", ["x"], ["kept"], "first"),
-        helper.make_node("LogSoftmax", ["x"], ["other"], "second"),
-        helper.make_node("Add", ["kept", "other"], ["sum"], "third"),
-        helper.make_node("Mul", ["sum", "gains"], ["product"], "scale"),
-        helper.make_node("Sqrt", ["product"], ["y"], "root"),
+        helper.make_node("Add", ["x", "bias"], ["other"], "second"),
+        helper.make_node("Mul", ["kept", "other"], ["y"], "third"),
     ]
-    gains = -np.linspace(1, 2, SHAPE[1], dtype=np.float32)
-    program = plan_model(make_model(nodes, {"x": SHAPE}, {"y": SHAPE}, {"gains": gains}))
+    bias = np.linspace(1, 2, SHAPE[1], dtype=np.float32)
+    model = make_model(nodes, {"x": SHAPE}, {"y": SHAPE}, {"bias": bias})
+    program = plan_model(model, disabled=frozenset({"fuse_elementwise"}))
     assert [call.name for call in program.calls] == ["first", "second", "third"]
     return program
 
@@ -48,7 +47,7 @@ def test_a_sound_plan_passes_and_its_pages_are_counted(healthy):
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     tensor = SHAPE[1] * 4 // report["page_bytes"]
-    tensors = {"first": (1, 0, 1), "second": (1, 0, 1), "third": (2, 1, 1)}
+    tensors = {"first": (1, 0, 1), "second": (1, 1, 1), "third": (2, 0, 1)}
     assert [pages["layer"] for pages in report["pages"]] == list(tensors)
     for pages in report["pages"]:
         for space, count in zip(
@@ -60,7 +59,7 @@ def test_a_sound_plan_passes_and_its_pages_are_counted(healthy):
 
 def test_it_stops_at_the_layer_that_makes_a_nan(healthy):
     x = np.zeros(SHAPE)
-    x[0, -1] = 100  # The sum is then positive here, and the root's argument negative.
+    x[0, -1] = -np.inf  # The third layer then multiplies it by zero.
     done = run(healthy, x)
     assert (done.returncode, done.stdout) == (1, "")
     assert "layer 2 (third) is the first to give NaN, from inputs that hold none" in done.stderr
