@@ -9,9 +9,10 @@ from benchmarks import engines
 from benchmarks.cases import MODELS, find_model, prepare
 from benchmarks.chart import chart
 from benchmarks.command import rounds_option, run, work_option
+from benchmarks.machine import BackgroundLoad, describe_machine, versions
 from benchmarks.peers import PEERS
 from benchmarks.race import race
-from benchmarks.results import Entry, Race, Results, describe_machine, versions
+from benchmarks.results import Entry, Race, Results
 from benchmarks.server import EngineFailed
 from benchmarks.tables import markdown
 from edgeinfer._console import TerminalProgress, print_text
@@ -99,8 +100,12 @@ def main(
                 failed.append(Entry(engine=peer, is_ours=False, problem=str(error)))
         for threads in dict.fromkeys(thread_counts or (1, len(os.sched_getaffinity(0)))):
             with progress.step(f"Timing {name} on {threads} thread{'s' * (threads > 1)}"):
-                entries = race([(case, engine) for engine in ready], threads, rounds)
-            results.races.append(Race(model=name, threads=threads, entries=entries + failed))
+                background = BackgroundLoad()
+                entries = race([(case, engine) for engine in ready], threads, rounds) + failed
+                load = background.cpus()
+            results.races.append(
+                Race(model=name, threads=threads, entries=entries, background_load=load)
+            )
             _save(results, output)
 
     print_text(markdown(results).rstrip())

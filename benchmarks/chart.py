@@ -21,8 +21,11 @@ def chart(results: Results) -> str:
     colours = {engine: next(palettes[engine in ours]) for engine in engines}
     row_height = len(engines) * _BAR_PITCH + _GAP
 
-    title = "Latency in ms; shorter is better. Each model has its own scale."
-    shapes = [_text(_GAP, 24, title, bold=True), _text(_GAP, 42, results.machine)]
+    title = "Latency in ms, and speed over the fastest peer. Each model has its own scale."
+    shapes = [
+        _text(_GAP, 24, title, bold=True),
+        _text(_GAP, 42, results.warning() or results.machine),
+    ]
     legend_end = _GAP
     for engine, colour in colours.items():
         shapes += [_bar(legend_end, 54, 12, colour), _text(legend_end + 17, 64, engine)]

@@ -15,7 +15,8 @@ from PIL import Image
 
 from benchmarks.command import rounds_option, run, work_option
 from benchmarks.engines import can_time
-from benchmarks.results import Entry, Ratio, describe_machine, versions
+from benchmarks.machine import describe_machine, versions
+from benchmarks.results import Entry, Ratio
 from benchmarks.tables import table
 from edgeinfer._console import print_text
 from edgeinfer.core.errors import CheckFailed, ToolError, UsageError

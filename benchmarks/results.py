@@ -1,15 +1,11 @@
 """What a benchmark found, as results.json holds it."""
 
 import datetime
-import os
-import platform
-import re
 import statistics
-from collections.abc import Iterable
-from importlib import metadata
-from pathlib import Path
 
 from pydantic import BaseModel, Field, computed_field
+
+_MOST_BACKGROUND_LOAD = 0.2
 
 
 class Entry(BaseModel):
@@ -50,6 +46,8 @@ class Race(BaseModel):
     model: str
     threads: int
     entries: list[Entry]
+    # How many CPUs other programs kept busy meanwhile.
+    background_load: float = 0
 
     def finishers(self) -> list[Entry]:
         return [entry for entry in self.entries if not entry.problem]
@@ -73,17 +71,15 @@ class Results(BaseModel):
     rounds: int
     races: list[Race] = Field(default_factory=list)
 
+    def warning(self) -> str:
+        """Engines whose threads spin suffer most from a busy machine, which skews the ratios."""
+        busy = [race for race in self.races if race.background_load > _MOST_BACKGROUND_LOAD]
+        if not busy:
+            return ""
+        return (
+            f"Do not trust these figures: other programs were busy during {len(busy)} of "
+            f"{len(self.races)} runs, on up to {max(r.background_load for r in busy):.1f} CPUs."
+        )
+
     def engines(self) -> list[str]:
         return list(dict.fromkeys(entry.engine for race in self.races for entry in race.entries))
-
-
-def describe_machine() -> str:
-    """A board's name where it has one, else the CPU's."""
-    board = Path("/proc/device-tree/model")
-    cpu = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    name = board.read_text().rstrip("\0") if board.exists() else cpu[1] if cpu else "Unnamed CPU"
-    return f"{name}, {platform.machine()}, {len(os.sched_getaffinity(0))} CPUs"
-
-
-def versions(packages: Iterable[str]) -> dict[str, str]:
-    return {package: metadata.version(package) for package in packages}

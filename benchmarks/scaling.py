@@ -8,8 +8,9 @@ from onnx import ModelProto
 from benchmarks import engines
 from benchmarks.cases import Case, prepare
 from benchmarks.command import rounds_option, run, work_option
+from benchmarks.machine import describe_machine
 from benchmarks.race import race
-from benchmarks.results import Ratio, describe_machine
+from benchmarks.results import Ratio
 from benchmarks.tables import table
 from edgeinfer._console import TerminalProgress, print_text
 from edgeinfer.core.errors import CheckFailed

@@ -40,6 +40,8 @@ def markdown(results: Results) -> str:
     )
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
     parts = [f"{results.machine}; {versions}; fp32, {results.rounds} rounds, {results.date}."]
+    if warning := results.warning():
+        parts.append(f"**{warning}**")
     if ours:
         parts += [
             "The fastest peer's time divided by ours (median, and the middle half of the rounds):",

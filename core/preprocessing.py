@@ -35,9 +35,9 @@ class Preprocessing(BaseModel):
     resize: Literal["stretch", "crop", "letterbox"] = "stretch"
     filter: Filter = "bilinear"
     # For "crop": what the shorter side is resized to first. Default: the input's shorter side.
-    shorter_side: int | None = Field(None, ge=1, le=MAX_PICTURE_SIDE)
+    shorter_side: int | None = Field(default=None, ge=1, le=MAX_PICTURE_SIDE)
     # For "letterbox": the grey level of the bars.
-    fill: int = Field(114, ge=0, le=255)
+    fill: int = Field(default=114, ge=0, le=255)
     colour: Literal["rgb", "bgr", "grey"] = "rgb"
     scale: FiniteFloat = 1 / 255
     # One value, or one for each channel in the model's order.

@@ -120,7 +120,7 @@ def preprocess(
     if preprocessing.colour == "bgr":
         levels = levels[..., ::-1]
     gains, offsets = preprocessing.gains_and_offsets()
-    values = levels * np.float32(gains) + np.float32(offsets)
+    values = levels * np.array(gains, np.float32) + np.array(offsets, np.float32)
     if not shape.channels_last:
         values = values.transpose(2, 0, 1)
     return np.array(np.broadcast_to(values, info.shape), dtype=np.float32, order="C")

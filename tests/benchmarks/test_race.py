@@ -29,12 +29,14 @@ print("{}", flush=True)
 for turn, line in enumerate(sys.stdin):
     if name == "crashes" and turn == 2:
         sys.exit("out of luck")
-    stats = [pathlib.Path("/proc", p.read_text(), "stat") for p in folder.glob("*.pid") if p.stem != name]
+    others = [path.read_text() for path in folder.glob("*.pid") if path.stem != name]
+    stats = [pathlib.Path("/proc", pid, "stat") for pid in others]
     states = [stat.read_text().split()[2] for stat in stats if stat.exists()]
     with (folder / "log").open("a") as log:
         print(name, *states, file=log)
     samples = [900] + [100] * (int(line) - 1)
-    print(json.dumps({"samples_ms": samples, "first_result_ms": 1, "peak_memory_bytes": 2}), flush=True)
+    reply = {"samples_ms": samples, "first_result_ms": 1, "peak_memory_bytes": 2}
+    print(json.dumps(reply), flush=True)
 """
 
 
@@ -82,6 +84,11 @@ def test_the_ratio_pairs_rounds_with_the_fastest_correct_peer():
     assert r"| \<b>\| |       1 | 20.00 | 22.00 | 90.00 |     – |" in markdown(results)
     texts = set(ElementTree.fromstring(chart(results)).itertext())
     assert texts >= {"<b>|", "20.0 (2.00×)", "wrong: no valid result"}
+
+    assert "Do not trust" not in markdown(results)
+    results.races[0].background_load = 0.9
+    assert "Do not trust" in markdown(results)
+    assert "Do not trust" in chart(results)
 
 
 @pytest.fixture(scope="module")

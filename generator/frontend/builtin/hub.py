@@ -1,6 +1,7 @@
 """Trained weights, their preprocessing and their labels, from Hugging Face."""
 
 import math
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,17 +34,17 @@ class _LabelConfig(BaseModel):
 
 def fetch(repository: str, filename: str, progress: Progress) -> Path:
     """The file, in Hugging Face's cache. The network is used only if it is not there yet."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     cached = huggingface_hub.try_to_load_from_cache(repository, filename)
     if isinstance(cached, str):
         return Path(cached)
     with progress.step(f"Downloading {filename} of {repository} from Hugging Face"):
         try:
-            with huggingface_hub.utils.disable_progress_bars():
-                # The default user agent would report our environment.
-                headers = {"user-agent": "edgeinfer"}
-                return Path(huggingface_hub.hf_hub_download(repository, filename, headers=headers))
+            with disable_progress_bars():
+                return Path(huggingface_hub.hf_hub_download(repository, filename))
         except Exception as error:  # Those of the HTTP client come through unwrapped.
             raise ToolError(
                 f"Cannot download {filename} of {repository} from Hugging Face ({error}). "

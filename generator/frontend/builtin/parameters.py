@@ -119,7 +119,7 @@ class RandomWeights:
         return generator.standard_normal(shape, dtype=np.float32)
 
     def near(self, key: str, shape: tuple[int, ...], centre: float) -> Array:
-        return centre + 0.1 * self.normal(key, shape).clip(-3, 3)
+        return np.asarray(centre + 0.1 * self.normal(key, shape).clip(-3, 3))
 
 
 def unit_gain(sample: Array) -> float:

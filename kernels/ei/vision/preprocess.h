@@ -31,7 +31,7 @@ struct Placement {
 Placement place(const Preprocessing& preprocessing, int frame_width, int frame_height);
 
 // Writes one picture to `input` and returns null; or returns what is wrong with the frame, as a
-// string literal. Allocates nothing, and takes about 52 KiB of stack.
+// string literal. Allocates nothing, and takes under 64 KiB of stack.
 const char* preprocess(const Preprocessing& preprocessing, const Frame& frame, float* input);
 
 }  // namespace EI_NAMESPACE
