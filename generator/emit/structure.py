@@ -16,6 +16,8 @@ def structure_hash(program: Program, identity: Identity) -> str:
     """
     profile = program.profile
     structure = {
+        # Another version may pack weights of the same shape in another order.
+        "version": identity.version,
         "target": [profile.architecture, profile.isa, profile.alignment],
         "config": program.config,
         "inputs": [(tensor.dtype.name, tensor.shape) for tensor in program.inputs],

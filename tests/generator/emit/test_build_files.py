@@ -166,7 +166,7 @@ def test_conan_create_and_requires(moved_bundle, tmp_path):
     conan("profile", "detect")
     conan("create", "src", "--no-remote")
     (tmp_path / "conanfile.txt").write_text(
-        f"[requires]\n{NATIVE}/[*]\n[generators]\nCMakeDeps\nCMakeToolchain\n"
+        f"[requires]\n{NATIVE}/1.0\n[generators]\nCMakeDeps\nCMakeToolchain\n"
     )
     conan("install", ".", "--no-remote", "--output-folder", "conan")
     cmake = f"find_package({NATIVE} REQUIRED)\ntarget_link_libraries(app edgeinfer::{NATIVE})"
