@@ -73,7 +73,7 @@ class DeviceReport(BaseModel):
     name: str
     model: str
     emulated: bool = False
-    # Why the work stopped, or the check other than parity and the baseline that failed.
+    # Why the work stopped.
     error: str | None = None
     # What a deploy did, in a few words, and the release that it made.
     outcome: str | None = None
@@ -90,11 +90,10 @@ class DeviceReport(BaseModel):
 
     @property
     def failures(self) -> list[str]:
-        found = [self.error] if self.error else []
-        if self.parity and not self.parity.passed and self.parity.summary not in (self.error or ""):
-            found.append(self.parity.summary)
-        if self.baseline and self.baseline.regressed:
-            found.append(self.baseline.summary)
+        found = [self.parity.summary] if self.parity and not self.parity.passed else []
+        found += [self.baseline.summary] if self.baseline and self.baseline.regressed else []
+        if self.error:
+            found = [self.error, *(text for text in found if text not in self.error)]
         return found
 
 
