@@ -33,73 +33,117 @@ void any_row(const DepthwiseConv& op, int image, int y) {
   });
 }
 
+// One output row's share of the input. A row of the padding is one pixel of zeros, with no pitch.
+template <int Kernel>
+struct Row {
+  const float* inputs[Kernel];
+  Index input_pitches[Kernel];
+  float* output;
+  Index output_pitch;
+  Index pad, input_width;
+  // Between the first two, every column of a step is inside the image and an output is stored.
+  Index plain_begin, plain_end, steps;
+  Vec low, high;
+};
+
 // Walks along a row, loading each input column once and adding it to every output that it
 // belongs to. One of those outputs is complete after each step of Stride columns.
+template <int Kernel, int Stride, int Vectors>
+EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights) {
+  constexpr int kOpen = (Kernel + Stride - 1) / Stride;
+  constexpr int kTaps = Kernel * Kernel;
+  Vec bias[Vectors], taps[Vectors][kTaps];
+  Vec sums[Vectors][kOpen];  // By how many steps ago the output began.
+  EI_UNROLL
+  for (int v = 0; v < Vectors; ++v, weights += (1 + kTaps) * kLanes) {
+    bias[v] = load(weights);
+    EI_UNROLL
+    for (int i = 0; i < kTaps; ++i) taps[v][i] = load(weights + (1 + i) * kLanes);
+    EI_UNROLL
+    for (int age = 0; age < kOpen; ++age) sums[v][age] = bias[v];
+  }
+  const float* from[Kernel];
+  EI_UNROLL
+  for (int ky = 0; ky < Kernel; ++ky) from[ky] = row.inputs[ky] + channel;
+  float* to = row.output + channel;
+
+  const auto step = [&](Index at, bool checked) __attribute__((always_inline)) {
+    EI_UNROLL
+    for (int column = 0; column < Stride; ++column) {
+      const Index x = at * Stride + column - row.pad;
+      if (checked && (x < 0 || x >= row.input_width)) continue;
+      EI_UNROLL
+      for (int ky = 0; ky < Kernel; ++ky) {
+        EI_UNROLL
+        for (int v = 0; v < Vectors; ++v) {
+          const Vec value = load(from[ky] + v * kLanes);
+          EI_UNROLL
+          for (int kx = column; kx < Kernel; kx += Stride) {
+            sums[v][kx / Stride] = fma(value, taps[v][ky * Kernel + kx], sums[v][kx / Stride]);
+          }
+        }
+        from[ky] += row.input_pitches[ky];
+      }
+    }
+    if (!checked || at >= kOpen - 1) {
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        store(to + v * kLanes, clamp(sums[v][kOpen - 1], row.low, row.high));
+      }
+      to += row.output_pitch;
+    }
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      EI_UNROLL
+      for (int age = kOpen - 1; age > 0; --age) sums[v][age] = sums[v][age - 1];
+      sums[v][0] = bias[v];
+    }
+  };
+  // After kOpen steps the sums are back in their registers, so unrolled they never move.
+  constexpr int kUnrolled = Kernel == 3 ? kOpen : 1;
+  Index at = 0;
+  for (; at < row.plain_begin; ++at) step(at, true);
+  for (; at + kUnrolled <= row.plain_end; at += kUnrolled) {
+    EI_UNROLL
+    for (int i = 0; i < kUnrolled; ++i) step(at + i, false);
+  }
+  for (; at < row.steps; ++at) step(at, true);
+}
+
 template <int Kernel, int Stride>
 void sliding_row(const DepthwiseConv& op, int image, int y) {
   constexpr int kOpen = (Kernel + Stride - 1) / Stride;
   const InputImage& input = op.input;
-  const Index input_pitch = input.pixel_pitch, output_pitch = op.output.pixel_pitch;
-  const Index pad = op.window.x.pad, input_width = input.width;
-  const Index steps = op.output.width + kOpen - 1;
-  // Between these steps every column is inside the image and an output is stored.
-  const Index plain_begin = smaller(larger(kOpen - 1, divide_up(pad, Stride)), steps);
-  const Index plain_end = larger(smaller((input_width + pad) / Stride, steps), plain_begin);
-
-  // A row of the padding is one pixel of zeros, with no pitch.
-  const float* rows[Kernel];
-  Index pitches[Kernel];
+  Row<Kernel> row;
+  EI_UNROLL
   for (int ky = 0; ky < Kernel; ++ky) {
     const int input_y = op.window.y.first(y) + ky;
-    rows[ky] = input.has_row(input_y) ? input.row(image, input_y) : op.zeros;
-    pitches[ky] = input.has_row(input_y) ? input_pitch : 0;
+    row.inputs[ky] = input.has_row(input_y) ? input.row(image, input_y) : op.zeros;
+    row.input_pitches[ky] = input.has_row(input_y) ? input.pixel_pitch : 0;
   }
-  float* const output_row = op.output.row(image, y);
-  const Vec low = op.epilogue.low(), high = op.epilogue.high();
-  const float* weights = op.weights;
+  row.output = op.output.row(image, y);
+  row.output_pitch = op.output.pixel_pitch;
+  row.pad = op.window.x.pad;
+  row.input_width = input.width;
+  row.steps = op.output.width + kOpen - 1;
+  row.plain_begin = smaller(larger(kOpen - 1, divide_up(row.pad, Stride)), row.steps);
+  row.plain_end = smaller((input.width + row.pad) / Stride, row.steps);
+  row.low = op.epilogue.low();
+  row.high = op.epilogue.high();
 
-  for_vectors(op.output.channels, [&](Index channel) {
-    const Vec bias = load(weights);
-    Vec taps[Kernel * Kernel];
-    EI_UNROLL
-    for (int i = 0; i < Kernel * Kernel; ++i) taps[i] = load(weights + (1 + i) * kLanes);
-    weights += (1 + Kernel * Kernel) * kLanes;
-    const float* from[Kernel];
-    EI_UNROLL
-    for (int ky = 0; ky < Kernel; ++ky) from[ky] = rows[ky] + channel;
-    float* to = output_row + channel;
-    Vec sums[kOpen];  // sums[age] is the output that began `age` steps ago.
-    EI_UNROLL
-    for (int age = 0; age < kOpen; ++age) sums[age] = bias;
-
-    const auto step = [&](Index at, bool checked) __attribute__((always_inline)) {
-      EI_UNROLL
-      for (int column = 0; column < Stride; ++column) {
-        const Index x = at * Stride + column - pad;
-        if (checked && (x < 0 || x >= input_width)) continue;
-        EI_UNROLL
-        for (int ky = 0; ky < Kernel; ++ky) {
-          const Vec value = load(from[ky]);
-          from[ky] += pitches[ky];
-          EI_UNROLL
-          for (int kx = column; kx < Kernel; kx += Stride) {
-            sums[kx / Stride] = fma(value, taps[ky * Kernel + kx], sums[kx / Stride]);
-          }
-        }
-      }
-      if (!checked || at >= kOpen - 1) {
-        store(to, clamp(sums[kOpen - 1], low, high));
-        to += output_pitch;
-      }
-      EI_UNROLL
-      for (int age = kOpen - 1; age > 0; --age) sums[age] = sums[age - 1];
-      sums[0] = bias;
-    };
-    Index at = 0;
-    for (; at < plain_begin; ++at) step(at, true);
-    for (; at < plain_end; ++at) step(at, false);
-    for (; at < steps; ++at) step(at, true);
-  });
+  const Index channels = op.output.channels;
+  const float* const weights = op.weights;
+  constexpr int kPerChannel = 1 + Kernel * Kernel;
+  Index channel = 0;
+  if constexpr (Kernel == 3 && kVectorRegisters >= 32) {
+    for (; channel + 2 * kLanes <= channels; channel += 2 * kLanes) {
+      slide<Kernel, Stride, 2>(row, channel, weights + channel * kPerChannel);
+    }
+  }
+  for (; channel < channels; channel += kLanes) {
+    slide<Kernel, Stride, 1>(row, smaller(channel, channels - kLanes),
+                             weights + channel * kPerChannel);
+  }
 }
 
 using RowKernel = void (*)(const DepthwiseConv&, int, int);

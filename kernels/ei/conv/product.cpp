@@ -25,7 +25,10 @@ struct Panel {
 };
 
 EI_INLINE void prefetch_next(std::uintptr_t& address, std::uintptr_t step) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  EI_UNROLL
+  for (int line = 0; line < kPrefetches; ++line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line * kCacheLine), 0, 2);
+  }
   address += step;
 }
 
@@ -64,11 +67,16 @@ EI_INLINE void add_lane(Sum (&sums)[Pixels][Vectors], const Vec (&inputs)[Pixels
 
 // Multiplying by lane takes a quarter of the loads that broadcasting would.
 template <int Pixels, int Vectors>
-EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[Pixels], Index at,
+EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* (&rows)[Pixels], Index&,
                         const float* weights) {
   Vec inputs[Pixels];
   EI_UNROLL
-  for (int p = 0; p < Pixels; ++p) inputs[p] = load(rows[p] + at);
+  for (int p = 0; p < Pixels; ++p) {
+    inputs[p] = load(rows[p]);
+    rows[p] += kDepthStep;
+    // Keeps this a load that advances its own pointer, where the compiler would add an index.
+    __asm__("" : "+r"(rows[p]));
+  }
   add_lane<0>(sums, inputs, weights);
   add_lane<1>(sums, inputs, weights);
   add_lane<2>(sums, inputs, weights);
@@ -76,10 +84,11 @@ EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* const (&rows)
 }
 #else
 template <int Pixels, int Vectors>
-EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[Pixels], Index at,
+EI_INLINE void add_step(Sum (&sums)[Pixels][Vectors], const float* (&rows)[Pixels], Index& at,
                         const float* weights) {
   EI_UNROLL
   for (int k = 0; k < kDepthStep; ++k) add_one(sums, rows, at + k, weights + k * Vectors * kLanes);
+  at += kDepthStep;
 }
 #endif
 
@@ -174,16 +183,17 @@ EI_NOINLINE void multiply_tiles(const Product& product, Panel& panel, int first,
     do {
       const float* rows[Pixels];
       EI_UNROLL
-      for (int p = 0; p < Pixels; ++p) rows[p] = inputs[p * runs];
-      const int depth = left == 1 && product.last_depth >= 0 ? product.last_depth : product.depth;
-      Index at = product.input_offset;
-      const Index steps_end = at + (depth & -kDepthStep), run_end = at + depth;
-      for (; at != steps_end; at += kDepthStep, weights += kDepthStep * Vectors * kLanes) {
-        EI_UNROLL
-        for (int i = 0; i < kPrefetches; ++i) prefetch_next(prefetch, prefetch_step);
+      for (int p = 0; p < Pixels; ++p) rows[p] = inputs[p * runs] + product.input_offset;
+      const Index depth = left == 1 && product.last_depth >= 0 ? product.last_depth : product.depth;
+      const float* const steps_end = weights + (depth & -kDepthStep) * Vectors * kLanes;
+      Index at = 0;  // The next input is rows[p][at].
+      for (; weights != steps_end; weights += kDepthStep * Vectors * kLanes) {
+        prefetch_next(prefetch, prefetch_step);
         add_step(sums, rows, at, weights);
       }
-      for (; at != run_end; ++at, weights += Vectors * kLanes) add_one(sums, rows, at, weights);
+      for (Index rest = depth & (kDepthStep - 1); rest > 0; --rest, weights += Vectors * kLanes) {
+        add_one(sums, rows, at++, weights);
+      }
       ++inputs;
     } while (--left > 0);
     store_tile(product, panel, pixel, sums);
@@ -220,8 +230,8 @@ void multiply(const Product& product) {
   if (product.prefetch_bytes > 0 && depth >= kDepthStep) {
     // Spread over all the tiles, so that memory is busy all the time that the multipliers are.
     ahead = panel_bytes > product.prefetch_bytes ? panel_bytes : product.prefetch_bytes;
-    step = divide_up(kDepthStep * kTileChannels * 4, kPrefetches * tiles);
-    if (step > kCacheLine) step = kCacheLine;
+    step = divide_up(kDepthStep * kTileChannels * 4, tiles);
+    if (step > kPrefetches * kCacheLine) step = kPrefetches * kCacheLine;
   }
 
   for (int channel = 0; channel < product.channels; channel += kTileChannels) {
