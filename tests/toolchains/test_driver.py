@@ -50,14 +50,16 @@ def test_a_user_s_toolchain_file():
     assert b"from the user's sdk." in (bundle / "bin/runner").read_bytes()
 
 
-def test_a_user_s_compiler_and_sysroot_with_debug_and_shared():
+def test_a_user_s_compiler_and_sysroot_with_debug_and_shared(monkeypatch):
+    # ccache would rewrite the source paths.
+    monkeypatch.delenv("CMAKE_CXX_COMPILER_LAUNCHER", raising=False)
     sysroot = Path("sys root").absolute()
     sysroot.symlink_to("/")
     log, compiler = Path("log").absolute(), Path("mon c++ é").absolute()
     compiler.write_text(f'#!/bin/sh\necho "$@" >>{log}\nexec g++ "$@"')
     compiler.chmod(0o755)
     bundle = build_and_run("native", compiler=compiler, sysroot=sysroot, debug=True, shared=True)
-    links = [line for line in log.read_text().splitlines() if "-o runner" in line]
+    links = [line for line in log.read_text().splitlines() if " -static " in line]
     assert f"--sysroot={sysroot}" in links[0]
     library = library_of(bundle)
     assert library.suffix == ".so"
