@@ -33,6 +33,13 @@ def absorb(node: Node, follower: Node) -> None:
     node.origins += tuple(origin for origin in follower.origins if origin not in node.origins)
 
 
+def is_depthwise(node: Node) -> bool:
+    """Whether each channel has a filter of its own. That kernel adds a residual only last."""
+    if node.op != "Conv":
+        return False
+    return bool(node.attributes["groups"] == node.input(0).shape[1] == node.output.shape[1])
+
+
 def is_plain(node: Node) -> bool:
     """Whether the node is still a linear function of its first input alone."""
     extras = node.inputs[Fused.RESIDUAL :]

@@ -1,6 +1,6 @@
 """Lets a convolution or dense layer apply the residual Add and the activation that follow it."""
 
-from edgeinfer.generator.fused import Fused, absorb, is_plain, set_input
+from edgeinfer.generator.fused import Fused, absorb, is_depthwise, is_plain, set_input
 from edgeinfer.generator.graph import Graph, Links, Node, Tensor
 
 
@@ -24,7 +24,7 @@ def fuse_epilogue(graph: Graph) -> None:
 
     # Where two layers meet in an Add, the first here gets it; a projection shortcut should not.
     for node in sorted(filter(is_plain, graph.nodes), key=lambda node: _is_shortcut(node, links)):
-        added = not _is_depthwise(node) and take_residual(node, last=False)
+        added = not is_depthwise(node) and take_residual(node, last=False)
         reader = links.sole_reader(node.output)
         if reader and reader.op == "Activation":
             node.attributes["activation"] = reader.attributes["activation"]
@@ -39,12 +39,6 @@ def _residual(node: Node, reader: Node) -> Tensor | None:
         return None
     other = reader.input(1 if reader.input(0) is node.output else 0)
     return other if other.shape == node.output.shape else None
-
-
-def _is_depthwise(node: Node) -> bool:
-    """That kernel adds a residual only as a last step."""
-    groups = node.attributes.get("groups", 1)
-    return node.op == "Conv" and bool(1 < groups == node.input(0).shape[1] == node.output.shape[1])
 
 
 def _is_shortcut(node: Node, links: Links) -> bool:

@@ -30,7 +30,7 @@ _MOST_BLOCK_TILES = 64
 
 def copies_input(layer: Layer) -> bool:
     """Such a layer reads its input with any strides."""
-    narrow = layer.input_channels < _FEW_CHANNELS and layer.groups == 1
+    narrow = layer.input_channels < _FEW_CHANNELS and layer.groups == 1 and not layer.is_depthwise
     return narrow and layer.window.kernel[1] > 1 and layer.window.dilations[1] == 1
 
 

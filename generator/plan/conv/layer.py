@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from edgeinfer.generator.attributes import Activation, Window
-from edgeinfer.generator.fused import Fused
+from edgeinfer.generator.fused import Fused, is_depthwise
 from edgeinfer.generator.graph import Node, Shape, Tensor
 
 _POINT = Window(kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads=(0, 0))
@@ -88,7 +88,7 @@ class Layer:
 
     @property
     def is_depthwise(self) -> bool:
-        return 1 < self.groups == self.input_channels == self.output_channels
+        return is_depthwise(self.node)
 
     @property
     def depth(self) -> int:

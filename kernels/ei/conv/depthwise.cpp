@@ -49,7 +49,8 @@ struct Row {
 // Walks along a row, loading each input column once and adding it to every output that it
 // belongs to. One of those outputs is complete after each step of Stride columns.
 template <int Kernel, int Stride, int Vectors>
-EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights) {
+EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights,
+                     int lanes = kLanes) {
   constexpr int kOpen = (Kernel + Stride - 1) / Stride;
   constexpr int kTaps = Kernel * Kernel;
   Vec bias[Vectors], taps[Vectors][kTaps];
@@ -76,7 +77,7 @@ EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights
       for (int ky = 0; ky < Kernel; ++ky) {
         EI_UNROLL
         for (int v = 0; v < Vectors; ++v) {
-          const Vec value = load(from[ky] + v * kLanes);
+          const Vec value = load_first(from[ky] + v * kLanes, lanes);
           EI_UNROLL
           for (int kx = column; kx < Kernel; kx += Stride) {
             sums[v][kx / Stride] = fma(value, taps[v][ky * Kernel + kx], sums[v][kx / Stride]);
@@ -88,7 +89,7 @@ EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights
     if (!checked || at >= kOpen - 1) {
       EI_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        store(to + v * kLanes, clamp(sums[v][kOpen - 1], row.low, row.high));
+        store_first(to + v * kLanes, clamp(sums[v][kOpen - 1], row.low, row.high), lanes);
       }
       to += row.output_pitch;
     }
@@ -134,6 +135,9 @@ void sliding_row(const DepthwiseConv& op, int image, int y) {
   const Index channels = op.output.channels;
   const float* const weights = op.weights;
   constexpr int kPerChannel = 1 + Kernel * Kernel;
+  if constexpr (Kernel == 3 && Stride == 1) {
+    if (channels < kLanes) return slide<3, 1, 1>(row, 0, weights, static_cast<int>(channels));
+  }
   Index channel = 0;
   if constexpr (Kernel == 3 && kVectorRegisters >= 32) {
     for (; channel + 2 * kLanes <= channels; channel += 2 * kLanes) {
@@ -150,9 +154,10 @@ using RowKernel = void (*)(const DepthwiseConv&, int, int);
 
 RowKernel row_kernel(const DepthwiseConv& op) {
   const Slide &y = op.window.y, &x = op.window.x;
-  const bool slides = !kCompensated && op.output.channels >= kLanes && y.kernel == x.kernel &&
-                      y.dilation == 1 && x.dilation == 1 && x.stride <= 2;
-  if (slides && x.kernel == 3) return x.stride == 1 ? sliding_row<3, 1> : sliding_row<3, 2>;
+  const bool square = !kCompensated && y.kernel == x.kernel && y.dilation == 1 && x.dilation == 1;
+  if (square && x.kernel == 3 && x.stride == 1) return sliding_row<3, 1>;
+  const bool slides = square && op.output.channels >= kLanes && x.stride <= 2;
+  if (slides && x.kernel == 3) return sliding_row<3, 2>;
   if (slides && x.kernel == 5) return x.stride == 1 ? sliding_row<5, 1> : sliding_row<5, 2>;
   if (slides && x.kernel == 7 && x.stride == 1) return sliding_row<7, 1>;
   return any_row;

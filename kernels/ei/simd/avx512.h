@@ -20,10 +20,12 @@ EI_INLINE Vec at_most(Vec value, Vec high) { return _mm512_maskz_min_ps(kEveryLa
 EI_INLINE Vec sqrt(Vec value) { return _mm512_maskz_sqrt_ps(kEveryLane, value); }
 
 EI_INLINE Vec load_first(const float* from, int count) {
+  if (__builtin_constant_p(count) && count == 16) return load(from);
   return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1u << count) - 1), from);
 }
 
 EI_INLINE void store_first(float* to, Vec value, int count) {
+  if (__builtin_constant_p(count) && count == 16) return store(to, value);
   _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1u << count) - 1), value);
 }
 
