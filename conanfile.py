@@ -2,6 +2,7 @@
 
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from conan import ConanFile
 from conan.tools.build import check_min_cppstd
@@ -9,14 +10,15 @@ from conan.tools.cmake import CMake, CMakeToolchain, cmake_layout
 from conan.tools.files import copy
 
 
-class Kernels(ConanFile):
+class Kernels(ConanFile):  # type: ignore[misc]
     name = "edgeinfer-kernels"
     description = "SIMD neural-network kernels in C++17, with no dependencies"
     license = "Apache-2.0"
     package_type = "static-library"
-    settings = ("os", "arch", "compiler", "build_type")
+    # Conan replaces `settings` and `options` with objects of its own.
+    settings: Any = ("os", "arch", "compiler", "build_type")
     # The flags that choose the instruction set, such as "-mavx2 -mfma".
-    options = {"cpu_flags": ["ANY"]}  # noqa: RUF012
+    options: Any = {"cpu_flags": ["ANY"]}  # noqa: RUF012
     default_options = {"cpu_flags": ""}  # noqa: RUF012
     exports_sources = ("LICENSE", "kernels/CMakeLists.txt", "kernels/ei/*")
     test_package_folder = "tests/package"

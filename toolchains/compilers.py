@@ -111,7 +111,7 @@ def _from_file(path: Path, profile: Profile) -> Toolchain:
         raise UsageError(f"The toolchain file {path} does not exist.")
     environment = tool_environment(keep_compiler_variables=True)
     with scratch_folder() as scratch:
-        probe = [CMAKE, "-G", "Ninja", "-S", FILES / "cmake" / "probe", "--toolchain", path]
+        probe = [CMAKE, "-G", "Ninja", "-S", str(FILES / "cmake/probe"), "--toolchain", str(path)]
         run_tool(f"Trying the toolchain file {path}", probe, environment, scratch)
         macros = _parse_macros((scratch / "macros.txt").read_text())
     variables = {"EDGEINFER_TOOLCHAIN_FILE": str(path)}
