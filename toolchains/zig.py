@@ -64,7 +64,9 @@ def _compile(zig: str, triple: str, *arguments: str) -> None:
     translated = [word for argument in arguments for word in translate(argument, triple)]
     # Unasked, zig adds a sanitizer to unoptimised code, and NDEBUG to optimised code.
     plain = ["-fno-sanitize=undefined", "-UNDEBUG"]
-    os.execv(zig, [zig, "c++", "-target", triple, *plain, *translated])
+    # The code uses only headers of the C++ library, which zig takes minutes to build for a link.
+    driver = "c++" if "-c" in arguments else "cc"
+    os.execv(zig, [zig, driver, "-target", triple, *plain, *translated])
 
 
 if __name__ == "__main__":
