@@ -6,10 +6,9 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.deploy.releases.contents import Item
-from edgeinfer.deploy.releases.history import History, Record
+from edgeinfer.deploy.releases.history import Record
 from edgeinfer.deploy.releases.switch import Hooks
 from edgeinfer.deploy.report import Report
 
@@ -43,14 +42,3 @@ class Options:
     baseline: Report | None = None
     allow_new_structure: bool = False
     dry_run: bool = False
-
-
-def require_same_structure(record: Record, history: History, device: str) -> None:
-    old = history.in_service
-    if old and record.breaks_programs_linked_to(old):
-        raise UsageError(
-            f"The model's structure ({record.structure_hash[:12]}) differs from that of release "
-            f"{history.current}, which is in service on {device} ({old.structure_hash[:12]}). A "
-            "program linked against that one would reject these weights. List the relinked "
-            "program under the device's `files`, or pass --allow-new-structure."
-        )

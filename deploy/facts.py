@@ -7,7 +7,7 @@ from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.shell import assignments, fields, printable
 
-TOOLS = "cat chmod df ln ls mkdir mv readlink rm sha256sum sleep sync tail tr uname"
+TOOLS = "cat chmod df ln ls mkdir mv readlink rm setsid sha256sum sleep sync tail tr uname"
 
 _PROBE = r"""
 case $directory in

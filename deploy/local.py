@@ -90,7 +90,7 @@ def emulator_for(target: TargetInfo | Profile) -> tuple[str, ...]:
         if shutil.which(program):
             return program, "-cpu", target.emulator_cpu
     raise ToolError(
-        f"Running a {target.name} bundle on this machine needs qemu-{target.architecture}. "
+        f"Emulating the target {target.name} needs qemu-{target.architecture}. "
         "Install it with: sudo apt install qemu-user"
     )
 

@@ -2,9 +2,8 @@
 
 from edgeinfer.core.errors import DeviceError, UsageError
 from edgeinfer.core.progress import Progress
-from edgeinfer.deploy.candidate import require_same_structure
 from edgeinfer.deploy.releases import upkeep
-from edgeinfer.deploy.releases.history import History, read_history, serial
+from edgeinfer.deploy.releases.history import History, read_history, require_same_structure, serial
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
 from edgeinfer.deploy.releases.switch import Hooks, settled_history, switch

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.benchmark import benchmark
-from edgeinfer.deploy.candidate import Candidate, Options, require_same_structure
+from edgeinfer.deploy.candidate import Candidate, Options
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts
 from edgeinfer.deploy.parity import check_parity
 from edgeinfer.deploy.preflight import preflight, require_disk_space
 from edgeinfer.deploy.releases import store, upkeep
-from edgeinfer.deploy.releases.history import History, Record, read_history
+from edgeinfer.deploy.releases.history import History, Record, read_history, require_same_structure
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
 from edgeinfer.deploy.releases.switch import health_problem, settled_history, switch

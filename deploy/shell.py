@@ -16,6 +16,7 @@ TIMED_OUT = 124
 # An SSH server leaves a command running when its client goes. So each script gets a process
 # group of its own, which is killed when `clock` runs out or, as the connection closes, when
 # standard input ends. The script travels in the environment, where `pgrep -f` cannot match it.
+# It runs without setsid too, so that the preflight can report that as missing.
 _SUPERVISOR = """\
 exec 3<&0
 sleep {seconds} >/dev/null 2>&1 3<&- &
@@ -84,4 +85,6 @@ def fields(output: str) -> list[tuple[str, str]]:
 
 
 def size_text(count: int) -> str:
+    if count >= 1e9:
+        return f"{count / 1e9:,.2f} GB"
     return f"{count / 1e6:,.1f} MB" if count >= 100_000 else f"{count:,} bytes"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgeinfer.core.errors import DeviceError, EdgeinferError, UsageError
+from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError, UsageError
 from edgeinfer.core.manifest import Manifest, read_manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.device import Device, Result
@@ -65,6 +65,8 @@ class Staged:
     def failure(self, result: Result) -> EdgeinferError:
         """Explain a runner's exit status."""
         runner = f"The runner on {self.device.name}"
+        if result.status == 1 and self.manifest.options.get("debug"):
+            return CheckFailed(f"{runner} failed a debug check: {result.complaint}")
         if result.status == 2:
             return UsageError(f"{runner} refused to run: {result.complaint}")
         if result.status == 128 + signal.SIGKILL:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
+from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.deploy.releases.contents import Item
 from edgeinfer.deploy.releases.layout import ModelDirectory
@@ -104,6 +105,17 @@ class History:
         protected = self.releases.keys() & {self.current, self.previous}
         others = [name for name in self.releases if name not in protected]
         return others[: max(0, len(self.releases) - keep)]
+
+
+def require_same_structure(record: Record, history: History, device: str) -> None:
+    old = history.in_service
+    if old and record.breaks_programs_linked_to(old):
+        raise UsageError(
+            f"The model's structure ({record.structure_hash[:12]}) differs from that of release "
+            f"{history.current}, which is in service on {device} ({old.structure_hash[:12]}). A "
+            "program linked against that one would reject these weights. List the relinked "
+            "program under the device's `files`, or pass --allow-new-structure."
+        )
 
 
 def serial(name: str) -> int:

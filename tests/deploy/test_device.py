@@ -1,4 +1,4 @@
-"""Scripts and files on a device: over SSH with either shell, and on this machine."""
+"""Scripts and files on a device: over SSH with each shell, and on this machine."""
 
 import random
 import threading
@@ -12,12 +12,12 @@ from edgeinfer.deploy.device import ConnectionLost
 from edgeinfer.deploy.local import LocalDevice
 from edgeinfer.deploy.shell import assignments, printable
 from tests.support.relay import Relay
-from tests.support.sshd import Sshd, wait_until
+from tests.support.sshd import Sshd, need, wait_until
 
 AWKWARD = 'it\'s "a" $(touch x) `b` ${c} \\n \\c \\0101 %s é\n*\\'
 
 
-@pytest.fixture(scope="module", params=["dash", "busybox", "local"])
+@pytest.fixture(scope="module", params=["system", "bash", "busybox", "local"])
 def device(request, tmp_path_factory):
     if request.param == "local":
         with LocalDevice() as here:
@@ -25,6 +25,8 @@ def device(request, tmp_path_factory):
         return
     folder = tmp_path_factory.mktemp("sshd")
     with Sshd(folder, busybox=request.param == "busybox") as server, server.device() as remote:
+        if request.param == "bash":
+            (server.tools / "sh").symlink_to(need("bash"))
         yield remote
 
 

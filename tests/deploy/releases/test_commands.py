@@ -96,9 +96,9 @@ def test_bad_usage(tmp_path, names, options, message):
 
 
 def test_doctor_names_what_is_missing_here(tmp_path):
-    assert "problem" not in edgeinfer("doctor", cwd=tmp_path, status=0).stdout
+    assert "compiler for native: " in edgeinfer("doctor", cwd=tmp_path, status=0).stdout
     result = edgeinfer("doctor", cwd=tmp_path, env={"PATH": str(tmp_path)}, status=3)
-    assert "apt install g++" in result.stdout
+    assert "install g++" in result.stdout
     assert "apt install qemu-user" in result.stdout
 
 

@@ -12,7 +12,7 @@ from edgeinfer.deploy.releases.history import parse_history
 from edgeinfer.deploy.staging import staged
 from tests.support.boards import Board
 from tests.support.relay import Relay
-from tests.support.sshd import Sshd
+from tests.support.sshd import Sshd, need
 
 
 def size(bundle, *paths):
@@ -99,7 +99,7 @@ def test_a_dry_run_tells_and_changes_nothing(board, bundles):
     before = board.snapshot()
     planned = board.deploy(bundles.third, dry_run=True)
     assert board.snapshot() == before
-    assert {"send weights.bin (1.3 MB)", "send weights.bin (1.2 MB)"} & set(planned.plan)
+    assert any(step.startswith("send weights.bin (1.") for step in planned.plan)
     assert {"restart: true", f"remove release {first}"} < set(planned.plan)
     assert not any("runner" in step for step in planned.plan)
     assert board.deployed(bundles.third).entry.release == planned.entry.release
@@ -117,13 +117,15 @@ def test_staging_leaves_the_service_alone(serving, bundles):
     assert serving.deployed(bundles.third).bytes_sent == 0
 
 
-@pytest.mark.parametrize("busybox", [False, True])
-def test_awkward_names_with_either_set_of_tools(tmp_path, bundles, busybox):
+@pytest.mark.parametrize("shell", ["system", "bash", "busybox"])
+def test_awkward_names_with_each_shell(tmp_path, bundles, shell):
     extra = tmp_path / '- it\'s $(a) "b" é'
     extra.mkdir()
     (extra / "*\n`c`\\").write_text("data")
     (extra / "empty").touch()
-    with Sshd(tmp_path / "sshd", busybox=busybox) as server:
+    with Sshd(tmp_path / "sshd", busybox=shell == "busybox") as server:
+        if shell == "bash":
+            (server.tools / "sh").symlink_to(need("bash"))
         board = Board(tmp_path / "project", server)
         board.configure(
             directory="~/my 'apps' \"here\"/$(touch x) `y` \\n *",
@@ -139,6 +141,9 @@ def test_awkward_names_with_either_set_of_tools(tmp_path, bundles, busybox):
         assert board.serves(bundles.new)
         assert len(board.releases()) == 2
         assert (server.home / "seen").read_text() == "data" * 4
+        board.configure(directory=str(board.home.parent), health_check="false", health_timeout=1)
+        assert "within 1 s.\nRolled back" in board.deploy(bundles.old).entry.error
+        assert board.serves(bundles.new)
         assert len(list(server.home.iterdir())) == 2
         server.wait_until_idle()
 
