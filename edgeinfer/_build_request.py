@@ -33,6 +33,10 @@ class BuildRequest:
     default_bundle: Path
 
     @property
+    def source_name(self) -> str:
+        return self.source if isinstance(self.source, str) else _as_text(self.source.name)
+
+    @property
     def random_seed(self) -> int | None:
         return self.options.seed if self.options.random_weights else None
 
@@ -89,7 +93,7 @@ def make_request(
         options = _configured_options(model, configured, profile, settings)
     else:
         source = _source(model, Path(), list(settings.models))
-        name = source if isinstance(source, str) else source.stem
+        name = source if isinstance(source, str) else _as_text(source.stem)
     try:
         options = options.overridden_by(BuildOptions.model_validate(dict(overrides or {})))
     except ValidationError as error:
@@ -127,6 +131,11 @@ def _configured_options(
         if is_this_target:
             options = options.overridden_by(own)
     return options
+
+
+def _as_text(file_name: str) -> str:
+    """A file's name need not be UTF-8, and the manifest and the code must be."""
+    return os.fsencode(file_name).decode(errors="replace")
 
 
 def _check_name(name: str) -> None:

@@ -45,7 +45,7 @@ def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifes
     program = plan_model(loaded.model, request, progress)
     identity = Identity(
         name=request.name,
-        source=source.name if isinstance(source, Path) else source,
+        source=request.source_name,
         random_weights=loaded.random_weights,
         version=version(),
         shared=request.options.shared,

@@ -136,3 +136,10 @@ def test_labels_keep_their_line_numbers(tmp_path):
     path.write_bytes("\ufeffcat \r\n\r\ncafé, au lait\r\n\r\n".encode())
     request = make_request("lenet5", "pi-5", find_settings(tmp_path), {"labels": path})
     assert request.labels() == ("cat", "", "café, au lait")
+
+
+def test_a_file_name_that_is_not_utf_8_gives_a_name_that_is(tmp_path):
+    path = tmp_path / "caf\udce9.onnx"
+    path.touch()
+    request = make_request(str(path), "pi-5", find_settings(tmp_path))
+    assert (request.name, request.source_name) == ("caf\ufffd", "caf\ufffd.onnx")
