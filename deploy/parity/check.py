@@ -38,12 +38,12 @@ def check_parity(
     given = conform_all(inputs or {}, manifest.inputs)
     with progress.step(f"Checking {manifest.model}'s parity on {staged.device.name}"):
         expected = Expected(staged.bundle, manifest, given)
-        inference = infer(staged, expected.inputs, layers=layers or dump is not None)
+        inference = _infer(staged, expected, layers or dump is not None)
         result = _judge(manifest, inference, expected, tolerance, given)
     if not result.passed and not inference.layers:
         try:
             with progress.step("Comparing layer by layer"):
-                inference = infer(staged, expected.inputs, layers=True)
+                inference = _infer(staged, expected, layers=True)
         except DeviceError as error:
             result.notes.append(f"The layers could not be compared: {error}")
         else:
@@ -56,6 +56,10 @@ def check_parity(
         write_npz(dump / "device.npz", actual)
         write_npz(dump / "reference.npz", {n: v for n, v in expected.values.items() if n in actual})
     return result
+
+
+def _infer(staged: Staged, expected: Expected, layers: bool) -> Inference:
+    return expected.under_onnx_names(infer(staged, expected.inputs, layers=layers))
 
 
 def _confirmed(failure: ParityResult, again: ParityResult, expected: Expected) -> ParityResult:

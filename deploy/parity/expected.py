@@ -1,11 +1,14 @@
 """The reference's side of a parity check, for one bundle and one set of inputs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.tensor_file import read_tensors
+from edgeinfer.deploy.inference import Inference
+from edgeinfer.deploy.parity.squeezed import squeezed_names
 from edgeinfer.deploy.parity.ties import is_tie, selections
 from edgeinfer.generator.frontend.load import load_model
 from edgeinfer.generator.graph import Array
@@ -34,6 +37,7 @@ class Expected:
         self._outputs = [info.name for info in manifest.outputs]
         self._assemblies = {name: Assembly(name, self.oracle.written_by) for name in self._outputs}
         self._selections = selections(self.oracle, self._outputs)
+        self._squeezed = squeezed_names(manifest.layers, self.oracle.model.graph)
         # The index tensors in which the reference follows the device.
         self.ties: dict[str, Array] = {}
         self.values: dict[str, Array] = {}
@@ -43,6 +47,21 @@ class Expected:
             return sample_inputs(self.oracle.model, manifest.inputs)
         names = [info.name for info in manifest.inputs]
         return dict(zip(names, read_tensors(path, manifest.inputs), strict=True))
+
+    def under_onnx_names(self, inference: Inference) -> Inference:
+        """`inference`, with each squeezed tensor under the name and shape that ONNX gives it."""
+        if not inference.layers or not self._squeezed:
+            return inference
+        values = self.oracle.evaluate(self._feeds, list(self._squeezed.values()))
+
+        def renamed(name: str, value: Array) -> tuple[str, Array]:
+            right = values[self._squeezed[name]] if name in self._squeezed else None
+            if right is None or right.squeeze().shape != value.squeeze().shape:
+                return name, value
+            return self._squeezed[name], value.reshape(right.shape)
+
+        layers = [dict(starmap(renamed, layer.items())) for layer in inference.layers]
+        return Inference(inference.outputs, layers)
 
     def compute(self, actual: Mapping[str, Array], tolerance: float) -> None:
         """Fill `values` with each tensor in `actual` that the model has under that name."""

@@ -57,7 +57,9 @@ class Oracle:
         graph = model.graph
         graph.name = "reference"
         graph.node.extend(nodes)
-        for node in graph.node:
+        for index, node in enumerate(graph.node):
+            # ONNX Runtime refuses two nodes of one name.
+            node.name = f"{node.name} (node {index})"
             node.output[:] = [f"{n} (replaced)" if n in given else n for n in node.output]
         graph.initializer.extend(
             each for each in source.initializer if each.name in read and each.name not in given

@@ -133,6 +133,26 @@ def test_what_counts_as_a_tie(right, chosen, tied):
     assert is_tie(Selection("x", "i", -1), np.array(chosen), expected, 1e-4) == tied
 
 
+def test_layers_that_only_drop_an_axis_are_compared_and_may_tie(tmp_path):
+    model = parse(
+        """net (float[1, 3, 8] x) => (int32[1, 8] classes, float[1, 4, 6] line) {
+            scores = Add(x, bias)
+            best = ArgMax<axis = 1, keepdims = 0>(scores)
+            classes = Cast<to = 6>(best)
+            line = Conv(x, w)
+        }""",
+        bias=np.zeros((3, 1), np.float32),
+        w=np.random.default_rng(0).normal(size=(4, 3, 3)).astype(np.float32),
+    )
+    x = np.random.default_rng(1).normal(size=(1, 3, 8))
+    x[0, :, 2] = 1
+    reference = with_weight(model, "bias", lambda bias: bias + np.array([[0], [1e-6], [0]]))
+    with here(make_bundle(tmp_path, compile_model(model), reference)) as staged:
+        unasked = check_parity(staged, inputs={"x": x})
+    assert unasked.passed and "'best' breaks a tie" in unasked.notes[0]
+    assert all(layer.tensors for layer in unasked.layers)
+
+
 def test_shapes_cut_and_layout_are_honoured(tmp_path):
     model = parse(
         """net (float[1, 2, H, W] x, float[1] unused) => (float[1] y) {

@@ -17,6 +17,15 @@ def test_inner_tensors_come_from_onnx_runtime():
     assert oracle.engine.startswith("ONNX Runtime")
 
 
+def test_nodes_may_share_a_name():
+    model = parse(CHAIN)
+    for node in model.graph.node:
+        node.name = "same"
+    oracle = Oracle(model)
+    assert oracle.evaluate({"x": X}, ["z"])["z"].tolist() == [0, 4]
+    assert oracle.engine.startswith("ONNX Runtime")
+
+
 def test_a_replaced_tensor_reaches_its_readers():
     values = Oracle(parse(CHAIN)).evaluate({"x": X}, ["z"], {"y": np.float32([10, 20])})
     assert values["z"].tolist() == [9, 22]
