@@ -1,6 +1,7 @@
 """What holds for every node, whatever its operator: ONNX's schema, and what kernels can hold."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -51,9 +52,10 @@ def check_signature(
     for attribute in node.attribute:
         if attribute.name not in known:
             raise Refusal(f"the attribute {attribute.name!r} is not defined in this opset")
-        if attribute.type != int(known[attribute.name].type):
+        defined: Any = known[attribute.name].type
+        if attribute.type != int(defined):
             raise Refusal(
-                f"expected the attribute {attribute.name} as {known[attribute.name].type.name}, "
+                f"expected the attribute {attribute.name} as {defined.name}, "
                 f"got {onnx.AttributeProto.AttributeType.Name(attribute.type)}"
             )
     _check_types(schema, inputs)

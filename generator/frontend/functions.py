@@ -32,7 +32,7 @@ def definition(
         )
     elif fixed:
         body = schema.get_function_with_opset_version(max(fixed))  # type: ignore[attr-defined]
-    function = onnx.FunctionProto.FromString(body)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
     if not function.node:
         raise Refusal("this operator is not supported with these inputs and attributes")
     for formal in schema.attributes.values():

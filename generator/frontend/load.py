@@ -62,7 +62,7 @@ def _parse(path: Path, content: bytes) -> onnx.ModelProto:
     if not content:
         raise ModelError(f"{path} is empty. Export or download the model again.")
     try:
-        model = onnx.ModelProto.FromString(content)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(content)
         # The opsets follow the graph, so a file that is cut between fields lacks them.
         if model.HasField("graph") and model.opset_import:
             return model

@@ -81,8 +81,8 @@ def _axes(node: Node) -> list[tuple[int, int, int]]:
 
 @folds("Slice")
 def fold_slice(node: Node) -> Array:
-    rest = node.input(0).data[(*(slice(start, None, step) for start, _, step in _axes(node)), ...)]
-    return rest[(*map(slice, node.output.shape), ...)]
+    rest = node.input(0).data[tuple(slice(start, None, step) for start, _, step in _axes(node))]
+    return rest[tuple(slice(length) for length in node.output.shape)]
 
 
 @lowers("Slice")

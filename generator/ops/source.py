@@ -98,6 +98,7 @@ class Source:
         op: str,
         inputs: Sequence[Tensor | None],
         results: Sequence[tuple[Shape, DType]],
+        /,
         **attributes: Any,
     ) -> list[Tensor]:
         """Add a node. The importer gives ONNX's names to the tensors that the reader returns."""

@@ -123,6 +123,8 @@ def run(cases, target="native", batch=150):
             verdicts[case.name] = (
                 ("refused", lines[1].strip()) if by_name and lines[1:] else ("wrong", str(error))
             )
+        except Exception as error:
+            verdicts[case.name] = ("wrong", repr(error))
     for start in range(0, len(accepted), batch):
         verdicts |= _run_batch(accepted[start : start + batch], target)
     return verdicts

@@ -78,6 +78,33 @@ void gather_rows(const Plane plane) {
   }
 }
 
+// Half of a channel shuffle: gather_rows<2> at the full width, for rows of a vector or more.
+void gather_alternate_words(const Plane plane) {
+  for (Index row = 0; row < plane.rows; ++row) {
+    const Word* from = static_cast<const Word*>(plane.source) + row * plane.source_row;
+    Word* to = static_cast<Word*>(plane.target) + row * plane.target_row;
+    const auto move = [&](Index column) __attribute__((always_inline)) {
+      IntVec low, high, picked{};
+      std::memcpy(&low, from + 2 * column, sizeof low);
+      std::memcpy(&high, from + 2 * column + kLanes - 1, sizeof high);
+#if defined(__clang__)
+      EI_UNROLL
+      for (int lane = 0; lane < kLanes / 2; ++lane) {
+        picked[lane] = low[2 * lane];
+        picked[lane + kLanes / 2] = high[2 * lane + 1];
+      }
+#else
+      EI_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) picked[lane] = 2 * lane + (lane >= kLanes / 2);
+      picked = __builtin_shuffle(low, high, picked);
+#endif
+      std::memcpy(to + column, &picked, sizeof picked);
+    };
+    for (Index column = 0; column + kLanes < plane.columns; column += kLanes) move(column);
+    move(plane.columns - kLanes);
+  }
+}
+
 // A transposition of four or more rows by kColumns, or by more if that is 4. Edge tiles overlap.
 template <int kColumns>
 void transpose(const Plane plane) {
@@ -127,6 +154,7 @@ void copy_plane(const Plane& plane, int element_bytes) {
     if (element_bytes == 4 && columns >= 4) {
       if (plane.source_column == 0) return gather_rows<0>(plane);
       if (plane.source_column == 1) return gather_rows<1>(plane);
+      if (plane.source_column == 2 && columns >= kLanes) return gather_alternate_words(plane);
       if (plane.source_column == 2) return gather_rows<2>(plane);
     }
     if (element_bytes == 4 && plane.source_row == 1 && plane.rows >= 4) {
