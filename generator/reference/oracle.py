@@ -9,8 +9,9 @@ import onnx
 from onnx import ModelProto, helper
 
 from edgeinfer.core.errors import ToolError, UsageError
+from edgeinfer.generator.frontend.order import names_read
 from edgeinfer.generator.graph import Array
-from edgeinfer.generator.reference.structure import names_read, nodes_for, writers
+from edgeinfer.generator.reference.structure import nodes_for, writers
 
 # Newer versions add only element types that edgeinfer refuses, and ONNX Runtime lags behind onnx.
 _IR_VERSION = 10

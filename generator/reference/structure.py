@@ -1,10 +1,11 @@
-"""Questions about the shape of an ONNX graph, which parity asks without edgeinfer's importer."""
+"""Questions about the shape of an ONNX graph that parity asks."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, NodeProto, helper
+from onnx import GraphProto, NodeProto, helper
 
+from edgeinfer.generator.frontend.order import names_read
 from edgeinfer.generator.graph import Array
 
 # Operators whose output is their first input's elements in the same order.
@@ -14,16 +15,6 @@ _MOST_STEPS = 16
 
 def attribute(node: NodeProto, name: str, default: int) -> int:
     return next((each.i for each in node.attribute if each.name == name), default)
-
-
-def names_read(node: NodeProto) -> Iterator[str]:
-    """Its inputs, and whatever its subgraphs take from around them."""
-    yield from filter(None, node.input)
-    for each in node.attribute:
-        if each.type == AttributeProto.GRAPH:
-            yield from (output.name for output in each.g.output)
-            for inner in each.g.node:
-                yield from names_read(inner)
 
 
 def writers(graph: GraphProto) -> dict[str, NodeProto]:
