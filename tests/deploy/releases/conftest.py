@@ -23,6 +23,7 @@ def bundles(tmp_path_factory):
     made = {name: build(name, seed=seed) for seed, name in enumerate(["old", "new", "third"])}
     # Weights that load, and are not the model's.
     wrong = shutil.copytree(made["new"], folder / "wrong")
+    (wrong / "weights.bin").unlink()
     shutil.copy(made["third"] / "weights.bin", wrong)
     return SimpleNamespace(**made, wrong=wrong, reshaped=build("reshaped", classes=20))
 

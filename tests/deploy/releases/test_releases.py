@@ -167,6 +167,7 @@ def test_the_wrong_cpu_is_refused_before_anything_is_written(board, bundles, tmp
     bundle = shutil.copytree(bundles.old, tmp_path / "copy")
     manifest = json.loads((bundle / "manifest.json").read_text())
     manifest["target"]["cpu_features"].append("warp_drive")
+    (bundle / "manifest.json").unlink()
     (bundle / "manifest.json").write_text(json.dumps(manifest))
     outcome = board.deploy(bundle)
     assert outcome.exit_status == 3
