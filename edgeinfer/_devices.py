@@ -97,7 +97,3 @@ def models_by_device(
 
 def hooks_of(release: ReleaseSettings) -> Hooks:
     return Hooks(release.restart, release.health_check, release.health_timeout)
-
-
-def target_of(name: str, settings: Settings) -> str:
-    return settings.target_of(name)
