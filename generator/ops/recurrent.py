@@ -92,7 +92,7 @@ def read_recurrent(source: Source) -> list[Tensor]:
         [(shapes[index], FLOAT) for index in wanted],
         settings=settings,
         activations=_activations(source, directions),
-        results=tuple(_OUTPUTS[index] for index in wanted),
+        written=tuple(_OUTPUTS[index] for index in wanted),
     )
     sequence_axes = (1, 0, 2, 3) if batch_first else (0, 2, 1, 3)
     outputs = {
@@ -153,7 +153,7 @@ def lower_recurrent(builder: Builder, node: Node) -> None:
     given = {name: tensor for name, tensor in zip(_INPUTS, node.inputs, strict=True) if tensor}
     reads = [(tensor, builder.dense(node, tensor)) for tensor in given.values()]
     writes = [(tensor, builder.output(tensor, dense=True)) for tensor in node.outputs]
-    names = [*given, *node.attributes["results"]]
+    names = [*given, *node.attributes["written"]]
     fields: dict[str, Argument] = {
         **node.attributes["settings"],
         **{name: view for name, (_, view) in zip(names, reads + writes, strict=True)},

@@ -1,6 +1,8 @@
-"""A Pad with zeros in front of a convolution becomes the convolution's own padding."""
+"""A Pad with zeros in front of a convolution or an average pool becomes that layer's padding."""
 
 from dataclasses import replace
+from operator import add
+from typing import Any
 
 from edgeinfer.generator.graph import Graph, Links, Node
 from edgeinfer.generator.passes.rewrite import drop_dead_nodes, origins_of
@@ -13,16 +15,28 @@ def _adds_zeros_around_pictures(pad: Node) -> bool:
     return pads[:2] == ((0, 0), (0, 0)) and min(map(min, pads)) >= 0
 
 
+def _changed_attributes(node: Node, pad: Node) -> dict[str, Any] | None:
+    before, after = zip(*pad.attributes["pads"][2:], strict=True)
+    sweep = node.attributes.get("sweep")
+    window = sweep.window if sweep else node.attributes["window"]
+    padded = replace(window, pads=tuple(map(add, window.pads, before)))
+    if sweep is None:
+        return {"window": padded}
+    # The Pad's zeros count towards a mean, so the pool's own must too.
+    if not node.attributes["count_pads"] and any(window.pads + sweep.pads_after):
+        return None
+    pads_after = tuple(map(add, sweep.pads_after, after))
+    return {"sweep": replace(sweep, window=padded, pads_after=pads_after), "count_pads": True}
+
+
 def fold_padding(graph: Graph) -> None:
     links = Links(graph)
-    for conv in graph.nodes:
-        pad = links.writer.get(conv.input(0)) if conv.op == "Conv" else None
+    for node in graph.nodes:
+        pad = links.writer.get(node.input(0)) if node.op in ("Conv", "SumPool") else None
         if pad is None or pad.op != "Pad" or not _adds_zeros_around_pictures(pad):
             continue
-        window = conv.attributes["window"]
-        added = (before for before, _ in pad.attributes["pads"][2:])
-        pads = tuple(own + more for own, more in zip(window.pads, added, strict=True))
-        conv.attributes = conv.attributes | {"window": replace(window, pads=pads)}
-        conv.inputs[0] = pad.input(0)
-        conv.origins = origins_of([conv, pad])
+        if changed := _changed_attributes(node, pad):
+            node.attributes = node.attributes | changed
+            node.inputs[0] = pad.input(0)
+            node.origins = origins_of([node, pad])
     drop_dead_nodes(graph)
