@@ -109,8 +109,8 @@ def lower_layer_norm(builder: Builder, node: Node) -> None:
     y_view = builder.output(y, order, dense=several, spread=True)
     fields: dict[str, Argument] = {
         "input": x_view,
-        "scale": scale and affine[scale],
-        "bias": bias and affine[bias],
+        "scale": affine[scale] if scale else None,
+        "bias": affine[bias] if bias else None,
         "output": y_view,
         "lines": axes_op(other_loops([x_view, y_view], axes)),
         "length": math.prod(x.shape[axis] for axis in axes),

@@ -44,13 +44,31 @@ def read_max_pool(source: Source) -> Tensor | list[Tensor]:
     )
 
 
-@reads("AveragePool", limits=f"Float32; {_LIMITS}")
+def _dilated_window_overhangs(x: Tensor, sweep: Sweep) -> bool:
+    window = sweep.window
+    return any(
+        window.dilations[axis] > 1
+        and (count - 1) * window.strides[axis] + (window.kernel[axis] - 1) * window.dilations[axis]
+        >= window.pads[axis] + x.shape[axis + 2] + sweep.pads_after[axis]
+        for axis, count in enumerate(sweep.sizes)
+    )
+
+
+@reads(
+    "AveragePool",
+    limits=f"Float32; {_LIMITS} Not all of count_include_pad, dilations and ceil_mode.",
+)
 def read_average_pool(source: Source) -> Tensor:
     x = float_input(source, 0)
     sweep = _read_sweep(source, x)
     count_pads = flag(source, "count_include_pad")
     if not count_pads:
         _require_input_in_each_window(x, sweep)
+    elif _dilated_window_overhangs(x, sweep):
+        raise Refusal(
+            "expected ceil_mode=0 with count_include_pad and dilations: ONNX and ONNX Runtime "
+            "disagree on the divisor of a window that passes the padding"
+        )
     shape = x.shape[:2] + sweep.sizes
     if sweep.window.kernel == x.shape[2:] and not any(sweep.window.pads + sweep.pads_after):
         axes = tuple(range(2, len(shape)))

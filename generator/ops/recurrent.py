@@ -107,7 +107,7 @@ def _lengths(source: Source, steps: int, batch: int) -> Tensor | None:
     lengths = source.optional(4)
     if lengths is None:
         return None
-    if (lengths.shape, lengths.dtype) != ((batch,), np.int32):
+    if lengths.shape != (batch,) or lengths.dtype != np.int32:
         raise Refusal(
             f"expected {batch} int32 sequence lengths, "
             f"got {lengths.dtype} of shape {format_shape(lengths.shape)}"

@@ -47,7 +47,7 @@ def lower_remap(
     reads = [(tensor, builder.view(tensor)) for tensor in (x, fill) if tensor]
     fields: dict[str, Argument] = {
         "input": x_view,
-        "fill": fill and builder.view(fill),
+        "fill": builder.view(fill) if fill else None,
         "output": y_view,
         "axes": axes_op(nest + inner),
         "width": width,

@@ -33,7 +33,7 @@ def read_upsample(source: Source) -> Tensor:
 
 
 @reads("Resize", limits=_LIMITS)
-def read_resize(source: Source) -> Tensor:
+def read_resize(source: Source) -> Tensor | list[Tensor]:
     if source.opset < 11:
         return read_upsample(source)
     x = source.input(0)

@@ -40,26 +40,27 @@ class Sampling:
     roi: tuple[float, float] = (0.0, 1.0)
 
     def coordinates(self, real: type[np.floating] = np.float64) -> Array:
-        x, scale = np.arange(self.count).astype(real), real(self.scale)
+        x: Array = np.arange(self.count).astype(real)
+        scale = real(self.scale)
         last, steps = self.size - 1, max(self.count - 1, 1)
         start, end = map(real, self.roi)
-        centred: Array = (x + 0.5) / scale - 0.5
+        found: Array = (x + 0.5) / scale - 0.5
         match self.method.transform:
             case "asymmetric":
-                return x / scale
+                found = x / scale
             case "align_corners":
-                return x * last / steps
+                found = x * last / steps
             case "tf_half_pixel_for_nn":
-                return (x + 0.5) / scale
+                found = (x + 0.5) / scale
             case "pytorch_half_pixel" if self.count == 1:
-                return x
+                found = x
             case "half_pixel_symmetric":
-                return real(self.size / 2) * (1 - self.count / (scale * self.size)) + centred
+                found = real(self.size / 2) * (1 - self.count / (scale * self.size)) + found
             case "tf_crop_and_resize" if self.count == 1:
-                return x + 0.5 * (start + end) * last
+                found = x + 0.5 * (start + end) * last
             case "tf_crop_and_resize":
-                return start * last + x * (end - start) * last / steps
-        return centred
+                found = start * last + x * (end - start) * last / steps
+        return found
 
     def outside(self) -> Array:
         """Which output positions take the extrapolation value."""

@@ -6,7 +6,7 @@ from edgeinfer.generator.attributes import Window
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
 from edgeinfer.generator.ops.operands import choice, float_input
 from edgeinfer.generator.ops.source import Refusal, Source
-from edgeinfer.generator.program import Op
+from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import View
 
 SPATIAL_AXES = 3
@@ -106,7 +106,7 @@ def sweep_op(window: Window, x: View, y: View) -> Op:
     """The kernels' description of a window that slides over `x` to give `y`."""
     added = SPATIAL_AXES - len(window.kernel)
     window = widened(window, SPATIAL_AXES)
-    fields = {
+    fields: dict[str, Argument] = {
         "batch": x.shape[0],
         "input_size": (1,) * added + x.shape[2:],
         "output_size": (1,) * added + y.shape[2:],

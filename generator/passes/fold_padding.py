@@ -12,7 +12,7 @@ def _adds_zeros_around_pictures(pad: Node) -> bool:
     fill, pads = pad.optional(1), pad.attributes["pads"]
     if fill is None or fill.value is None or fill.value.item() != 0 or pad.input(0).size == 0:
         return False
-    return pads[:2] == ((0, 0), (0, 0)) and min(map(min, pads)) >= 0
+    return not any(map(any, pads[:2])) and all(min(pair) >= 0 for pair in pads)
 
 
 def _changed_attributes(node: Node, pad: Node) -> dict[str, Any] | None:

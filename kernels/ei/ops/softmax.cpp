@@ -19,6 +19,17 @@ struct PeakFold : MaxFold {
   }
 };
 
+// A peak's exponential is 1, and would round away the small terms that a logarithm near 0 needs.
+struct BelowPeakFold : SumFold {
+  Vec map(Vec value, int) const { return value == splat(1) ? Vec{} : value; }
+};
+
+struct PeakCountFold : SumFold {
+  Vec map(Vec value, int) const { return value == splat(1) ? value : Vec{}; }
+};
+
+Vec log_of_sum(Vec below_peak, Vec peaks) { return log1p(below_peak + (peaks - 1.0f)); }
+
 void along(const float* const* from, float* const* to, Index lines, Index length, bool take_log) {
   float peak[kGroup], sum[kGroup];
   for (Index i = 0; i < lines; ++i) peak[i] = fold_line(PeakFold{}, from[i], length);
@@ -30,12 +41,16 @@ void along(const float* const* from, float* const* to, Index lines, Index length
       store_some(output + at, exp_of_normal(load_some(input + at, count) - largest), count);
     });
   }
-  for (Index i = 0; i < lines; ++i) sum[i] = fold_line(SumFold{}, to[i], length);
+  for (Index i = 0; i < lines; ++i) {
+    sum[i] =
+        take_log ? fold_line(BelowPeakFold{}, to[i], length) : fold_line(SumFold{}, to[i], length);
+  }
   for (Index i = 0; i < lines; ++i) {
     const float* input = from[i];
     float* output = to[i];
     if (take_log) {
-      const Vec largest = splat(peak[i]), log_sum = log(splat(sum[i]));
+      const Vec peaks = splat(fold_line(PeakCountFold{}, output, length));
+      const Vec largest = splat(peak[i]), log_sum = log_of_sum(splat(sum[i]), peaks);
       for_each_vector(length, [&](Index at, int count) {
         store_some(output + at, load_some(input + at, count) - largest - log_sum, count);
       });
@@ -62,8 +77,15 @@ void across(const Softmax& op, const float* from, float* to, int count) {
   };
   fold_columns(PeakFold{}, from, op.length, op.input_step, count, peak);
   write([](Vec shifted, float*, Index, int) { return exp_of_normal(shifted); });
-  fold_columns(SumFold{}, to, op.length, op.output_step, count, sum);
-  for (Vec& part : sum.part) part = op.log ? log(part) : 1.0f / part;
+  if (op.log) {
+    ColumnBlock peaks = splat_block(0);
+    fold_columns(BelowPeakFold{}, to, op.length, op.output_step, count, sum);
+    fold_columns(PeakCountFold{}, to, op.length, op.output_step, count, peaks);
+    for (int i = 0; i < kBlockParts; ++i) sum.part[i] = log_of_sum(sum.part[i], peaks.part[i]);
+  } else {
+    fold_columns(SumFold{}, to, op.length, op.output_step, count, sum);
+    for (Vec& part : sum.part) part = 1.0f / part;
+  }
   write([&](Vec shifted, float* output, Index part, int lanes) {
     return op.log ? shifted - sum.part[part] : load_some(output, lanes) * sum.part[part];
   });

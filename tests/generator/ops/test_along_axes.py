@@ -95,6 +95,17 @@ def test_extreme_values():
     assert_close(long["y"], np.float32([[0.1, 0.1]]))
 
 
+def test_a_log_probability_near_zero_keeps_its_digits():
+    x = np.float32([[0, -18, -18]] * 2)
+    along, across = run_together(
+        [
+            case((2, 3), "y = LogSoftmax(x)", feeds={"x": x}),
+            case((3, 2), "y = LogSoftmax<axis=0>(x)", feeds={"x": x.T}),
+        ]
+    )
+    np.testing.assert_allclose([along["y"][0, 0], across["y"][0, 0]], -2 * np.exp(-18), rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
