@@ -57,7 +57,7 @@ def fit(features: Floats, digits: NDArray[np.int64]) -> list[Floats]:
 def train() -> dict[str, Floats]:
     """The convolutions stay random, which is enough for one typeface."""
     digits = np.arange(2000, dtype=np.int64) % 10
-    x = np.array([[np.asarray(draw(digit)) / 255] for digit in digits], np.float32)
+    x = np.array([[np.asarray(draw(int(digit))) / 255] for digit in digits], np.float32)
     conv1, conv2 = initial(6, 1, 5, 5), initial(16, 6, 5, 5)
     features = convolve_and_pool(convolve_and_pool(x, conv1, 2), conv2, 0).reshape(len(x), -1)
     names = ["conv1", "conv2", "fc1", "fc2", "fc3"]
