@@ -6,6 +6,7 @@ from edgeinfer.generator.graph import Node, Tensor, format_shape
 from edgeinfer.generator.ops.lines import axes_op, loops
 from edgeinfer.generator.ops.operands import (
     derived,
+    flag,
     float_input,
     require_broadcasts,
     require_finite,
@@ -23,20 +24,19 @@ _LIMITS = "Float32; finite weights."
 
 @reads("Gemm", limits=_LIMITS)
 def read_gemm(source: Source) -> Tensor:
-    a = _matrix(source, 0, "transA", any_rank=source.opset >= 29)
-    b = _matrix(source, 1, "transB")
+    a, b = _matrix(source, 0, "transA"), _matrix(source, 1, "transB")
     c = float_input(source, 2) if source.optional(2) else None
     alpha, beta = source.attribute("alpha", 1.0), source.attribute("beta", 1.0)
-    shape = (*a.shape[:-1], b.shape[1])
+    shape = (a.shape[0], b.shape[1])
     require_finite(b)
     if c is not None:
         require_broadcasts(c, "C", shape)
     c = _scaled(source, c, beta) if c is not None and beta != 0 else None
     if b.value is None:
         y = _scaled(source, emit_product(source, a, b), alpha)
-    elif c is not None and c.value is not None and set(c.shape[:-1]) <= {1} and b.size:
+    elif c is not None and c.value is not None and c.shape[:-1] in ((), (1,)) and b.size:
         require_finite(source.input(2))
-        bias = Tensor.constant(c.name, np.broadcast_to(c.value.reshape(-1), shape[-1:]))
+        bias = Tensor.constant(c.name, np.broadcast_to(c.value.reshape(-1), shape[1:]))
         return emit_product(source, a, _scaled(source, b, alpha), bias)
     else:
         y = emit_product(source, a, _scaled(source, b, alpha))
@@ -56,14 +56,11 @@ def read_matmul(source: Source) -> Tensor:
     return reshape(source, y, y.shape[:-2] + rows + columns)
 
 
-def _matrix(source: Source, index: int, transposed: str, any_rank: bool = False) -> Tensor:
-    tensor = float_input(source, index, 1)
-    rank = len(tensor.shape)
-    if rank != 2 and not any_rank:
+def _matrix(source: Source, index: int, transposed: str) -> Tensor:
+    tensor = float_input(source, index)
+    if len(tensor.shape) != 2:
         raise Refusal(f"expected a matrix, got {tensor.name!r} of {format_shape(tensor.shape)}")
-    if source.attribute(transposed, 0) and rank > 1:
-        return transpose(source, tensor, (*range(rank - 2), rank - 1, rank - 2))
-    return tensor
+    return transpose(source, tensor, (1, 0)) if flag(source, transposed) else tensor
 
 
 def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
@@ -75,9 +72,6 @@ def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
 
 
 def emit_product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    if len(a.shape) == 1:
-        y = emit_product(source, reshape(source, a, (1, a.size)), b, bias)
-        return reshape(source, y, y.shape[:-2] + y.shape[-1:])
     operands = f"{format_shape(a.shape)} times {format_shape(b.shape)}"
     if a.shape[-1] != b.shape[-2]:
         raise Refusal(
