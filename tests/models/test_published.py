@@ -120,7 +120,9 @@ def seeded_weight(random, shape, reader, position):
         fan_in = np.prod(shape[1:]) if shape[0] > 1 else shape[-1]
         return random.standard_normal(shape, np.float32) * np.float32(np.sqrt(2 / fan_in))
     scales = (reader.op_type, position) in (("BatchNormalization", 1), ("BatchNormalization", 4))
-    if scales or reader.op_type == "Unsqueeze":
+    if reader.op_type == "Mul":
+        return random.uniform(0.9, 1.4, shape).astype(np.float32)
+    if scales:
         return random.uniform(0.5, 1, shape).astype(np.float32)
     return random.normal(0, 0.05, shape).astype(np.float32)
 
@@ -132,7 +134,10 @@ def light_model(name):
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     readers = {name: (node, at) for node in graph.node for at, name in enumerate(node.input)}
     for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
-        value = seeded_weight(random, tuple(stored[node.input[0]]), *readers[node.output[0]])
+        reader, position = readers[node.output[0]]
+        if reader.op_type == "Unsqueeze":
+            reader, position = readers[reader.output[0]]
+        value = seeded_weight(random, tuple(stored[node.input[0]]), reader, position)
         graph.initializer.append(onnx.numpy_helper.from_array(value, node.output[0]))
         graph.node.remove(node)
     model.ir_version = 7  # Before 4, each initialiser had to be an input too.
