@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from edgeinfer.generator.graph import Graph, Links, Node
 from edgeinfer.generator.options import PlanOptions
-from edgeinfer.generator.plan.conv import direct
+from edgeinfer.generator.plan.arena import align
+from edgeinfer.generator.plan.conv import direct, stem
 from edgeinfer.generator.plan.conv.choose import ranked_candidates
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
@@ -25,7 +26,7 @@ def with_chains(graph: Graph, profile: Profile, options: PlanOptions) -> Graph:
         layer = Layer(node)
         if layer.is_depthwise or layer.shortcut:
             return False
-        return ranked_candidates(layer, machine, options)[0].choice["algorithm"] == "direct"
+        return _algorithm(layer, machine, options) in ("direct", stem.ALGORITHM)
 
     # A depthwise convolution or a pool does little with each byte, so it is the one to feed.
     for node in graph.nodes:
@@ -62,7 +63,9 @@ def rings(layers: Sequence[Layer], step_rows: int) -> list[Ring]:
     return found
 
 
-def candidates(layers: Sequence[Layer], machine: Machine) -> Iterator[Candidate]:
+def candidates(
+    layers: Sequence[Layer], machine: Machine, options: PlanOptions
+) -> Iterator[Candidate]:
     """Steps long enough to fill register tiles, as far as the rings stay in the cache."""
     _, _, height, width = layers[-1].output_shape
     rows = 1
@@ -70,6 +73,8 @@ def candidates(layers: Sequence[Layer], machine: Machine) -> Iterator[Candidate]
         if _ring_bytes(layers, rows + 1) > machine.own_l2 * 0.6:
             break
         rows += 1
+    if not layers[0].is_depthwise and _algorithm(layers[0], machine, options) == stem.ALGORITHM:
+        rows = align(rows, stem.ROWS)
     traffic = _weight_bytes(layers, machine) + machine.activation_traffic(
         layers[0].node.input(0).nbytes, layers[-1].node.output.nbytes
     )
@@ -77,6 +82,10 @@ def candidates(layers: Sequence[Layer], machine: Machine) -> Iterator[Candidate]
         min(max(n, 1), height) for n in (rows, rows * 2, rows // 2, rows * 4)
     ):
         yield Candidate({"rows": step}, 0.0, traffic)
+
+
+def _algorithm(layer: Layer, machine: Machine, options: PlanOptions) -> int | str:
+    return ranked_candidates(layer, machine, options)[0].choice["algorithm"]
 
 
 def _pays(layers: Sequence[Layer], machine: Machine) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.generator.options import Choice, PlanOptions
-from edgeinfer.generator.plan.conv import direct, winograd
+from edgeinfer.generator.plan.conv import direct, stem, winograd
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.program import Decision
@@ -21,6 +21,8 @@ def ranked_candidates(layer: Layer, machine: Machine, options: PlanOptions) -> l
     exact = options.accumulate == "kahan" or not options.enabled("winograd")
     if not exact and winograd.applies(layer, machine.profile.lanes):
         found += winograd.candidates(layer, machine)
+    if not exact and stem.applies(layer, machine.profile.lanes):
+        found += stem.candidates(layer, machine)
     families: dict[int | str, list[Candidate]] = {}
     for candidate in found:
         family = families.setdefault(candidate.choice["algorithm"], [])
@@ -50,6 +52,7 @@ def _check(key: str, chosen: Choice, known: list[Choice]) -> None:
             f"The tuning for layer {key!r} {problem}. Run `edgeinfer tune` again, or delete it."
         )
 
+    known = [c for c in known if c.get("algorithm") == chosen.get("algorithm")] or known
     if set(chosen) != set(known[0]):
         raise refuse(f"must set exactly {', '.join(known[0])}")
     for name, example in known[0].items():

@@ -14,6 +14,7 @@ from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machin
 from edgeinfer.generator.plan.conv.operands import (
     Kernel,
     Operands,
+    channel_pitch,
     epilogue_fields,
     image,
     window_fields,
@@ -51,7 +52,7 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
     all_tiles = divide_up(layer.pixels, profile.tile_pixels)
     tile_bytes = pixel_bytes * profile.tile_pixels
 
-    if weights <= machine.l2 * 0.4:
+    if _weights_stay(layer, machine):
         # The weights stay in L2 while small blocks of pixels pass through L1.
         tiles = min(max(machine.l1 // 2 // tile_bytes, 4), 16)
         if copies_input(layer):
@@ -98,9 +99,8 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
 
     runs, copy_bytes = layer.taps, 0
     if copies_input(layer):
-        pitch = operands.input.strides[1] if isinstance(operands.input, View) else 1
         fields["copies_input"] = True
-        fields["input_channel_pitch"] = pitch
+        fields["input_channel_pitch"] = channel_pitch(operands.input)
         runs, copy_bytes = layer.window.kernel[0], _copy_bytes(layer, block)
     if operands.shortcut:
         extra = layer.node.input(Fused.SHORTCUT_WEIGHTS).data
@@ -119,6 +119,8 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     fields["block_pixels"] = block
     fields["split_channels"] = choice["split"] == "channels"
     fields["prefetch_bytes"] = int(choice["prefetch"])
+    if choice["prefetch"] and _streams_pixels(layer, operands, Machine(profile)):
+        fields["prefetches_pixels"] = True
 
     algorithm = "dense" if layer.node.op == "Dense" else "direct"
     return Kernel(
@@ -128,6 +130,21 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
         scratch_bytes=align(block * (runs + 2) * _POINTER_BYTES, 64) + copy_bytes,
         may_overwrite_residual=not layer.residual_last,
     )
+
+
+def _weights_stay(layer: Layer, machine: Machine) -> bool:
+    return weight_bytes(layer, machine) <= machine.l2 * 0.4
+
+
+def _streams_pixels(layer: Layer, operands: Operands, machine: Machine) -> bool:
+    """Whether it is the pixels that come from afar, each block right behind the last."""
+    packed = all(
+        isinstance(place, View) and 0 < place.strides[3] <= 2 * place.shape[1]
+        for place in (operands.input, operands.output)
+    )
+    large = layer.node.input(0).nbytes + layer.node.output.nbytes > machine.l2
+    pointwise = layer.taps == 1 and layer.window.strides == (1, 1) and layer.groups == 1
+    return packed and large and pointwise and _weights_stay(layer, machine)
 
 
 def _reads_padding(layer: Layer) -> bool:

@@ -7,13 +7,20 @@ from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv import chains, channelwise, direct, winograd
+from edgeinfer.generator.plan.conv import chains, channelwise, direct, stem, winograd
 from edgeinfer.generator.plan.conv.choose import decide, ranked_candidates
 from edgeinfer.generator.plan.conv.layer import Layer, image_shape
 from edgeinfer.generator.plan.conv.machine import CACHE_LINE, Machine
 from edgeinfer.generator.plan.conv.operands import Kernel, Operands, Ring
 from edgeinfer.generator.program import Decision, Op
 from edgeinfer.generator.view import View, channels_last
+
+
+_KERNELS = {
+    "direct": direct.kernel,
+    stem.ALGORITHM: stem.kernel,
+    **dict.fromkeys(winograd.TILES, winograd.kernel),
+}
 
 
 class _Tensors:
@@ -75,8 +82,7 @@ def _as_image(node: Node, tensor: Tensor, view: View) -> View | None:
 def _kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice | None) -> Kernel:
     if choice is None:
         return channelwise.kernel(builder, layer, operands)
-    algorithm = direct if choice["algorithm"] == "direct" else winograd
-    return algorithm.kernel(builder, layer, operands, choice)
+    return _KERNELS[str(choice["algorithm"])](builder, layer, operands, choice)
 
 
 @lowers("Conv", "Dense", "MaxPool2d")
@@ -112,7 +118,7 @@ def _lower_layer(builder: Builder, node: Node) -> None:
 def _lower_chain(builder: Builder, node: Node) -> None:
     layers = [Layer(stage) for stage in node.attributes["stages"]]
     machine = Machine(builder.profile)
-    ranked = list(chains.candidates(layers, machine))
+    ranked = list(chains.candidates(layers, machine, builder.options))
     decision, traffic = decide(f"{layers[0].key} depth first", ranked, builder.options)
     step_rows = min(int(decision.chosen["rows"]), layers[-1].output_shape[2])
     rings = chains.rings(layers, step_rows)
@@ -123,7 +129,9 @@ def _lower_chain(builder: Builder, node: Node) -> None:
         choice = None
         if not (layer.is_pool or layer.is_depthwise):
             untuned = replace(builder.options, tuning={})
-            choice = decide(layer.key, list(direct.candidates(layer, machine)), untuned)[0].chosen
+            choice = decide(layer.key, ranked_candidates(layer, machine, untuned), untuned)[
+                0
+            ].chosen
         kernels.append(_kernel(builder, layer, tensors.operands(layer, source, target), choice))
 
     offsets = [align(max(kernel.scratch_bytes for kernel in kernels), CACHE_LINE)]

@@ -70,6 +70,10 @@ def image(place: View | Ring) -> Argument:
     return (place, *size, place.strides[0], *place.strides[2:], height)
 
 
+def channel_pitch(place: View | Ring) -> int:
+    return place.strides[1] if isinstance(place, View) else 1
+
+
 def window_fields(layer: Layer, operands: Operands) -> dict[str, Argument]:
     fields = {"input": image(operands.input), "output": image(operands.output)}
     window = layer.window

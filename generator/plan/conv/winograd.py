@@ -24,19 +24,21 @@ from edgeinfer.generator.program import Op
 
 # Outputs of a tile, down and across.
 TILES = {"winograd-2x2": (2, 2), "winograd-2x4": (2, 4), "winograd-4x4": (4, 4)}
-_POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 2**0.5, -(2**0.5), 0.5**0.5, -(0.5**0.5))}
+# By outputs along an axis, as in winograd_transforms.h. Infinity is the last point of each.
+POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 2**0.5, -(2**0.5), 0.5**0.5, -(0.5**0.5))}
+_STRIDED_POINTS = {2: (0.0, 1.0), 4: (0.0, 1.0, -1.0, 0.5)}
 # winograd.h's kWinogradSpares.
 SPARE_PLANES = 16
 # What transforming one vector at one position costs, loads and stores included, in multiply-adds.
-_TRANSFORM_COST = 7
+_TRANSFORM_COST = 9
 _MOST_BLOCK_TILES = 256
 
 
 def applies(layer: Layer, lanes: int) -> bool:
     window = layer.window
-    plain = (window.kernel, window.strides, window.dilations) == ((3, 3), (1, 1), (1, 1))
+    plain = (window.kernel, window.dilations) == ((3, 3), (1, 1))
     wide = min(layer.input_channels, layer.output_channels) >= max(lanes, 8)
-    return plain and wide and layer.shortcut is None
+    return plain and window.strides in ((1, 1), (2, 2)) and wide and layer.shortcut is None
 
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
@@ -45,10 +47,12 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
     groups = layer.merged_groups(profile.lanes)
     inputs, outputs = layer.input_channels, layer.output_channels
     for algorithm, tile in TILES.items():
-        positions = _positions(tile)
+        if layer.window.strides[0] == 2 and tile[0] != tile[1]:
+            continue
+        positions = _positions(layer, tile)
         tiles = _tile_count(layer, tile)
         products = inputs * align(outputs // groups, profile.lanes)
-        weights = positions * products * FLOAT_BYTES
+        weights = (tile[0] + 2) * (tile[1] + 2) * products * FLOAT_BYTES
         tile_bytes = (positions + 1) * _tile_pitch(layer) * FLOAT_BYTES
         work = tiles * positions * (products + _TRANSFORM_COST * (inputs + outputs)) / profile.lanes
 
@@ -83,7 +87,9 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     block = min(int(choice["block"]), _tile_count(layer, tile))
     tile_pitch = _tile_pitch(layer)
     plane_pitch = spread_pitch(block * tile_pitch)
-    transformed = transform_weights(packing.grouped_weights(layer, groups), tile)
+    transformed = transform_weights(
+        packing.grouped_weights(layer, groups), tile, layer.window.strides[0]
+    )
 
     fields = window_fields(layer, operands)
     if groups > 1:
@@ -99,11 +105,11 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     scratch = align(block * 8, 64) + tile_pitch * FLOAT_BYTES
     temporaries = []
     if choice["split"] == "positions":
-        shape = (_positions(tile) + SPARE_PLANES, plane_pitch)
+        shape = (_positions(layer, tile) + SPARE_PLANES, plane_pitch)
         temporaries.append(builder.allocate(f"{name}:planes", shape, FLOAT))
         fields["shared_planes"] = temporaries[0]
     else:
-        scratch += (_positions(tile) + 1) * plane_pitch * FLOAT_BYTES
+        scratch += (_positions(layer, tile) + 1) * plane_pitch * FLOAT_BYTES
     whole_vectors = layer.output_channels % profile.lanes == 0
     return Kernel(
         Op("WinogradConv", "ei/conv/winograd.h", fields),
@@ -115,26 +121,30 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     )
 
 
-def transform_weights(weights: Array, tile: tuple[int, int]) -> Array:
+def transform_weights(weights: Array, tile: tuple[int, int], stride: int) -> Array:
     """[group][output][3][3][input] to [position and group][output][input], in float64."""
-    transform = np.kron(_evaluation(tile[0]), _evaluation(tile[1]))
+    transform = np.kron(*(_axis_transform(outputs, stride) for outputs in tile))
     _, outputs, _, _, inputs = weights.shape
     taps = np.moveaxis(weights, (2, 3), (0, 1)).astype(np.float64, order="C").reshape(9, -1)
     return (transform @ taps).astype(np.float32).reshape(-1, outputs, inputs)
 
 
-def _evaluation(outputs: int) -> Array:
-    """Evaluates a three-tap filter at each point, scaled as Lagrange interpolation needs."""
-    points = _POINTS[outputs]
+def evaluation(points: tuple[float, ...], taps: int) -> Array:
+    """Evaluates a filter at each point and at infinity, scaled as Lagrange interpolation needs."""
     scales = [math.prod(p - other for other in points if other != p) for p in points]
-    rows = [
-        [p**power / scale for power in range(3)] for p, scale in zip(points, scales, strict=True)
-    ]
-    return np.array([*rows, [0.0, 0.0, 1.0]])
+    finite = np.vander(points, taps, increasing=True) / np.array(scales)[:, None]
+    return np.vstack([finite, np.eye(taps)[-1]])
 
 
-def _positions(tile: tuple[int, int]) -> int:
-    return (tile[0] + 2) * (tile[1] + 2)
+def _axis_transform(outputs: int, stride: int) -> Array:
+    if stride == 1:
+        return evaluation(POINTS[outputs], taps=3)
+    outer_taps = np.insert(evaluation(_STRIDED_POINTS[outputs], taps=2), 1, 0.0, axis=1)
+    return np.vstack([outer_taps, [0.0, 1.0, 0.0]])
+
+
+def _positions(layer: Layer, tile: tuple[int, int]) -> int:
+    return math.prod((outputs - 1) * layer.window.strides[0] + 3 for outputs in tile)
 
 
 def _tile_count(layer: Layer, tile: tuple[int, int]) -> int:

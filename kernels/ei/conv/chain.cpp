@@ -7,11 +7,11 @@ void compute_band(const Chain& chain, int image, Range band, std::byte* scratch)
   const Stage* stages = chain.stages;
   const int last = chain.count - 1;
   Index done[kMostStages] = {};
-  const Index steps = divide_up(band.size(), chain.step_rows);
-  for (Index step = 0; step < steps; ++step) {
+  // Steps end at multiples of step_rows, which keeps a stage's groups of rows whole.
+  for (Index top = band.begin - band.begin % chain.step_rows; top < band.end;
+       top += chain.step_rows) {
     Range rows[kMostStages];
-    const Range own = share(band.size(), steps, step);
-    rows[last] = {band.begin + own.begin, band.begin + own.end};
+    rows[last] = {larger(top, band.begin), smaller(top + chain.step_rows, band.end)};
     for (int i = last; i > 0; --i) {
       const Slide& slide = stages[i].slide;
       rows[i - 1] = {0, 0};

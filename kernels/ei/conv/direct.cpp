@@ -1,5 +1,7 @@
 #include "ei/conv/direct.h"
 
+#include "ei/conv/row_copy.h"
+
 namespace EI_NAMESPACE {
 namespace {
 
@@ -34,38 +36,16 @@ struct Block {
   Index copy_left = 0, copy_pitch = 0;
 };
 
-template <int Channels>
-void interleave(const float* from, Index pixel_pitch, Index channel_pitch, Index channels,
-                Index pixels, float* to) {
-  if (Channels) channels = Channels;
-  for (Index x = 0; x < pixels; ++x, from += pixel_pitch) {
-    if constexpr (Channels > 0) {
-      EI_UNROLL
-      for (int c = 0; c < Channels; ++c) *to++ = from[c * channel_pitch];
-    } else {
-      for (Index c = 0; c < channels; ++c) *to++ = from[c * channel_pitch];
-    }
-  }
-}
-
 // Copies what columns `xs` of output rows `top` to `bottom` read.
 void copy_input(const DirectConv& op, int image, int top, int bottom, Range xs, Block& block) {
-  const InputImage& input = op.input;
   const Window& window = op.window;
-  const Range padded{window.x.first(xs.begin), window.x.first(xs.end - 1) + window.x.kernel};
-  const Range real{larger(padded.begin, 0), smaller(padded.end, input.width)};
+  const Range columns{window.x.first(xs.begin), window.x.first(xs.end - 1) + window.x.kernel};
   block.copy_top = top;
   block.copy_left = xs.begin;
-  block.copy_pitch = padded.size() * input.channels;
-  const auto copy = input.channels == 3 ? interleave<3> : interleave<0>;
+  block.copy_pitch = columns.size() * op.input.channels;
   float* to = block.copy;
   for (int y = window.y.first(top); y < window.y.first(bottom) + window.y.span(); ++y) {
-    std::memset(to, 0, block.copy_pitch * sizeof(float));
-    if (input.has_row(y) && real.size() > 0) {
-      copy(input.row(image, y) + real.begin * input.pixel_pitch, input.pixel_pitch,
-           op.input_channel_pitch, input.channels, real.size(),
-           to + (real.begin - padded.begin) * input.channels);
-    }
+    copy_row(op.input, op.input_channel_pitch, image, y, columns, to);
     to += block.copy_pitch;
   }
 }
@@ -114,7 +94,7 @@ void add_pixels(const DirectConv& op, int image, int y, Range xs, Block& block) 
 }
 
 // `panels` are numbered through all the groups.
-void multiply_block(const DirectConv& op, const Block& block, Range panels) {
+void multiply_block(const DirectConv& op, const Block& block, Range panels, bool first_block) {
   const Index inputs_per_group = op.input.channels / op.groups;
   const Index outputs_per_group = op.output.channels / op.groups;
   const Index padded_outputs = round_up(outputs_per_group, kLanes);
@@ -128,6 +108,11 @@ void multiply_block(const DirectConv& op, const Block& block, Range panels) {
   if (op.copies_input) product.depth *= op.window.x.kernel;
   if (op.shortcut.data) product.last_depth = op.shortcut.channels;
   product.prefetch_bytes = op.prefetch_bytes;
+  if (op.prefetches_pixels && !first_block) {
+    const Index last = block.pixels - 1, bytes = (block.pixels + 1) * sizeof(float);
+    product.next_inputs = {block.inputs[last * block.runs], bytes * op.input.pixel_pitch};
+    product.next_outputs = {block.outputs[last], bytes * op.output.pixel_pitch};
+  }
   product.outputs = block.outputs;
   if (op.epilogue.adds_residual()) product.residuals = block.residuals;
   product.clamps = op.epilogue.clamps();
@@ -152,6 +137,7 @@ void multiply_block(const DirectConv& op, const Block& block, Range panels) {
 void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* scratch) {
   const Index width = op.output.width, height = op.output.height;
   Block block(op, scratch);
+  const bool first_block = pixels.begin == 0;
   while (pixels.size() > 0) {
     const auto image = static_cast<int>(pixels.begin / (width * height));
     const Index start = image * width * height;
@@ -170,7 +156,7 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
     for (int y = top; y <= bottom; ++y) add_pixels(op, image, y, columns(y), block);
     pixels.begin = start + end;
     if (op.copies_input || pixels.size() == 0) {
-      multiply_block(op, block, panels);
+      multiply_block(op, block, panels, first_block);
       block.pixels = 0;
     }
   }

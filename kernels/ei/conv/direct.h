@@ -30,6 +30,8 @@ struct DirectConv {
   int block_pixels = 0;
   bool split_channels = false;
   int prefetch_bytes = 0;
+  // For a 1x1 window whose weights stay in the cache: fetch the next block's pixels instead.
+  bool prefetches_pixels = false;
 };
 
 // Scratch: for each pixel of a block, a pointer per run and two more; then, from the next multiple

@@ -10,9 +10,17 @@ namespace {
 constexpr int kCacheLine = 64;
 // Input values per turn of the inner loop: on NEON, one vector's worth.
 constexpr int kDepthStep = 4;
-// One prefetch per two lines of weights keeps up as soon as two tiles share a panel.
-constexpr int kPrefetches =
-    (kDepthStep * kTileChannels * 4 + 2 * kCacheLine - 1) / (2 * kCacheLine);
+
+// Prefetches per turn. One per two lines of weights keeps up as soon as two tiles share a panel.
+constexpr int prefetches(int vectors) {
+  return static_cast<int>(divide_up(kDepthStep * vectors * sizeof(Vec), 2 * kCacheLine));
+}
+
+#if defined(EI_ISA_AVX512)
+constexpr bool kMasksAreFree = true;
+#else
+constexpr bool kMasksAreFree = false;
+#endif
 
 struct Panel {
   const float* weights;
@@ -24,9 +32,11 @@ struct Panel {
   std::uintptr_t prefetch_step;
 };
 
+template <int Vectors>
 EI_INLINE void prefetch_next(std::uintptr_t& address, std::uintptr_t step) {
+  constexpr int kLines = prefetches(Vectors);
   EI_UNROLL
-  for (int line = 0; line < kPrefetches; ++line) {
+  for (int line = 0; line < kLines; ++line) {
     __builtin_prefetch(reinterpret_cast<const void*>(address + line * kCacheLine), 0, 2);
   }
   address += step;
@@ -110,7 +120,7 @@ EI_NOINLINE void store_partial(const Product& product, const Panel& panel, Index
 template <int Pixels, int Vectors>
 EI_INLINE void store_tile(const Product& product, const Panel& panel, Index pixel,
                           Sum (&sums)[Pixels][Vectors]) {
-  if (panel.channels != Vectors * kLanes) {
+  if (!kMasksAreFree && panel.channels != Vectors * kLanes) {
     float values[Pixels * Vectors * kLanes];
     EI_UNROLL
     for (int i = 0; i < Pixels * Vectors; ++i) {
@@ -119,12 +129,16 @@ EI_INLINE void store_tile(const Product& product, const Panel& panel, Index pixe
     return store_partial(product, panel, pixel, Pixels, values);
   }
   const Index offset = panel.output_offset;
+  const auto lanes = [last = panel.channels - (Vectors - 1) * kLanes](int vector) {
+    return kMasksAreFree && vector == Vectors - 1 ? last : kLanes;
+  };
   if (product.residuals) {
     EI_UNROLL
     for (int p = 0; p < Pixels; ++p) {
       const float* residual = product.residuals[pixel + p] + offset;
       EI_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[p][v].value += load(residual + v * kLanes);
+      for (int v = 0; v < Vectors; ++v)
+        sums[p][v].value += load_first(residual + v * kLanes, lanes(v));
     }
   }
   if (product.clamps) {
@@ -148,7 +162,7 @@ EI_INLINE void store_tile(const Product& product, const Panel& panel, Index pixe
   for (int p = 0; p < Pixels; ++p) {
     float* output = outputs[p] + offset;
     EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) store(output + v * kLanes, sums[p][v].value);
+    for (int v = 0; v < Vectors; ++v) store_first(output + v * kLanes, sums[p][v].value, lanes(v));
   }
 }
 
@@ -188,7 +202,7 @@ EI_NOINLINE void multiply_tiles(const Product& product, Panel& panel, int first,
       const float* const steps_end = weights + (depth & -kDepthStep) * Vectors * kLanes;
       Index at = 0;  // The next input is rows[p][at].
       for (; weights != steps_end; weights += kDepthStep * Vectors * kLanes) {
-        prefetch_next(prefetch, prefetch_step);
+        prefetch_next<Vectors>(prefetch, prefetch_step);
         add_step(sums, rows, at, weights);
       }
       for (Index rest = depth & (kDepthStep - 1); rest > 0; --rest, weights += Vectors * kLanes) {
@@ -205,35 +219,50 @@ using TileKernel = void (*)(const Product&, Panel&, int, int);
 
 template <int... Shape>
 TileKernel tile_kernel(int pixels, int vectors, std::integer_sequence<int, Shape...>) {
+  constexpr auto height = [](int shape) {
+    const int wanted = shape / kTileVectors + 1, most = tile_pixels(shape % kTileVectors + 1);
+    return wanted < most ? wanted : most;
+  };
   static constexpr TileKernel kKernels[] = {
-      multiply_tiles<Shape / kTileVectors + 1, Shape % kTileVectors + 1>...};
+      multiply_tiles<height(Shape), Shape % kTileVectors + 1>...};
   return kKernels[(pixels - 1) * kTileVectors + vectors - 1];
 }
 
 TileKernel tile_kernel(int pixels, int vectors) {
   return tile_kernel(pixels, vectors,
-                     std::make_integer_sequence<int, kTilePixels * kTileVectors>{});
+                     std::make_integer_sequence<int, tile_pixels(1) * kTileVectors>{});
+}
+
+// The result may point past the end of its buffer; a prefetch there does nothing.
+const void* beyond(const void* start, Index bytes) {
+  return reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(start) + bytes);
+}
+
+// What to fetch while the panel at `channel` is in use.
+Stretch wanted_next(const Product& product, const Panel& panel, int channel) {
+  const Index depth = product.total_depth();
+  if (product.next_inputs.bytes > 0) {
+    const int panels = (product.channels + kTileChannels - 1) / kTileChannels;
+    const int for_inputs = (panels + 1) / 2, index = channel / kTileChannels;
+    const bool early = index < for_inputs;
+    const Stretch& whole = early ? product.next_inputs : product.next_outputs;
+    const Index bytes = whole.bytes / (early ? for_inputs : panels - for_inputs);
+    const Index skipped = bytes * (early ? index : index - for_inputs);
+    return {beyond(whole.start, skipped), bytes};
+  }
+  if (product.prefetch_bytes == 0) return {panel.weights, 0};
+  const Index bytes = depth * round_up(panel.channels, kLanes) * 4;
+  const Index whole_panel = depth * kTileChannels * 4;
+  const Index ahead = whole_panel > product.prefetch_bytes ? whole_panel : product.prefetch_bytes;
+  return {beyond(panel.weights, ahead), bytes};
 }
 
 }  // namespace
 
 void multiply(const Product& product) {
   if (product.pixels == 0) return;
-  // Tiles of two heights, one apart: a stub of one or two pixels would wait on its own sums.
-  const int tiles = (product.pixels + kTilePixels - 1) / kTilePixels;
-  const int height = product.pixels / tiles;
-  const int in_taller = product.pixels % tiles * (height + 1);
-
   const Index depth = product.total_depth();
-  const Index panel_bytes = depth * kTileChannels * 4;
-  Index ahead = 0, step = 0;
-  if (product.prefetch_bytes > 0 && depth >= kDepthStep) {
-    // Spread over all the tiles, so that memory is busy all the time that the multipliers are.
-    ahead = panel_bytes > product.prefetch_bytes ? panel_bytes : product.prefetch_bytes;
-    step = divide_up(kDepthStep * kTileChannels * 4, tiles);
-    if (step > kPrefetches * kCacheLine) step = kPrefetches * kCacheLine;
-  }
-
+  const Index turns = depth < kDepthStep ? 1 : depth / kDepthStep;
   for (int channel = 0; channel < product.channels; channel += kTileChannels) {
     Panel panel;
     panel.weights = product.weights + channel * depth;
@@ -241,9 +270,20 @@ void multiply(const Product& product) {
     panel.output_offset = product.output_offset + channel;
     const int left = product.channels - channel;
     panel.channels = left < kTileChannels ? left : kTileChannels;
-    panel.prefetch = reinterpret_cast<std::uintptr_t>(panel.weights) + ahead;
-    panel.prefetch_step = step;
     const int vectors = (panel.channels + kLanes - 1) / kLanes;
+
+    // Tiles of two heights, one apart: a stub of one or two pixels would wait on its own sums.
+    const int tiles = (product.pixels + tile_pixels(vectors) - 1) / tile_pixels(vectors);
+    const int height = product.pixels / tiles;
+    const int in_taller = product.pixels % tiles * (height + 1);
+
+    // Spread over all the tiles, so that memory is busy all the time that the multipliers are.
+    const Stretch next = wanted_next(product, panel, channel);
+    const Index step = divide_up(next.bytes, tiles * turns);
+    const Index most = prefetches(vectors) * kCacheLine;
+    panel.prefetch = reinterpret_cast<std::uintptr_t>(next.start);
+    panel.prefetch_step = step < most ? step : most;
+
     if (in_taller > 0) tile_kernel(height + 1, vectors)(product, panel, 0, in_taller);
     tile_kernel(height, vectors)(product, panel, in_taller, product.pixels);
   }

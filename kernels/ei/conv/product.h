@@ -11,11 +11,11 @@ namespace EI_NAMESPACE {
 constexpr int kTilePixels = EI_TILE_PIXELS;
 constexpr int kTileVectors = EI_TILE_VECTORS;
 #elif defined(EI_ISA_AVX512)
-constexpr int kTilePixels = 7;
-constexpr int kTileVectors = 2;
-#elif defined(EI_ISA_AVX2)
 constexpr int kTilePixels = 6;
-constexpr int kTileVectors = 2;
+constexpr int kTileVectors = 4;
+#elif defined(EI_ISA_AVX2)
+constexpr int kTilePixels = 4;
+constexpr int kTileVectors = 3;
 #elif defined(EI_ISA_NEON)
 constexpr int kTilePixels = 6;
 constexpr int kTileVectors = 4;
@@ -24,6 +24,22 @@ constexpr int kTilePixels = 4;
 constexpr int kTileVectors = 2;
 #endif
 constexpr int kTileChannels = kTileVectors * kLanes;
+
+// A narrower panel leaves registers for more pixels, up to as many as x86 has room to point at.
+// NEON spends a vector register on each pixel's input, so it gains nothing.
+constexpr int tile_pixels(int vectors) {
+#if defined(EI_ISA_AVX2) || defined(EI_ISA_AVX512)
+  const int fitting = kTilePixels * kTileVectors / vectors;
+  return fitting < 8 ? fitting : kTilePixels > 8 ? kTilePixels : 8;
+#else
+  return static_cast<void>(vectors), kTilePixels;
+#endif
+}
+
+struct Stretch {
+  const void* start = nullptr;
+  Index bytes = 0;
+};
 
 // outputs[pixel][channel] = clamp(bias[channel] + sum of inputs * weights +
 // residuals[pixel][channel])
@@ -45,6 +61,8 @@ struct Product {
   const float* weights = nullptr;
   // While one panel is in use, those at least this far ahead are fetched. 0 fetches nothing.
   int prefetch_bytes = 0;
+  // If the weights are in the cache already, what the next product reads and writes is fetched.
+  Stretch next_inputs, next_outputs;
 
   const float* bias = nullptr;  // Optional; padded to whole vectors.
   float* const* outputs = nullptr;

@@ -5,7 +5,10 @@
 namespace EI_NAMESPACE {
 namespace {
 
-constexpr int kMostPositions = 36;
+constexpr int kMostPositions = 81;
+
+// Along one axis: a tile's inputs, and as many positions.
+constexpr int patch(int outputs, int stride) { return (outputs - 1) * stride + 3; }
 
 struct Scratch {
   Scratch(const WinogradConv& op, std::byte* bytes)
@@ -21,7 +24,8 @@ struct Scratch {
 // Where each position's transformed inputs lie. Its products lie one plane lower.
 struct Planes {
   Planes(const WinogradConv& op, float* memory, Index shares) : data(memory) {
-    positions = (op.tile_height + 2) * (op.tile_width + 2);
+    positions =
+        patch(op.tile_height, op.window.y.stride) * patch(op.tile_width, op.window.x.stride);
     for (Index part = 0; part < shares; ++part) {
       const Range own = share(positions, shares, part);
       for (Index at = own.begin; at < own.end; ++at) offsets[at] = (at + part + 1) * op.plane_pitch;
@@ -60,12 +64,12 @@ EI_INLINE void find_pixels(const Image<Float>& image, Place place, Float* outsid
   }
 }
 
-template <int Height, int Width>
+template <int Height, int Width, int Stride>
 void transform_tile_in(const WinogradConv& op, Index tile, const Planes& planes, Index slot) {
-  constexpr int kRows = Height + 2, kColumns = Width + 2;
+  constexpr int kRows = patch(Height, Stride), kColumns = patch(Width, Stride);
   Place place = place_of(op, tile);
-  place.y -= op.window.y.pad;
-  place.x -= op.window.x.pad;
+  place.y = op.window.y.first(place.y);
+  place.x = op.window.x.first(place.x);
   const float* pixels[kRows * kColumns];
   find_pixels<kRows, kColumns>(op.input, place, op.zeros, pixels);
   float* const tile_data = planes.data + slot * op.tile_pitch;
@@ -92,10 +96,10 @@ void transform_tile_in(const WinogradConv& op, Index tile, const Planes& planes,
   });
 }
 
-template <int Height, int Width>
+template <int Height, int Width, int Stride>
 void transform_tile_out(const WinogradConv& op, Index tile, const Planes& planes, Index slot,
                         float* discard) {
-  constexpr int kRows = Height + 2, kColumns = Width + 2;
+  constexpr int kRows = patch(Height, Stride), kColumns = patch(Width, Stride);
   const Place place = place_of(op, tile);
   const Epilogue& epilogue = op.epilogue;
   float* outputs[Height * Width];
@@ -148,8 +152,12 @@ void multiply_positions(const WinogradConv& op, const Planes& planes, Index tile
   product.prefetch_bytes = op.prefetch_bytes;
   const Index group_weights = round_up(product.channels, kLanes) * product.depth;
   for (Index position = positions.begin; position < positions.end; ++position) {
+    const Index across = patch(op.tile_width, op.window.x.stride);
+    // Past tile + 2 along an axis, positions share the last one's weights.
+    const Index matrix = smaller(position / across, op.tile_height + 1) * (op.tile_width + 2) +
+                         smaller(position % across, op.tile_width + 1);
     for (Index group = 0; group < op.groups; ++group) {
-      product.weights = op.weights + (position * op.groups + group) * group_weights;
+      product.weights = op.weights + (matrix * op.groups + group) * group_weights;
       product.input_offset = planes.offsets[position] + group * product.depth;
       product.output_offset = planes.offsets[position] - op.plane_pitch + group * product.channels;
       multiply(product);
@@ -158,7 +166,7 @@ void multiply_positions(const WinogradConv& op, const Planes& planes, Index tile
 }
 
 // One block of tiles, with each of its three stages shared among `workers`.
-template <int Height, int Width>
+template <int Height, int Width, int Stride>
 void compute_block(const Workers& workers, const WinogradConv& op, Range tiles, float* memory) {
   const Index threads = workers.threads;
   const Index shares = threads == 1 ? 1 : smaller(2 * threads, kWinogradSpares);
@@ -167,7 +175,7 @@ void compute_block(const Workers& workers, const WinogradConv& op, Range tiles, 
   workers.for_each(parts, [&](Index part, std::byte*) {
     const Range own = share(tiles.size(), parts, part);
     for (Index slot = own.begin; slot < own.end; ++slot) {
-      transform_tile_in<Height, Width>(op, tiles.begin + slot, planes, slot);
+      transform_tile_in<Height, Width, Stride>(op, tiles.begin + slot, planes, slot);
     }
   });
   workers.for_each(shares, [&](Index part, std::byte* scratch) {
@@ -177,18 +185,23 @@ void compute_block(const Workers& workers, const WinogradConv& op, Range tiles, 
   workers.for_each(parts, [&](Index part, std::byte* scratch) {
     const Range own = share(tiles.size(), parts, part);
     for (Index slot = own.begin; slot < own.end; ++slot) {
-      transform_tile_out<Height, Width>(op, tiles.begin + slot, planes, slot,
-                                        Scratch(op, scratch).discard);
+      transform_tile_out<Height, Width, Stride>(op, tiles.begin + slot, planes, slot,
+                                                Scratch(op, scratch).discard);
     }
   });
+}
+
+auto block_kernel(const WinogradConv& op) {
+  if (op.window.y.stride == 2)
+    return op.tile_height == 4 ? compute_block<4, 4, 2> : compute_block<2, 2, 2>;
+  if (op.tile_height == 4) return compute_block<4, 4, 1>;
+  return op.tile_width == 4 ? compute_block<2, 4, 1> : compute_block<2, 2, 1>;
 }
 
 }  // namespace
 
 void run(const Workers& workers, const WinogradConv& op) {
-  const auto compute = op.tile_height == 4  ? compute_block<4, 4>
-                       : op.tile_width == 4 ? compute_block<2, 4>
-                                            : compute_block<2, 2>;
+  const auto compute = block_kernel(op);
   const Index tiles = op.output.batch * tiles_per_image(op);
   Index blocks = divide_up(tiles, op.block_tiles);
   if (op.shared_planes) {

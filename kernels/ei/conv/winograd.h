@@ -1,5 +1,5 @@
-// 3x3 convolution of stride 1 with fewer multiplications: tiles of the input are transformed, each
-// position in a tile takes one matrix product, and the results are transformed back.
+// 3x3 convolution of stride 1 or 2 with fewer multiplications: tiles of the input are transformed,
+// each position in a tile takes one matrix product, and the results are transformed back.
 #pragma once
 
 #include "ei/conv/epilogue.h"
@@ -17,9 +17,10 @@ struct WinogradConv {
   OutputImage output;
   Window window;
   int groups = 1;
-  int tile_height = 4, tile_width = 4;  // 2x2, 2x4 or 4x4 outputs.
+  int tile_height = 4, tile_width = 4;  // 2x2, 4x4 or, with a stride of 1, 2x4 outputs.
 
-  const float* weights = nullptr;  // Product's panels for each position and, within it, group.
+  // Product's panels for each of (tile_height + 2) x (tile_width + 2) points, and each group.
+  const float* weights = nullptr;
   const float* bias = nullptr;
   const float* zeros = nullptr;  // As many as the input or the output has channels.
   Epilogue epilogue;
