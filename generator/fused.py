@@ -6,7 +6,9 @@ before it; `shortcut_stride`.
 
 from enum import IntEnum
 
-from edgeinfer.generator.graph import Node, Tensor
+import numpy as np
+
+from edgeinfer.generator.graph import Array, Node, Tensor
 
 PRODUCTS = ("Conv", "Dense")
 
@@ -20,6 +22,11 @@ class Fused(IntEnum):
     # The input and the weights of a 1x1 convolution whose result is added.
     SHORTCUT = 4
     SHORTCUT_WEIGHTS = 5
+
+
+def bias_of(node: Node) -> Array:
+    bias = node.optional(Fused.BIAS)
+    return bias.data if bias else np.zeros(node.input(Fused.WEIGHTS).shape[0], np.float32)
 
 
 def set_input(node: Node, position: Fused, tensor: Tensor | None) -> None:

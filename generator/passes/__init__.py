@@ -9,6 +9,7 @@ from edgeinfer.generator.passes.fold_padding import fold_padding
 from edgeinfer.generator.passes.fuse_attention import fuse_attention
 from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
+from edgeinfer.generator.passes.merge_heads import merge_heads
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
 from edgeinfer.generator.passes.stack_shortcut import stack_shortcut
@@ -23,6 +24,7 @@ _PASSES: tuple[Callable[[Graph], None], ...] = (
     fold_into_weights,
     fuse_epilogue,
     stack_shortcut,
+    merge_heads,
     # Last, since it hides the nodes that the others look for.
     fuse_elementwise,
 )

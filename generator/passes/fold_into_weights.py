@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
-from edgeinfer.generator.fused import Fused, absorb, is_plain, set_input
+from edgeinfer.generator.fused import Fused, absorb, bias_of, is_plain, set_input
 from edgeinfer.generator.graph import Array, Graph, Links, Node, Tensor
 
 
@@ -11,10 +11,8 @@ def fold_into_weights(graph: Graph) -> None:
     links = Links(graph)
     folded: set[Node] = set()
     for node in filter(is_plain, graph.nodes):
-        channels = node.input(Fused.WEIGHTS).shape[0]
-        bias = node.optional(Fused.BIAS)
-        scale = np.ones(channels)
-        shift = bias.data.astype(np.float64) if bias else np.zeros(channels)
+        shift = bias_of(node).astype(np.float64)
+        scale = np.ones_like(shift)
         count = len(folded)
         while (reader := links.sole_reader(node.output)) and (step := _affine(node, reader)):
             with np.errstate(all="ignore"):

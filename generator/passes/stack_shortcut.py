@@ -4,9 +4,7 @@ Two products that are summed are one product over both inputs, and the shortcut'
 widest tensor of its block, is never stored.
 """
 
-import numpy as np
-
-from edgeinfer.generator.fused import Fused, is_plain, set_input
+from edgeinfer.generator.fused import Fused, bias_of, is_plain, set_input
 from edgeinfer.generator.graph import Graph, Links, Node, Tensor
 
 
@@ -22,8 +20,7 @@ def stack_shortcut(graph: Graph) -> None:
             continue
         if links.sole_reader(residual) is not node:
             continue
-        biases = [part.optional(Fused.BIAS) for part in (node, shortcut)]
-        total = sum((bias.data for bias in biases if bias), np.zeros(residual.shape[1], np.float32))
+        total = bias_of(node) + bias_of(shortcut)
         set_input(node, Fused.BIAS, Tensor.constant(f"{node.name}:bias", total))
         set_input(node, Fused.RESIDUAL, None)
         set_input(node, Fused.SHORTCUT, shortcut.input(0))

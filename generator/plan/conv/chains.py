@@ -12,36 +12,26 @@ from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import Ring
 from edgeinfer.profiles import Profile
 
+# chain.h's kMostStages.
+_MOST_STAGES = 4
+
 
 def with_chains(graph: Graph, profile: Profile, options: PlanOptions) -> Graph:
     """A copy of `graph` in which each such run is one Chain node, with its `stages`."""
     if not options.enabled("depth_first"):
         return graph
     machine, links = Machine(profile), Links(graph)
-    chain_of: dict[Node, list[Node]] = {}
-
-    def may_join(node: Node | None) -> bool:
-        if node is None or node.op != "Conv" or node in chain_of:
-            return False
-        layer = Layer(node)
-        if layer.is_depthwise or layer.shortcut:
-            return False
-        return _algorithm(layer, machine, options) in ("direct", stem.ALGORITHM)
-
-    # A depthwise convolution or a pool does little with each byte, so it is the one to feed.
+    runs: dict[Node, list[Layer]] = {}  # By their last node.
     for node in graph.nodes:
-        if node.op not in ("Conv", "MaxPool2d"):
-            continue
-        layer = Layer(node)
-        if not (layer.is_depthwise or layer.is_pool):
-            continue
-        stages = [node]
-        before, after = links.writer.get(node.input(0)), links.sole_reader(node.output)
-        if before and may_join(before) and links.sole_reader(before.output) is node:
-            stages.insert(0, before)
-        if after and layer.is_depthwise and may_join(after) and after.input(0) is node.output:
-            stages += [after] if Layer(after).taps == 1 else []
-        if _pays([Layer(stage) for stage in stages], machine):
+        if node.op in ("Conv", "MaxPool2d") and _works_by_rows(Layer(node), machine, options):
+            before = links.writer.get(node.input(0))
+            linked = before and before in runs and links.sole_reader(before.output) is node
+            joins = before and linked and _worth_a_ring(Layer(before), Layer(node), machine)
+            runs[node] = [*(runs.pop(before) if before and joins else []), Layer(node)]
+    chain_of: dict[Node, list[Node]] = {}
+    for run in runs.values():
+        for layers in _cut(run, machine):
+            stages = [layer.node for layer in layers]
             chain_of.update(dict.fromkeys(stages, stages))
 
     nodes = []
@@ -73,7 +63,7 @@ def candidates(
         if _ring_bytes(layers, rows + 1) > machine.own_l2 * 0.6:
             break
         rows += 1
-    if not layers[0].is_depthwise and _algorithm(layers[0], machine, options) == stem.ALGORITHM:
+    if not layers[0].is_channelwise and _algorithm(layers[0], machine, options) == stem.ALGORITHM:
         rows = align(rows, stem.ROWS)
     traffic = _weight_bytes(layers, machine) + machine.activation_traffic(
         layers[0].node.input(0).nbytes, layers[-1].node.output.nbytes
@@ -88,14 +78,35 @@ def _algorithm(layer: Layer, machine: Machine, options: PlanOptions) -> int | st
     return ranked_candidates(layer, machine, options)[0].choice["algorithm"]
 
 
-def _pays(layers: Sequence[Layer], machine: Machine) -> bool:
-    """Whether whole tensors would leave the cache, while rings and weights stay in it."""
-    between = sum(layer.node.output.nbytes for layer in layers[:-1])
-    held = _ring_bytes(layers, 1)
-    # Each thread computes again the rows at the edges of its band.
-    tall = layers[-1].output_shape[2] >= 3 * machine.profile.cores
-    fits = held + _weight_bytes(layers, machine) <= machine.last_level * 0.75
-    return tall and fits and between > max(machine.l2, 4 * held)
+def _works_by_rows(layer: Layer, machine: Machine, options: PlanOptions) -> bool:
+    # Each thread computes again the rows at the edges of its band, so bands must not be thin.
+    if layer.output_shape[2] < 3 * machine.profile.cores:
+        return False
+    return layer.is_channelwise or _algorithm(layer, machine, options) in ("direct", stem.ALGORITHM)
+
+
+def _worth_a_ring(writer: Layer, reader: Layer, machine: Machine) -> bool:
+    """Whether the tensor between them would otherwise leave the cache, or pass between cores.
+
+    A depthwise convolution or a pool does little with each byte, and so feels that sooner.
+    """
+    hungry = writer.is_channelwise or reader.is_channelwise
+    share = 1.0 if not hungry else 0.5 if machine.profile.l2_shared else 0.25
+    return writer.node.output.nbytes > machine.l2 * share
+
+
+def _cut(run: list[Layer], machine: Machine) -> Iterator[list[Layer]]:
+    """Cut a run at its smallest tensors until each piece's rings and weights stay in the cache."""
+    if len(run) < 2 or not any(layer.is_channelwise for layer in run):
+        return
+    if len(run) <= _MOST_STAGES and sum(layer.row_span > 2 for layer in run[1:]) <= 1:
+        held = _ring_bytes(run, 1) + _weight_bytes(run, machine)
+        if held <= machine.last_level * 0.75:
+            yield run
+            return
+    at = min(range(1, len(run)), key=lambda i: (run[i].node.input(0).size, abs(2 * i - len(run))))
+    yield from _cut(run[:at], machine)
+    yield from _cut(run[at:], machine)
 
 
 def _ring_bytes(layers: Sequence[Layer], step_rows: int) -> int:
@@ -103,7 +114,7 @@ def _ring_bytes(layers: Sequence[Layer], step_rows: int) -> int:
 
 
 def _weight_bytes(layers: Sequence[Layer], machine: Machine) -> int:
-    products = (layer for layer in layers if not (layer.is_pool or layer.is_depthwise))
+    products = (layer for layer in layers if not layer.is_channelwise)
     return sum(direct.weight_bytes(layer, machine) for layer in products)
 
 

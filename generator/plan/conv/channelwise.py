@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgeinfer.generator.fused import Fused
+from edgeinfer.generator.fused import Fused, bias_of
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing
 from edgeinfer.generator.plan.conv.layer import Layer
@@ -23,7 +23,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands) -> Kernel:
 
     lanes, channels = builder.profile.lanes, layer.output_channels
     taps = layer.node.input(Fused.WEIGHTS).data.reshape(channels, -1).T
-    rows = np.vstack([packing.bias_of(layer), taps])
+    rows = np.vstack([bias_of(layer.node), taps])
     if channels < lanes:
         rows = packing.pad_to_vectors(rows, lanes)
     # As image.h's for_vectors: the last vector overlaps its neighbour.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from edgeinfer.generator.fused import Fused
+from edgeinfer.generator.fused import Fused, bias_of
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
@@ -31,7 +31,7 @@ _MOST_BLOCK_TILES = 64
 
 def copies_input(layer: Layer) -> bool:
     """Such a layer reads its input with any strides."""
-    narrow = layer.input_channels < _FEW_CHANNELS and layer.groups == 1 and not layer.is_depthwise
+    narrow = layer.input_channels < _FEW_CHANNELS and layer.groups == 1
     return narrow and layer.window.kernel[1] > 1 and layer.window.dilations[1] == 1
 
 
@@ -110,7 +110,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
         runs += 1
 
     name = layer.node.name
-    bias = packing.pad_to_vectors(packing.bias_of(layer).reshape(groups, -1), profile.lanes)
+    bias = packing.pad_to_vectors(bias_of(layer.node).reshape(groups, -1), profile.lanes)
     fields["bias"] = builder.weight(f"{name}:bias", bias)
     if layer.node.op == "Conv" and _reads_padding(layer):
         fields["zeros"] = zeros(builder, layer, layer.input_channels)

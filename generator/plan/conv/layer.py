@@ -87,8 +87,8 @@ class Layer:
         return self.node.op == "MaxPool2d"
 
     @property
-    def is_depthwise(self) -> bool:
-        return is_depthwise(self.node)
+    def is_channelwise(self) -> bool:
+        return self.is_pool or is_depthwise(self.node)
 
     @property
     def depth(self) -> int:

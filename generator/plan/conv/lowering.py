@@ -1,5 +1,6 @@
 """Turns Conv, Dense, MaxPool2d and Chain nodes into calls."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from edgeinfer.generator.graph import Node, Tensor
@@ -15,8 +16,7 @@ from edgeinfer.generator.plan.conv.operands import Kernel, Operands, Ring
 from edgeinfer.generator.program import Decision, Op
 from edgeinfer.generator.view import View, channels_last
 
-
-_KERNELS = {
+_KERNELS: dict[str, Callable[[Builder, Layer, Operands, Choice], Kernel]] = {
     "direct": direct.kernel,
     stem.ALGORITHM: stem.kernel,
     **dict.fromkeys(winograd.TILES, winograd.kernel),
@@ -33,7 +33,7 @@ class _Tensors:
 
     def operands(self, layer: Layer, source: Ring | None, target: Ring | None) -> Operands:
         node = layer.node
-        any_strides = not layer.is_pool and direct.copies_input(layer)
+        any_strides = not layer.is_channelwise and direct.copies_input(layer)
         return Operands(
             input=source or self._read(node, node.input(0), any_strides),
             shortcut=self._read(node, layer.shortcut) if layer.shortcut else None,
@@ -91,7 +91,7 @@ def _lower_layer(builder: Builder, node: Node) -> None:
     tensors = _Tensors(builder)
     operands = tensors.operands(layer, None, None)
     decision: Decision | None = None
-    if layer.is_pool or layer.is_depthwise:
+    if layer.is_channelwise:
         traffic = machine.activation_traffic(node.input(0).nbytes, node.output.nbytes)
     else:
         ranked = ranked_candidates(layer, machine, builder.options)
@@ -127,7 +127,7 @@ def _lower_chain(builder: Builder, node: Node) -> None:
     kernels = []
     for layer, source, target in zip(layers, [None, *rings], [*rings, None], strict=True):
         choice = None
-        if not (layer.is_pool or layer.is_depthwise):
+        if not layer.is_channelwise:
             untuned = replace(builder.options, tuning={})
             choice = decide(layer.key, ranked_candidates(layer, machine, untuned), untuned)[
                 0

@@ -24,11 +24,6 @@ def grouped_weights(layer: Layer, groups: int) -> Array:
     return blocks.reshape(groups, merged * outputs, *kernel, merged * inputs)
 
 
-def bias_of(layer: Layer) -> Array:
-    bias = layer.node.optional(Fused.BIAS)
-    return bias.data if bias else np.zeros(layer.output_channels, np.float32)
-
-
 def pad_to_vectors(values: Array, lanes: int) -> Array:
     """Pads the second axis."""
     missing = -values.shape[1] % lanes

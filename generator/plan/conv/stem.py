@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from edgeinfer.generator.fused import bias_of
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
@@ -59,7 +60,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
 
     fields = window_fields(layer, operands)
     fields["input_channel_pitch"] = channel_pitch(operands.input)
-    fields["bias"] = builder.weight(f"{name}:bias", packing.bias_of(layer))
+    fields["bias"] = builder.weight(f"{name}:bias", bias_of(layer.node))
     fields["weights"] = builder.weight(f"{name}:weights", np.concatenate(parts))
     fields |= epilogue_fields(layer, operands)
     fields["block_pixels"] = block

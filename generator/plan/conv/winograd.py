@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from edgeinfer.generator.fused import bias_of
 from edgeinfer.generator.graph import FLOAT, Array
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
@@ -57,11 +58,13 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
         work = tiles * positions * (products + _TRANSFORM_COST * (inputs + outputs)) / profile.lanes
 
         resident = weights <= machine.l2 * 0.6
-        own_room = min(machine.own_l2 * 0.3, machine.l2 - weights) if resident else 0
+        own_room = machine.own_l2 * (0.3 if resident else 0.6)
         own = (max(int(own_room) // tile_bytes, 2 * profile.tile_pixels), "tiles")
         shared = (max(int(machine.l2 * 0.7) // tile_bytes, 4 * profile.tile_pixels), "positions")
-        plenty = tiles >= profile.cores * own[0]
-        for most, split in (own, shared) if resident and plenty else (shared, own):
+        plenty = tiles >= profile.cores * 2 * profile.tile_pixels
+        # Blocks of their own spare the threads each other's data, but each reads all the weights.
+        apart = plenty and weights <= machine.last_level * 0.6
+        for most, split in (own, shared) if apart else (shared, own):
             blocks = divide_up(tiles, min(most, _MOST_BLOCK_TILES))
             block = divide_up(tiles, blocks)
             traffic = machine.weight_traffic(weights, blocks)
@@ -95,7 +98,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     if groups > 1:
         fields["groups"] = groups
     fields["tile_height"], fields["tile_width"] = tile
-    fields["bias"] = builder.weight(f"{name}:bias", packing.bias_of(layer))
+    fields["bias"] = builder.weight(f"{name}:bias", bias_of(layer.node))
     fields["zeros"] = zeros(builder, layer, max(layer.input_channels, layer.output_channels))
     fields["weights"] = builder.weight(f"{name}:weights", packing.panels(transformed, profile))
     fields |= epilogue_fields(layer, operands)

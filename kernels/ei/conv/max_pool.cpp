@@ -11,43 +11,58 @@ Range taps_inside(const Slide& slide, Index at, int length) {
           smaller(divide_up(larger(length - first, 0), slide.dilation), slide.kernel)};
 }
 
-// Raises `count` channels of one output pixel to the largest of `taps` inputs, `pitch` apart.
+// Output pixels whose windows are alike, and the input row that they take in. Pitches count floats.
+struct Span {
+  const float* from;
+  float* to;
+  Index pixels, taps;
+  Index from_pitch, tap_pitch, to_pitch;
+  bool fresh;
+};
+
 template <int Vectors>
-EI_INLINE void raise(float* to, bool fresh, const float* from, Index pitch, Index taps, int count) {
-  Vec best[Vectors];
-  EI_UNROLL
-  for (int v = 0; v < Vectors; ++v) {
-    best[v] = fresh ? splat(-__builtin_inff()) : load_first(to + v * kLanes, count);
-  }
-  for (Index tap = 0; tap < taps; ++tap) {
+EI_INLINE void raise(const Span& span, int channel, int lanes) {
+  for (Index x = 0; x < span.pixels; ++x) {
+    float* to = span.to + x * span.to_pitch + channel;
+    Vec best[Vectors];
     EI_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      best[v] = at_least(load_first(from + tap * pitch + v * kLanes, count), best[v]);
+      best[v] = span.fresh ? splat(-__builtin_inff()) : load_first(to + v * kLanes, lanes);
     }
+    for (Index tap = 0; tap < span.taps; ++tap) {
+      const float* from = span.from + x * span.from_pitch + tap * span.tap_pitch + channel;
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v)
+        best[v] = at_least(load_first(from + v * kLanes, lanes), best[v]);
+    }
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) store_first(to + v * kLanes, best[v], lanes);
   }
-  EI_UNROLL
-  for (int v = 0; v < Vectors; ++v) store_first(to + v * kLanes, best[v], count);
 }
 
 // Takes one input row into one output row. A null `from` stands for a row of padding.
 void take_row(const MaxPool2d& op, const float* from, float* to, bool fresh) {
   const Slide slide = op.window.x;
   const int channels = op.output.channels;
-  const Index pitch = op.input.pixel_pitch * slide.dilation;
-  for (int x = 0; x < op.output.width; ++x) {
+  const Index pitch = op.input.pixel_pitch;
+  const Index whole_end =
+      smaller((op.input.width + slide.pad - slide.span()) / slide.stride + 1, op.output.width);
+  for (Index x = 0; x < op.output.width;) {
     const Range taps = from ? taps_inside(slide, x, op.input.width) : Range{0, 0};
-    float* output = to + x * op.output.pixel_pitch;
-    const float* input = taps.size() > 0
-                             ? from + (slide.first(x) * op.input.pixel_pitch + taps.begin * pitch)
-                             : output;
+    Span span{};
+    span.pixels = taps.size() == slide.kernel ? whole_end - x : 1;
+    span.taps = taps.size();
+    if (span.taps > 0) span.from = from + (slide.first(x) + taps.begin * slide.dilation) * pitch;
+    span.to = to + x * op.output.pixel_pitch;
+    span.from_pitch = pitch * slide.stride;
+    span.tap_pitch = pitch * slide.dilation;
+    span.to_pitch = op.output.pixel_pitch;
+    span.fresh = fresh;
     int c = 0;
-    for (; c + 4 * kLanes <= channels; c += 4 * kLanes) {
-      raise<4>(output + c, fresh, input + c, pitch, taps.size(), kLanes);
-    }
-    for (; c < channels; c += kLanes) {
-      const auto count = static_cast<int>(smaller(kLanes, channels - c));
-      raise<1>(output + c, fresh, input + c, pitch, taps.size(), count);
-    }
+    for (; c + 4 * kLanes <= channels; c += 4 * kLanes) raise<4>(span, c, kLanes);
+    for (; c + kLanes <= channels; c += kLanes) raise<1>(span, c, kLanes);
+    if (c < channels) raise<1>(span, c, channels - c);
+    x += span.pixels;
   }
 }
 

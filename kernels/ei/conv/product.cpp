@@ -50,6 +50,12 @@ EI_INLINE void add_one(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[
   for (int v = 0; v < Vectors; ++v) weight[v] = load(weights + v * kLanes);
   EI_UNROLL
   for (int p = 0; p < Pixels; ++p) {
+#if defined(EI_ISA_AVX512) && !defined(EI_KAHAN)
+    if constexpr (Vectors == 1) {
+      add_product_with(sums[p][0].value, weight[0], rows[p][at]);
+      continue;
+    }
+#endif
     const Vec input = splat(rows[p][at]);
     EI_UNROLL
     for (int v = 0; v < Vectors; ++v) sums[p][v].add(input, weight[v]);

@@ -45,7 +45,8 @@ void transform_rows(const StemConv& op, int image, int top, Range xs, const Scra
       float* first = scratch.rows + phase * pitch + at;
       Vec column[kPoints], result[kPoints];
       EI_UNROLL
-      for (int p = 0; p < kPoints; ++p) column[p] = p + phase < kPoints ? load(first + 2 * p * pitch) : Vec{};
+      for (int p = 0; p < kPoints; ++p)
+        column[p] = p + phase < kPoints ? load(first + 2 * p * pitch) : Vec{};
       transform_input(column, result);
       EI_UNROLL
       for (int p = 0; p < kPoints; ++p) store(first + 2 * p * pitch, result[p]);

@@ -33,4 +33,9 @@ EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {
   __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 }
 
+// add_product() with one value from memory, which saves an instruction where it is used once.
+EI_INLINE void add_product_with(Vec& sum, Vec a, const float& b) {
+  __asm__ volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(b));
+}
+
 }  // namespace EI_NAMESPACE

@@ -25,15 +25,15 @@ def test_a_bottleneck_is_three_layers():
 
 def test_what_another_reader_needs_survives():
     net = ConvNet()
-    x = net.input(1, 8, 6, 8)
-    also_output, read_twice, doubled, by_column, divisor = (net.conv(x, 8) for _ in range(5))
+    x = net.input(1, 8, 6, 16)
+    also_output, read_twice, doubled, by_column, divisor = (net.conv(x, 16) for _ in range(5))
     model = net.model(
         also_output,
         net.relu(net.norm(also_output)),
         net.op("Mul", net.relu(read_twice), read_twice),
         net.op("Add", doubled, doubled),
-        net.op("Mul", by_column, net.constant(np.arange(8))),
-        net.op("Div", net.constant(np.zeros((8, 1, 1))), divisor),
+        net.op("Mul", by_column, net.constant(np.arange(16))),
+        net.op("Div", net.constant(np.zeros((16, 1, 1))), divisor),
     )
     assert convolutions(assert_matches_onnxruntime(model).program) == ["Conv"] * 5
 
@@ -52,3 +52,15 @@ def test_weights_that_overflow_in_folding_are_refused():
     y = net.op("Mul", net.op("Mul", net.conv(net.input(1, 8, 3, 3), 8), huge), huge)
     with pytest.raises(ModelError, match=r"conv0.*NaN or Inf"):
         plan_model(net.model(y))
+
+
+def test_narrow_heads_of_one_tensor_share_a_convolution():
+    net = ConvNet()
+    x = net.input(2, 8, 5, 6)
+    heads = [net.conv(x, channels) for channels in (1, 4, 10)]
+    model = net.model(*heads[:2], net.conv(heads[2], 10, 3, group=10), net.conv(x, 4, 3))
+    assert convolutions(assert_matches_onnxruntime(model).program) == [
+        "Conv+Conv+Conv",
+        "Conv",
+        "Conv",
+    ]

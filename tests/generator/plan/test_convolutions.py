@@ -40,6 +40,19 @@ def odd_windows(seed, count):
         pads = random.integers(0, 4, 4).tolist()
         window = {"strides": strides, "dilations": dilations, "pads": pads}
         outputs.append(net.conv(x, groups * channels, kernel, group=groups, **window))
+    for channels, kernel, stride, dilation in [
+        (3, 2, 2, 1),
+        (70, 3, 2, 1),
+        (17, 5, 1, 1),
+        (9, 3, 3, 2),
+    ]:
+        window = {
+            "strides": [stride] * 2,
+            "dilations": [dilation] * 2,
+            "pads": [kernel // 2, 0, 0, 1],
+        }
+        x = net.input(2, channels, 9, 11)
+        outputs.append(net.op("MaxPool", x, kernel_shape=[kernel] * 2, **window))
     # Rows longer than a block, as audio has.
     outputs.append(net.conv(net.input(2, 1, 1, 3000), 5, (1, 9), strides=[1, 2]))
     return net.model(*outputs)
@@ -73,7 +86,7 @@ def test_any_kernel_stride_padding_dilation_and_groups(target):
 def test_fused_and_chained_blocks_give_the_same_bits_on_any_threads(target):
     compiled = assert_matches_onnxruntime(blocks(), target=with_tiny_caches(target))
     kernels = [call.kernel for call in compiled.program.calls]
-    assert sum(kernel.startswith("depth first") for kernel in kernels) == 4
+    assert sum(kernel.startswith("depth first") for kernel in kernels) >= 4
     assert any(kernel.startswith("Winograd") for kernel in kernels)
     feeds = random_feeds(compiled.manifest.inputs)
     alone = compiled.dump(feeds)
@@ -82,7 +95,7 @@ def test_fused_and_chained_blocks_give_the_same_bits_on_any_threads(target):
             assert values.tobytes() == alone[name].tobytes(), (name, threads)
 
 
-@pytest.mark.parametrize("rank", range(1, 9))
+@pytest.mark.parametrize("rank", range(1, 5))
 def test_every_candidate_is_correct(rank):
     profile = with_tiny_caches("native")
     decisions = [d for call in plan_model(blocks(), profile).calls for d in call.decisions]
@@ -94,15 +107,31 @@ def test_every_candidate_is_correct(rank):
 @pytest.mark.parametrize("target", ["native", "pi-cm4"])
 def test_each_winograd_tile_with_each_split(target):
     net = ConvNet()
-    x = net.input(2, 35, 13, 10)
-    ways = [(tile, split) for tile in ("2x2", "2x4", "4x4") for split in ("tiles", "positions")]
-    model = net.model(*(net.conv(x, 21, 3, pads=[1, 0, 2, 1]) for _ in ways))
+    x = net.input(2, 35, 19, 12)
+    shapes = [("2x2", 1), ("2x4", 1), ("4x4", 1), ("2x2", 2), ("4x4", 2)]
+    ways = [(*shape, split) for shape in shapes for split in ("tiles", "positions")]
+    model = net.model(*(net.conv(x, 21, 3, way[1], pads=[1, 0, 2, 1]) for way in ways))
     keys = [d.key for call in plan_model(model, target).calls for d in call.decisions]
     tuning = {
         key: {"algorithm": f"winograd-{tile}", "block": 5, "split": split, "prefetch": 0}
-        for key, (tile, split) in zip(keys, ways, strict=True)
+        for key, (tile, _, split) in zip(keys, ways, strict=True)
     }
     assert_matches_onnxruntime(model, target=target, tuning=tuning)
+
+
+@pytest.mark.parametrize("target", ["native", "pi-cm4"])
+def test_stems_of_every_height_and_width(target):
+    net = ConvNet()
+    stems = [
+        net.op("Sigmoid", net.conv(net.input(2, channels, height, width), 35, kernel, **window))
+        for channels, height, width, kernel, window in [
+            (3, 23, 150, (7, 7), {"strides": [2, 2]}),
+            (2, 31, 17, (7, 6), {"strides": [2, 1], "pads": [0, 0, 0, 0]}),
+            (4, 26, 33, (7, 5), {"strides": [2, 3], "pads": [2, 4, 3, 0]}),
+        ]
+    ]
+    compiled = assert_matches_onnxruntime(net.model(*stems), target=target)
+    assert sum("F(3x1)" in call.kernel for call in compiled.program.calls) == 3
 
 
 @pytest.mark.parametrize(

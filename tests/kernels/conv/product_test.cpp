@@ -62,8 +62,9 @@ void check(int pixels, int channels, int variant) {
 }  // namespace
 
 int test_product() {
+  static_assert(tile_pixels(1) <= 8, "two of the tallest tiles, and one pixel more");
   int cases = 0;
-  for (int pixels = 1; pixels <= 2 * kTilePixels + 1; ++pixels) {
+  for (int pixels = 1; pixels <= 17; ++pixels) {
     for (int channels = 1; channels <= 2 * kTileChannels + 1; ++channels) {
       for (int epilogue = 0; epilogue < 4; ++epilogue) check(pixels, channels, cases++);
     }

@@ -6,6 +6,7 @@
 #include "ei/conv/depthwise.h"
 #include "ei/conv/direct.h"
 #include "ei/conv/max_pool.h"
+#include "ei/conv/stem.h"
 #include "ei/conv/winograd.h"
 #include "harness.h"
 
@@ -149,6 +150,35 @@ void check_winograd(const Case& c, int tile_height, int tile_width) {
   expect_convolution(c, "Winograd", 0.01f);
 }
 
+// All weights but the middle row's are zero. That is the second odd row, so a point's weight is
+// the point over the product of its distances to the others.
+void check_stem(const Case& c) {
+  const double r = std::sqrt(2.0), scales[] = {0, r / 6, -r / 6, -r / 3, r / 3};
+  const int depth = 7 * c.channels;
+  const Index matrix = depth * round_up(c.channels, kLanes);
+  Guarded<float> weights(11 * matrix, c.guard_end);
+  for (int point = 0; point < 5; ++point) {
+    pack(&weights[2 * point * matrix], 2 * depth, c.channels, [&](int k, int channel) {
+      const double weight = weight_of(21 + (k - depth) / c.channels, k % c.channels, channel);
+      return k < depth ? 0.0f : static_cast<float>(scales[point] * weight);
+    });
+  }
+  auto op = c.make<StemConv>();
+  op.weights = weights.data;
+  op.bias = c.bias.data;
+  op.block_pixels = 3;
+  const Index floats = 32 + 6 * round_up(3 * c.channels, 16) + 12 * round_up(11 * c.channels, 16);
+  Guarded<float> scratch(floats, c.guard_end);
+  run(Workers{nullptr, 1, reinterpret_cast<std::byte*>(scratch.data), 0}, op);
+  c.expect(
+      "stem", 0.01f, [&](int channel) { return c.bias[channel]; },
+      [&](float sum, const float* pixel, int tap, int channel) {
+        for (int i = 0; i < c.channels && tap / 7 == 3; ++i)
+          sum += pixel[i] * weight_of(tap, i, channel);
+        return sum;
+      });
+}
+
 void check_depthwise(const Case& c) {
   const int taps = c.window.x.kernel * c.window.x.kernel;
   Guarded<float> weights((taps + 1) * round_up(c.channels, kLanes), c.guard_end);
@@ -198,6 +228,7 @@ int test_windows() {
         if (channels > kLanes + 1) continue;
         check_direct(c, false);
         if (channels < kLanes && slide.dilation == 1) check_direct(c, true);
+        if (channels >= kLanes && slide.kernel == 7 && slide.stride == 2) check_stem(c);
         if (channels < kLanes || slide.span() != 3 || slide.stride != 1) continue;
         check_winograd(c, 2, 2);
         check_winograd(c, 2, 4);
