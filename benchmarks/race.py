@@ -1,6 +1,7 @@
 """Times engines in turns, so that a machine's drift falls on all of them alike."""
 
 import contextlib
+import os
 import statistics
 from collections.abc import Sequence
 
@@ -20,6 +21,11 @@ _PEER_TOLERANCE = 10 * TOLERANCE
 def race(entrants: Sequence[tuple[Case, Engine]], threads: int, rounds: int) -> list[Entry]:
     entries = [Entry(engine=engine.name, is_ours=engine.is_ours) for _, engine in entrants]
     with contextlib.ExitStack() as stack:
+        # Engines inherit these CPUs. On a shared host some are busier than others, and an engine
+        # that is free to choose stays where it began.
+        allowed = os.sched_getaffinity(0)
+        stack.callback(os.sched_setaffinity, 0, allowed)
+        os.sched_setaffinity(0, sorted(allowed)[-threads:])
         running: list[tuple[Entry, Server, int]] = []
         for (_, engine), entry in zip(entrants, entries, strict=True):
             try:
