@@ -86,6 +86,11 @@ class LocalDevice(Device):
 
 def emulator_for(target: TargetInfo | Profile) -> tuple[str, ...]:
     """The QEMU command that stands in for a target."""
+    if not target.emulator_cpu:
+        raise ToolError(
+            f"QEMU cannot run the target {target.name}. Use a device or a machine with that CPU, "
+            "or another target: see `edgeinfer targets`."
+        )
     for program in (f"qemu-{target.architecture}", f"qemu-{target.architecture}-static"):
         if shutil.which(program):
             return program, "-cpu", target.emulator_cpu

@@ -20,6 +20,7 @@ from edgeinfer.deploy.fleet import for_each
 from edgeinfer.deploy.local import emulator_for
 from edgeinfer.deploy.shell import printable, size_text
 from edgeinfer.profiles import load_profile
+from edgeinfer.profiles.host import runs_here
 from edgeinfer.toolchains.compilers import ToolchainChoice, find_toolchain
 
 HERE = "this machine"
@@ -75,7 +76,10 @@ def _compilers(target: str, settings: Settings) -> str:
 
 
 def _emulator(target: str) -> str:
-    return " ".join(emulator_for(load_profile(target)))
+    profile = load_profile(target)
+    if not profile.emulator_cpu and runs_here(profile.architecture, profile.cpu_features):
+        return "none, but this machine runs it directly"
+    return " ".join(emulator_for(profile))
 
 
 def _ssh() -> str:

@@ -9,7 +9,9 @@ import pytest
 
 from edgeinfer._deploy import deploy_devices
 from edgeinfer._settings import find_settings
-from edgeinfer.core.errors import UsageError
+from edgeinfer.core.errors import ToolError, UsageError
+from edgeinfer.deploy.local import emulator_for
+from edgeinfer.profiles import load_profile
 from tests.support.boards import MODEL, save_model, write_settings
 from tests.support.cli import command_line, edgeinfer
 from tests.support.sshd import free_port, make_key, need, public_key
@@ -100,6 +102,11 @@ def test_doctor_names_what_is_missing_here(tmp_path):
     result = edgeinfer("doctor", cwd=tmp_path, env={"PATH": str(tmp_path)}, status=3)
     assert "install g++" in result.stdout
     assert "apt install qemu-user" in result.stdout
+
+
+def test_a_target_that_qemu_cannot_run_is_explained():
+    with pytest.raises(ToolError, match="QEMU cannot run the target x86-avx512"):
+        emulator_for(load_profile("x86-avx512"))
 
 
 def test_doctor_on_a_terminal_asks_about_the_host_key_and_the_passphrase(board):
