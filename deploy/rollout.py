@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.benchmark import benchmark
+from edgeinfer.deploy.benchmark.flags import ENOUGH_RUNS
 from edgeinfer.deploy.candidate import Candidate, Options
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts
@@ -18,9 +19,6 @@ from edgeinfer.deploy.releases.switch import health_problem, settled_history, sw
 from edgeinfer.deploy.report import BuildInfo, DeviceReport, compare_with_baseline
 from edgeinfer.deploy.shell import size_text
 from edgeinfer.deploy.staging import Staged, push
-
-# What --no-bench still spends at each thread count on checking a latency limit.
-_RUNS_FOR_A_LIMIT = 3
 
 
 @dataclass
@@ -102,11 +100,14 @@ def _examine(
         )
     elif limit:
         progress.note(f"{entry.name} has a latency limit, so a few runs are timed all the same.")
-        entry.benchmark = benchmark(staged, runs=_RUNS_FOR_A_LIMIT, warmup=1, progress=progress)
+        entry.benchmark = benchmark(
+            staged, runs=ENOUGH_RUNS, warmup=2, fast_enough_ms=limit, progress=progress
+        )
     if limit and entry.latency_ms and entry.latency_ms.median > limit:
         raise CheckFailed(
             f"The {'emulated ' * entry.emulated}median latency is {entry.latency_ms.median:.4g} "
-            f"ms, and max_latency_ms is {limit:g}."
+            f"ms, and max_latency_ms is {limit:g}. Stop other work on the device, try "
+            f"`edgeinfer tune {entry.name}`, or raise the limit."
         )
     if options.baseline:
         entry.baseline = compare_with_baseline(entry, options.baseline)

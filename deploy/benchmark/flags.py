@@ -5,7 +5,7 @@ from edgeinfer.deploy.benchmark.result import Flag, Telemetry, Timing
 # The interquartile range, and p90's distance from the median, as shares of the median.
 _NOISY_SPREAD = 0.10
 _NOISY_TAIL = 0.25
-_ENOUGH_RUNS = 5
+ENOUGH_RUNS = 5
 _SLOWED_CLOCK = 0.9
 
 
@@ -53,8 +53,8 @@ def _stayed_slow(telemetry: Telemetry) -> bool:
 
 def _noise(timing: Timing) -> str:
     latency = timing.latency_ms
-    if timing.runs < _ENOUGH_RUNS:
-        return f"with fewer than {_ENOUGH_RUNS} runs, the spread is unknown. Raise --runs."
+    if timing.runs < ENOUGH_RUNS:
+        return f"with fewer than {ENOUGH_RUNS} runs, the spread is unknown. Raise --runs."
     if (
         latency.spread > _NOISY_SPREAD * latency.median
         or latency.p90 > (1 + _NOISY_TAIL) * latency.median

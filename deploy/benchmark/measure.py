@@ -36,9 +36,13 @@ def benchmark(
     warmup: int | None = None,
     duration: float | None = None,
     layers: bool = False,
+    fast_enough_ms: float | None = None,
     progress: Progress = SILENT,
 ) -> BenchmarkResult:
-    """Without `threads`, sweeps up to the device's cores. `duration` soaks the fastest count."""
+    """Without `threads`, sweeps up to the device's cores. `duration` soaks the fastest count.
+
+    With `fast_enough_ms`, the sweep goes downwards and ends at the first median within it.
+    """
     monitor = Monitor(staged.device)
     before = monitor.read()
     where = f"{staged.manifest.model} on {staged.device.name}"
@@ -53,9 +57,11 @@ def benchmark(
         return _Stage(Timing.of(answer.threads, untimed, answer.samples_ms), answer, readings)
 
     sweep = []
-    for count in counts:
+    for count in reversed(counts) if fast_enough_ms else counts:
         with progress.step(f"Timing {where} with {count} thread{'s' * (count > 1)}"):
             sweep.append(stage(count))
+        if fast_enough_ms and sweep[-1].timing.latency_ms.median <= fast_enough_ms:
+            break
     main = min(sweep, key=lambda each: each.timing.latency_ms.median)
     during = [reading for each in sweep for reading in each.readings]
     if duration:
@@ -85,7 +91,7 @@ def benchmark(
         **dict(main.timing),
         emulated=staged.emulated,
         flags=find_flags(main.timing, telemetry, staged.emulated),
-        sweep=[each.timing for each in sweep],
+        sweep=sorted((each.timing for each in sweep), key=lambda timing: timing.threads),
         load_ms=main.runs.load_ms,
         first_result_ms=main.runs.first_result_ms,
         # A soak's own samples would count as the model's memory.

@@ -27,7 +27,11 @@ _PATH = click.Path(path_type=Path)
     metavar="N",
     help="Go on only if the first N devices succeed.",
 )
-@click.option("--no-bench", is_flag=True, help="Spare a busy board the benchmark.")
+@click.option(
+    "--no-bench",
+    is_flag=True,
+    help="Spare a busy board the benchmark. A latency limit is still checked, in a few runs.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would happen; change no device.")
 @click.option(
     "--baseline", type=_PATH, metavar="REPORT", help="Fail if slower than in this report.json."

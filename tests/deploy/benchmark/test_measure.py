@@ -64,6 +64,15 @@ def test_the_sweep_finds_the_fastest_thread_count():
     assert result.flags == []
 
 
+@pytest.mark.parametrize(
+    ("limit", "tried", "median"), [(25, [4], 25), (24, [2, 4], 20), (19, [1, 2, 4], 20)]
+)
+def test_a_sweep_for_a_limit_ends_as_soon_as_it_is_met(limit, tried, median):
+    result = bench(Board(), runs=5, fast_enough_ms=limit)
+    assert [each.threads for each in result.sweep] == tried
+    assert result.latency_ms.median == median
+
+
 def test_layers_against_the_roofline():
     arithmetic, memory = bench(Board(), threads=2, layers=True).layers
     assert (arithmetic.gflops, arithmetic.roofline_ms) == (15, 10)

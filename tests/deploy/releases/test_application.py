@@ -105,7 +105,9 @@ def test_the_latency_limit_holds_even_without_a_benchmark(serving, bundles):
     assert "max_latency_ms is 1e-06" in outcome.entry.error
     assert serving.serves(bundles.old)
     serving.configure(max_latency_ms=1e-6, **{"per_model.classifier.max_latency_ms": 60_000})
-    serving.deployed(bundles.new)
+    timed = serving.deployed(bundles.new).entry.benchmark
+    assert [each.runs for each in timed.sweep] == [5]
+    assert not any("--runs" in flag.text for flag in timed.flags)
 
 
 def test_a_misspelt_model_cannot_switch_its_checks_off(board, bundles):
