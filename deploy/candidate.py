@@ -42,3 +42,5 @@ class Options:
     baseline: Report | None = None
     allow_new_structure: bool = False
     dry_run: bool = False
+    # None compares the layers where that is cheap.
+    layers: bool | None = None

@@ -9,6 +9,7 @@ from edgeinfer.core.arrays import describe
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest, TensorInfo
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
+from edgeinfer.deploy.preflight import require_room_for_layers
 from edgeinfer.deploy.staging import Staged
 from edgeinfer.generator.graph import Array
 
@@ -41,6 +42,8 @@ def infer(
 ) -> Inference:
     """`inputs` have the manifest's shapes and types."""
     manifest = staged.manifest
+    if layers and staged.device.is_remote:
+        require_room_for_layers(staged.device, manifest)
     given, output, dump = (f"{staged.work}/{name}.bin" for name in ("input", "output", "dump"))
     arguments: list[str | int] = ["--runs", 1, "--input", given, "--output", output]
     arguments += ["--threads", threads] if threads else []

@@ -1,11 +1,12 @@
 """Decides from a device's facts, before anything large is copied, whether a bundle can run."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from edgeinfer.core.errors import DeviceError, UsageError
-from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.manifest import Manifest, TensorInfo
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts, gather_facts
@@ -16,6 +17,10 @@ from edgeinfer.profiles.loader import best_profile
 SPARE_DISK_BYTES = 4_000_000
 RUNNER_MEMORY_BYTES = 4_000_000
 _WITHOUT_LINKS = {"vfat", "msdos", "exfat"}
+
+
+class NoRoomForLayers(DeviceError):
+    """The outputs alone can still be checked."""
 
 
 def preflight(device: Device, manifest: Manifest, progress: Progress) -> Facts:
@@ -90,7 +95,15 @@ def system_warnings(facts: Facts) -> list[str]:
 
 def tensor_bytes(manifest: Manifest) -> int:
     """Of the model's inputs and outputs."""
-    tensors = manifest.inputs + manifest.outputs
+    return _bytes_of(manifest.inputs + manifest.outputs)
+
+
+def dump_bytes(manifest: Manifest) -> int:
+    """Of every layer's outputs, which a comparison of layers writes on the device and fetches."""
+    return _bytes_of(tensor for layer in manifest.layers for tensor in layer.outputs)
+
+
+def _bytes_of(tensors: Iterable[TensorInfo]) -> int:
     return sum(math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize for tensor in tensors)
 
 
@@ -117,4 +130,14 @@ def require_disk_space(device: Device, free: int | None, upload: int, manifest: 
         raise DeviceError(
             f"{device.name} needs {size_text(needed)} of disk space in {device.directory}, and "
             f"has {size_text(free)}. Free some, lower keep_releases, or set another `directory`."
+        )
+
+
+def require_room_for_layers(device: Device, manifest: Manifest) -> None:
+    needed = dump_bytes(manifest) + tensor_bytes(manifest) + SPARE_DISK_BYTES
+    free = gather_facts(device).free_disk_bytes
+    if free is not None and needed > free:
+        raise NoRoomForLayers(
+            f"Comparing layers needs {size_text(needed)} of disk space in {device.directory}, and "
+            f"{device.name} has {size_text(free)}. Free some, or set another `directory`."
         )

@@ -9,8 +9,8 @@ from edgeinfer.deploy.benchmark.flags import ENOUGH_RUNS
 from edgeinfer.deploy.candidate import Candidate, Options
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts
-from edgeinfer.deploy.parity import check_parity
 from edgeinfer.deploy.preflight import preflight, require_disk_space
+from edgeinfer.deploy.release_parity import check_release
 from edgeinfer.deploy.releases import store, upkeep
 from edgeinfer.deploy.releases.history import History, Record, read_history, require_same_structure
 from edgeinfer.deploy.releases.layout import ModelDirectory
@@ -69,7 +69,7 @@ def roll_out(
             directory, manifest, candidate.bundle, candidate.items, progress
         )
         try:
-            _examine(staged, candidate, options, outcome.entry, progress)
+            _examine(staged, candidate, options, outcome, progress)
         except CheckFailed as error:
             kept = f"Release {history.current} stays" if history.current else "Nothing was put"
             raise CheckFailed(f"{error}\n{kept} in service.") from None
@@ -81,16 +81,10 @@ def roll_out(
 
 
 def _examine(
-    staged: Staged, candidate: Candidate, options: Options, entry: DeviceReport, progress: Progress
+    staged: Staged, candidate: Candidate, options: Options, outcome: Outcome, progress: Progress
 ) -> None:
-    entry.parity = check_parity(
-        staged,
-        inputs=candidate.parity_inputs,
-        tolerance=candidate.parity_tolerance,
-        # Every layer's tensor is tens of megabytes, too much to fetch over a board's network.
-        layers=not staged.device.is_remote,
-        progress=progress,
-    )
+    entry = outcome.entry
+    entry.parity = check_release(staged, candidate, options.layers, outcome.bytes_sent, progress)
     if not entry.parity.passed:
         raise CheckFailed(entry.parity.summary)
     limit = candidate.max_latency_ms
@@ -167,7 +161,8 @@ def _rehearse(
     elif history.is_unconfirmed:
         plan.append("undo a switch that was never confirmed")
     plan += [f"send {each.item.path} ({size_text(each.remaining)})" for each in transfers]
-    plan.append("check parity" + (" and benchmark" if options.bench else ""))
+    depth = " layer by layer" if options.layers else ""
+    plan.append(f"check parity{depth}" + (" and benchmark" if options.bench else ""))
     if candidate.max_latency_ms:
         plan.append(f"check that the median latency is at most {candidate.max_latency_ms:g} ms")
     if options.baseline:

@@ -145,6 +145,7 @@ def deploy_to(
     report: StrPath | None = None,
     canary: int = 0,
     bench: bool = True,
+    layers: bool | None = None,
     allow_new_structure: bool = False,
     settings: StrPath | None = None,
 ) -> list[Result]:
@@ -160,6 +161,7 @@ def deploy_to(
         report=_path(report),
         canary=canary,
         bench=bench,
+        layers=layers,
         allow_new_structure=allow_new_structure,
         progress=_LoggedProgress(),
     )

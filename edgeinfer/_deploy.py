@@ -40,6 +40,7 @@ def deploy_devices(
     report: Path | None = None,
     canary: int = 0,
     bench: bool = True,
+    layers: bool | None = None,
     dry_run: bool = False,
     baseline: Path | None = None,
     duration: float | None = None,
@@ -59,7 +60,7 @@ def deploy_devices(
     for message in filter(conflicts.get, conflicts):
         raise UsageError(message)
     earlier = read_report(baseline) if baseline else None
-    options = Options(bench, duration, earlier, allow_new_structure, dry_run)
+    options = Options(bench, duration, earlier, allow_new_structure, dry_run, layers)
     with tempfile.TemporaryDirectory(prefix="edgeinfer-", ignore_cleanup_errors=True) as scratch:
         emulate_in = Path(scratch) if emulate else None
         plan = plan_deploy(

@@ -32,6 +32,12 @@ _PATH = click.Path(path_type=Path)
     is_flag=True,
     help="Spare a busy board the benchmark. A latency limit is still checked, in a few runs.",
 )
+@click.option(
+    "--layers/--no-layers",
+    default=None,
+    help="Hold every layer to its error budget, or compare the outputs alone. By default layers "
+    "are compared for the report where their tensors are cheap to fetch.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would happen; change no device.")
 @click.option(
     "--baseline", type=_PATH, metavar="REPORT", help="Fail if slower than in this report.json."
@@ -66,6 +72,8 @@ def command(
     )
     for entry in result.report.devices:
         place = f"{entry.model} on {entry.name}"
+        for note in entry.parity.notes if entry.parity else ():
+            progress.warn(f"{place}: {note}")
         for flag in entry.benchmark.flags if entry.benchmark else ():
             progress.warn(f"{place}: {flag.text}")
         if entry.outcome == "failed":

@@ -39,6 +39,7 @@ def test_deploy_pi_cm4_through_sshd_and_emulated(tmp_path, server):
     (entry,) = json.loads((report / "report.json").read_text())["devices"]
     assert (entry["name"], entry["model"], entry["emulated"]) == ("pi-cm4", MODEL, True)
     assert entry["parity"]["passed"]
+    assert "Error by layer" in (report / "report.html").read_text()
     assert 0 < entry["latency_ms"]["median"] <= entry["latency_ms"]["p99"]
 
     # As a device, whose host and commands are left alone, and then as a bare target.

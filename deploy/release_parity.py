@@ -1,0 +1,49 @@
+"""A deploy's parity check, with the error of each layer where that costs little."""
+
+from functools import partial
+
+from edgeinfer.core.progress import Progress
+from edgeinfer.deploy.candidate import Candidate
+from edgeinfer.deploy.parity import check_parity
+from edgeinfer.deploy.parity.result import ParityResult
+from edgeinfer.deploy.preflight import NoRoomForLayers, dump_bytes
+from edgeinfer.deploy.shell import size_text
+from edgeinfer.deploy.staging import Staged
+
+# Some seconds of bad Wi-Fi.
+_SMALL_DUMP_BYTES = 16_000_000
+
+
+def check_release(
+    staged: Staged, candidate: Candidate, layers: bool | None, bytes_sent: int, progress: Progress
+) -> ParityResult:
+    """`layers` is None when the user said neither --layers nor --no-layers."""
+    check = partial(
+        check_parity,
+        staged,
+        inputs=candidate.parity_inputs,
+        tolerance=candidate.parity_tolerance,
+        progress=progress,
+    )
+    if layers is not None:
+        return check(layers=layers)
+    size = dump_bytes(staged.manifest)
+    if staged.device.is_remote and size > max(_SMALL_DUMP_BYTES, bytes_sent):
+        progress.note(
+            f"The report will lack the error by layer of {staged.manifest.model} on "
+            f"{staged.device.name}; --layers fetches the {size_text(size)} that it needs."
+        )
+        return check()
+    try:
+        result = check(layers=True)
+    except NoRoomForLayers as error:
+        progress.note(f"The report will lack the error by layer. {error}")
+        return check()
+    # The verdict must not depend on a model's size, a card's free space or what was sent.
+    if not result.passed and all(output.passed for output in result.outputs):
+        result.passed = True
+        result.notes.append(
+            "A layer breaks its budget, although the outputs agree. `edgeinfer verify --layers` "
+            "shows it, and `edgeinfer deploy --layers` refuses such a release."
+        )
+    return result
