@@ -7,17 +7,21 @@ from edgeinfer.generator.emit.calls import call_statements
 from edgeinfer.generator.emit.identity import Identity
 from edgeinfer.generator.program import Program
 
+# Raise this when a kernel's weights change their order or meaning while its call and their shapes
+# stay the same. tests/generator/emit/test_structure.py tells when.
+PACKING_VERSION = 1
+
 
 def structure_hash(program: Program, identity: Identity) -> str:
     """Names and weight values are left out: exporting again changes the one, training the other.
+    So is edgeinfer's version: an upgrade that plans and packs alike must not strand a program.
 
     Preprocessing and labels are compiled in, and weights trained for others would be wrong with
     them without any sign, so they count.
     """
-    profile = program.profile
+    profile, preprocessing = program.profile, identity.preprocessing
     structure = {
-        # Another version may pack weights of the same shape in another order.
-        "version": identity.version,
+        "packing": PACKING_VERSION,
         "target": [profile.architecture, profile.isa, profile.alignment],
         "config": program.config,
         "inputs": [(tensor.dtype.name, tensor.shape) for tensor in program.inputs],
@@ -25,7 +29,8 @@ def structure_hash(program: Program, identity: Identity) -> str:
         "calls": [call_statements(call) for call in program.calls],
         "weights": [(w.buffer.offset, w.value.dtype.name, w.value.shape) for w in program.weights],
         "memory": [program.arena_bytes, program.scratch_bytes],
-        "preprocessing": identity.preprocessing and identity.preprocessing.model_dump(),
+        # Without the defaults, so that a setting added later changes no hash.
+        "preprocessing": preprocessing and preprocessing.model_dump(exclude_defaults=True),
         "labels": identity.labels,
     }
     return hashlib.sha256(json.dumps(structure, sort_keys=True, default=int).encode()).hexdigest()

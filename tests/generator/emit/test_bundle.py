@@ -84,7 +84,6 @@ def test_the_structure_hash_ignores_names_but_nothing_that_weights_depend_on(tmp
         structure(model=other_activation),
         structure(target="x86-avx2"),
         structure(input_layout="nhwc"),
-        structure(identity=dataclasses.replace(IDENTITY, version="1")),
         structure(identity=dataclasses.replace(IDENTITY, preprocessing=Preprocessing())),
         structure(identity=dataclasses.replace(IDENTITY, preprocessing=Preprocessing(mean=1))),
         structure(identity=dataclasses.replace(IDENTITY, labels=("a", "b"))),
