@@ -18,12 +18,16 @@ def kernel_files(roots: Iterable[str]) -> dict[str, str]:
         path = wanted.pop()
         if path in files or path == _CONFIG:
             continue
-        files[path] = (library / path).read_text(encoding="utf-8")
+        files[path] = kernel_text(path)
         wanted += included_by(files[path])
         sibling = path.removesuffix(".h") + ".cpp"
         if (library / sibling).is_file():
             wanted.append(sibling)
     return dict(sorted(files.items()))
+
+
+def kernel_text(path: str) -> str:
+    return (resources.files("edgeinfer.kernels") / path).read_text(encoding="utf-8")
 
 
 def included_by(text: str) -> list[str]:

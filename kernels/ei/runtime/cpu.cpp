@@ -12,6 +12,7 @@
 namespace EI_NAMESPACE::runtime {
 namespace {
 
+// The generator reads the names in kFeatures, and refuses a profile that needs any other.
 #if defined(__x86_64__)
 
 enum Register { kEax, kEbx, kEcx, kEdx };

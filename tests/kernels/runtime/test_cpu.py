@@ -7,9 +7,12 @@ import numpy as np
 import onnx
 import pytest
 
+from edgeinfer.core.errors import UsageError
+from edgeinfer.generator.emit import emit_bundle
+from edgeinfer.generator.emit.cpu_features import detectable_features
 from edgeinfer.profiles import builtin_names, load_profile
 from edgeinfer.profiles.host import host_architecture, host_features
-from tests.support.compiled import check_call, compile_model
+from tests.support.compiled import IDENTITY, check_call, compile_model, plan_model
 from tests.support.embedded import compiled_network
 from tests.support.tiny import X, save_tiny
 
@@ -43,9 +46,32 @@ def test_features_are_found_as_the_kernel_reports_them(tmp_path):
     )
     units = [tmp_path / "main.cpp", source / "ei/runtime/cpu.cpp"]
     check_call(["g++", "-std=c++17", "-I", source, *units, "-o", tmp_path / "features"])
-    profiles = [
-        p for p in map(load_profile, builtin_names()) if p.architecture == host_architecture()
-    ]
-    wanted = {feature for profile in profiles for feature in profile.cpu_features} | {"unheard_of"}
-    found = check_call([tmp_path / "features", *wanted]).split()
-    assert set(found) == wanted & host_features()
+    wanted = {*detectable_features(host_architecture()), "unheard_of"}
+    found = set(check_call([tmp_path / "features", *wanted]).split())
+    # Linux hides some features that the CPU has, but none that a built-in profile needs.
+    needed = {feature for name in builtin_names() for feature in load_profile(name).cpu_features}
+    assert found >= wanted & host_features()
+    assert found & (needed | {"unheard_of"}) == needed & host_features()
+
+
+@pytest.mark.parametrize("name", builtin_names())
+def test_the_built_in_profiles_need_only_what_can_be_detected(name):
+    profile = load_profile(name)
+    assert set(profile.cpu_features) <= set(detectable_features(profile.architecture))
+
+
+@pytest.mark.parametrize(
+    ("target", "feature", "advice"),
+    [
+        ("x86-avx2", "sse4.2", "Did you mean 'sse4_2'"),
+        ("x86-avx2", "asimd", "Features: abm, avx, "),
+        ("pi-5", "dotprod", "asimddp"),
+        ("pi-5", "avx2", "Features: aes, asimd, "),
+    ],
+)
+def test_a_feature_that_cannot_be_detected_is_refused(target, feature, advice, tmp_path):
+    profile = load_profile(target).model_copy(update={"cpu_features": (feature,)})
+    program = plan_model(onnx.load(save_tiny(tmp_path / "tiny.onnx")), profile)
+    with pytest.raises(UsageError, match=f"feature '{feature}'.*{advice}"):
+        emit_bundle(program, tmp_path / "bundle", IDENTITY)
+    assert not (tmp_path / "bundle").exists()
