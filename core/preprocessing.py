@@ -80,10 +80,16 @@ class Preprocessing(BaseModel):
     def picture_shape(self, info: "TensorInfo") -> PictureShape:
         """Find the picture's axes in a model's input, or say why it cannot take pictures."""
         described = f"Input {info.name!r} is {info.dtype} {'x'.join(map(str, info.shape))}"
+        if info.dtype == "uint8":
+            raise UsageError(
+                f"{described}, and preprocessing makes float32 pictures. Export the model with a "
+                "float32 input (scale = 1 keeps the levels at 0 to 255), or build with no "
+                "preprocessing and pass it pixels that you have resized."
+            )
         if info.dtype != "float32" or len(info.shape) != 4:
             raise UsageError(
                 f"{described}, and preprocessing makes float32 pictures, NxCxHxW or NxHxWxC. "
-                "Remove the preprocessing table and pass arrays."
+                "Build with no preprocessing and pass arrays."
             )
         batch, first, second, third = info.shape
         if first == self.channels:
