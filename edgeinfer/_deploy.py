@@ -13,7 +13,13 @@ from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.candidate import Candidate, Options
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.fleet import for_each
-from edgeinfer.deploy.report import Report, default_directory, read_report, write_report
+from edgeinfer.deploy.report import (
+    Report,
+    default_directory,
+    read_report,
+    require_writable,
+    write_report,
+)
 from edgeinfer.deploy.rollout import Outcome, roll_out
 
 
@@ -55,10 +61,11 @@ def deploy_devices(
         and (baseline or duration),
         "Emulated times cannot be compared. Use --baseline with a device.": emulate and baseline,
         "--canary takes a number of devices.": canary < 0,
-        f"--report needs a folder, and {report} is a file.": report and report.is_file(),
     }
     for message in filter(conflicts.get, conflicts):
         raise UsageError(message)
+    if not dry_run:
+        require_writable(report or settings.root / "reports")
     earlier = read_report(baseline) if baseline else None
     options = Options(bench, duration, earlier, allow_new_structure, dry_run, layers)
     with tempfile.TemporaryDirectory(prefix="edgeinfer-", ignore_cleanup_errors=True) as scratch:
@@ -68,7 +75,11 @@ def deploy_devices(
         )
         outcomes = _roll_out_fleet(plan, canary, options, progress)
     whole = Report(devices=[outcome.entry for outcome in outcomes])
-    pages = [] if dry_run else _write_reports(whole, names, settings, report)
+    try:
+        pages = [] if dry_run else _write_reports(whole, names, settings, report)
+    except UsageError as error:
+        done = "".join(f"\n  {e.model} on {e.name}: {e.outcome}" for e in whole.devices)
+        raise ToolError(f"{error}\nThe deploy itself had ended:{done}") from error
     return Deployment(outcomes, whole, pages)
 
 

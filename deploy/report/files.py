@@ -1,5 +1,6 @@
 """Where a report goes, and writing it there."""
 
+import os
 import re
 from datetime import UTC, datetime
 from itertools import count
@@ -16,6 +17,16 @@ def default_directory(root: Path, device: str) -> Path:
     stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
     names = (f"{stamp}-{number}" if number > 1 else stamp for number in count(1))
     return next(folder / name for name in names if not (folder / name).exists())
+
+
+def require_writable(directory: Path) -> None:
+    """For before the work, which may be an hour's soak or change what a device has in service."""
+    nearest = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
+        raise UsageError(
+            f"Cannot write the report to {directory}: {nearest} is not a writable folder. "
+            "Name another folder with --report."
+        )
 
 
 def write_report(report: Report, directory: Path) -> Path:

@@ -66,9 +66,11 @@ def command(
     """
     from edgeinfer._measure import bench_bundle
     from edgeinfer._settings import find_settings
-    from edgeinfer.deploy.report import compare_with_baseline, read_report
+    from edgeinfer.deploy.report import compare_with_baseline, read_report, require_writable
 
     progress = TerminalProgress()
+    if report:
+        require_writable(report)
     earlier = read_report(baseline) if baseline else None
     entry = bench_bundle(
         bundle,

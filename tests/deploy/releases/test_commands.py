@@ -81,6 +81,16 @@ def test_a_slowdown_against_the_baseline_keeps_the_old_release(board, bundles):
     assert board.serves(bundles.old)
 
 
+def test_a_report_that_cannot_be_written_never_hides_a_switch(board, bundles):
+    with pytest.raises(UsageError, match="is not a writable folder"):
+        board.deploy(bundles.old, report=board.project / "edgeinfer.toml/report")
+    assert not board.home.exists()
+    # The folder is lost while the deploy runs.
+    board.configure(restart=f"touch {board.project}/report")
+    with pytest.raises(ToolError, match=f"{MODEL} on board: deployed"):
+        board.deploy(bundles.old)
+
+
 @pytest.mark.parametrize(
     ("names", "options", "message"),
     [
