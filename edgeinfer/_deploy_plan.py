@@ -55,6 +55,7 @@ def plan_deploy(
             plan[ssh_device(name, settings)] = candidates
         else:
             device = _emulated(name, target, candidates, emulate_in / str(len(plan)))
+            progress.note(f"QEMU on this machine stands in for {name}; no device is contacted.")
             plan[device] = [_without_board(each, name, progress) for each in candidates]
     return plan
 

@@ -22,7 +22,7 @@ def default_directory(root: Path, device: str) -> Path:
 def require_writable(directory: Path) -> None:
     """For before the work, which may be an hour's soak or change what a device has in service."""
     nearest = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
-    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)):
+    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
         raise UsageError(
             f"Cannot write the report to {directory}: {nearest} is not a writable folder. "
             "Name another folder with --report."

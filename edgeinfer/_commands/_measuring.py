@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from edgeinfer._console import print_json, print_text
-from edgeinfer.core.errors import CheckFailed
+from edgeinfer.core.errors import CheckFailed, UsageError
 from edgeinfer.core.progress import Progress
 
 if TYPE_CHECKING:
     from edgeinfer.deploy.report import DeviceReport
 
-bundle_argument = click.argument("bundle", type=click.Path(path_type=Path))
+
+def _not_a_model(ctx: click.Context, parameter: click.Parameter, bundle: Path) -> Path:
+    """Other commands take a model's name or file, so people type one here too."""
+    if os.path.lexists(bundle / "manifest.json"):
+        return bundle
+    from edgeinfer._settings import find_settings
+
+    builds = find_settings().root / "build" / bundle.name.removesuffix(".onnx")
+    if bundle.name and (manifests := sorted(builds.glob("[!.]*/manifest.json"))):
+        found = ", ".join(os.path.relpath(each.parent) for each in manifests)
+        raise UsageError(f"{bundle} is not a bundle. Name one of that model's: {found}.")
+    return bundle
+
+
+bundle_argument = click.argument("bundle", type=click.Path(path_type=Path), callback=_not_a_model)
 device_option = click.option(
     "--device", metavar="DEVICE", help="A device from edgeinfer.toml.  [default: this machine]"
 )

@@ -72,12 +72,16 @@ def command(
     )
     for entry in result.report.devices:
         place = f"{entry.model} on {entry.name}"
+        if entry.build and entry.build.random_weights:
+            progress.warn(f"{place} has random weights: its answers mean nothing.")
         for note in entry.parity.notes if entry.parity else ():
             progress.warn(f"{place}: {note}")
         for flag in entry.benchmark.flags if entry.benchmark else ():
             progress.warn(f"{place}: {flag.text}")
         if entry.outcome == "failed":
             print_error(f"{place}: {entry.error}")
+        elif entry.outcome == "skipped":
+            progress.note(f"{place}: {entry.error}")
     if as_json:
         print_json(_document(result))
     else:
@@ -105,6 +109,7 @@ def _print_summary(result: "Deployment") -> None:
 
 
 def _row(outcome: "Outcome") -> list[str]:
+    from edgeinfer.deploy.benchmark.wording import figure
     from edgeinfer.deploy.shell import size_text
 
     entry, parity, latency = outcome.entry, outcome.entry.parity, outcome.entry.latency_ms
@@ -117,6 +122,6 @@ def _row(outcome: "Outcome") -> list[str]:
         entry.release or "-",
         size_text(outcome.bytes_sent) if parity or outcome.bytes_sent else "-",
         f"{verdict}, error {parity.max_abs_error:.2g}" if parity else "-",
-        f"{latency.median:,.2f} ms{label}" if latency else "-",
-        f"{latency.p99:,.2f} ms{label}" if latency else "-",
+        f"{figure(latency.median)} ms{label}" if latency else "-",
+        f"{figure(latency.p99)} ms{label}" if latency else "-",
     ]

@@ -42,6 +42,17 @@ def test_run_names_a_missing_input(tmp_path):
     assert "'what' (float32 1x1x40)" in edgeinfer("run two --input where.npy", 2).stderr
 
 
+@pytest.mark.parametrize("typed", ["net", "models/net.onnx", "build/net"])
+def test_a_model_in_place_of_a_bundle_is_answered_with_its_bundles(tmp_path, typed):
+    make_bundle(tmp_path / "build/net/native", classifier)
+    assert "that model's: build/net/native." in edgeinfer(f"verify {typed}", 2).stderr
+
+
+def test_bench_refuses_a_report_that_it_could_not_write_before_timing():
+    said = edgeinfer("bench good --report image.npy/report", 2).stderr
+    assert "not a writable folder" in said and "Timing" not in said
+
+
 def test_verify_passes_and_lists_the_layers():
     shown = edgeinfer("verify good --layers --input image.npy").stdout
     assert "second_node" in shown and "cosine" in shown and "Parity passed" in shown

@@ -4,16 +4,19 @@ import json
 import os
 import pty
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 
 from edgeinfer._deploy import deploy_devices
 from edgeinfer._settings import find_settings
 from edgeinfer.core.errors import ToolError, UsageError
+from edgeinfer.core.progress import SILENT
 from edgeinfer.deploy.local import emulator_for
 from edgeinfer.profiles import load_profile
 from tests.support.boards import MODEL, save_model, write_settings
 from tests.support.cli import command_line, edgeinfer
+from tests.support.measured import classifier, make_bundle
 from tests.support.sshd import free_port, make_key, need, public_key
 
 
@@ -45,12 +48,23 @@ def test_deploy_pi_cm4_through_sshd_and_emulated(tmp_path, server):
     # As a device, whose host and commands are left alone, and then as a bare target.
     logins = (server.folder / "sshd.log").read_text().count("Accepted")
     for _ in range(2):
-        done = deploy_devices(["pi-cm4"], find_settings(tmp_path), emulate=True)
+        progress = Mock(wraps=SILENT)
+        done = deploy_devices(["pi-cm4"], find_settings(tmp_path), emulate=True, progress=progress)
+        assert "no device is contacted" in str(progress.note.call_args_list)
         (entry,) = done.report.devices
         assert (entry.outcome, entry.emulated, entry.parity.passed) == ("emulated", True, True)
         write_settings(tmp_path)
     assert (tmp_path / "restarts").read_text() == "once\n"
     assert (server.folder / "sshd.log").read_text().count("Accepted") == logins
+
+
+def test_deploy_says_what_it_skipped_and_that_weights_are_random(tmp_path, server):
+    make_bundle(tmp_path / "bundle", classifier, random_weights=True)
+    write_settings(tmp_path, server.settings("dead", port=free_port()), server.settings("board"))
+    arguments = ("deploy", "dead", "board", "--bundle", "bundle", "--canary", "1")
+    said = edgeinfer(*arguments, cwd=tmp_path, status=3).stderr
+    assert "on board: Not tried, because the canary failed on dead" in said
+    assert "has random weights" in said
 
 
 def test_status_and_rollback(serving, bundles):
