@@ -57,15 +57,16 @@ class Machine:
         profile = self.profile
         arithmetic = vector_operations * 2 * profile.lanes / (profile.peak_gflops_per_core * 1e9)
         memory = dram_bytes / (profile.bandwidth_gb_s * 1e9)
-        # One core all but saturates the memory of a chip that has no L3 cache.
-        shared_memory = memory / 2 if profile.l3_kib else memory
-        alone = _overlapped(arithmetic, memory)
-        together = _overlapped(arithmetic / profile.cores, shared_memory)
+        # Without an L3 cache one core all but saturates the memory, and less of the wait is
+        # hidden: ncnn's published times on a Pi 4 put it at about a half.
+        shared_memory, exposed = (memory / 2, 0.15) if profile.l3_kib else (memory, 0.5)
+        alone = _overlapped(arithmetic, memory, exposed)
+        together = _overlapped(arithmetic / profile.cores, shared_memory, exposed)
         return (alone + together * profile.cores) / 2
 
 
-def _overlapped(first: float, second: float) -> float:
-    return max(first, second) + 0.15 * min(first, second)
+def _overlapped(first: float, second: float, exposed: float) -> float:
+    return max(first, second) + exposed * min(first, second)
 
 
 def divide_up(value: int, divisor: int) -> int:

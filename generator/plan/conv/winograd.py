@@ -72,8 +72,9 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
                 layer.node.input(0).nbytes, layer.node.output.nbytes
             )
             if weights + block * tile_bytes > machine.last_level:
-                # The passing weights push the planes out, before their use and after it.
-                traffic += 3 * tiles * tile_bytes
+                # The passing weights push the planes out: they are fetched to be written, then
+                # written back and read again both as inputs and as products.
+                traffic += 5 * tiles * tile_bytes
             choice: Choice = {
                 "algorithm": algorithm,
                 "block": block,
