@@ -3,8 +3,9 @@
 import numpy as np
 
 from edgeinfer.generator.attributes import RELU, Activation
+from edgeinfer.generator.emit.text import float_literal
 from edgeinfer.generator.graph import FLOAT, Node, Tensor, format_shape
-from edgeinfer.generator.ops.formula import apply, define, float_literal
+from edgeinfer.generator.ops.formula import apply, define
 from edgeinfer.generator.ops.registry import reads
 from edgeinfer.generator.ops.source import Refusal, Source
 

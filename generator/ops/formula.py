@@ -61,11 +61,3 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 def apply(source: Source, op: str, *inputs: Tensor, dtype: DType | None = None) -> Tensor:
     """Emit an elementwise node whose inputs broadcast."""
     return source.emit(op, inputs, broadcast_shape(*(tensor.shape for tensor in inputs)), dtype)
-
-
-def float_literal(value: float) -> str:
-    if np.isnan(value):
-        return '__builtin_nanf("")'
-    if np.isinf(value):
-        return "kInfinity" if value > 0 else "-kInfinity"
-    return f"{np.float32(value)!s}f"

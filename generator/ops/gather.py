@@ -13,7 +13,13 @@ from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import View
 
-_LIMITS = "An index that is out of range at run time gives NaN (0 for integers)."
+LIMITS = "An index that is out of range at run time gives NaN (0 for integers)."
+
+
+def require_in_range(indices: Array, size: int) -> None:
+    for index in (indices.min(), indices.max()) if indices.size else ():
+        if not -size <= index < size:
+            raise Refusal(f"expected indices from {-size} to {size - 1}, got {index}")
 
 
 def _operands(source: Source) -> tuple[Tensor, Tensor, int]:
@@ -23,15 +29,12 @@ def _operands(source: Source) -> tuple[Tensor, Tensor, int]:
     axis = source.axis(source.attribute("axis", 0), len(x.shape))
     if indices.dtype not in (np.int32, np.int64):
         raise Refusal(f"expected int32 or int64 indices, got {indices.dtype}")
-    size = x.shape[axis]
-    if indices.value is not None and indices.size:
-        for index in (indices.value.min(), indices.value.max()):
-            if not -size <= index < size:
-                raise Refusal(f"expected indices from {-size} to {size - 1}, got {index}")
+    if indices.value is not None:
+        require_in_range(indices.value, x.shape[axis])
     return x, indices, axis
 
 
-@reads("Gather", limits=_LIMITS)
+@reads("Gather", limits=LIMITS)
 def read_gather(source: Source) -> Tensor:
     x, indices, axis = _operands(source)
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
@@ -46,7 +49,7 @@ def read_gather(source: Source) -> Tensor:
     return source.emit("Gather", [x, indices], shape, axis=axis)
 
 
-@reads("GatherElements", limits=_LIMITS)
+@reads("GatherElements", limits=LIMITS)
 def read_gather_elements(source: Source) -> Tensor:
     x, indices, axis = _operands(source)
     if len(indices.shape) != len(x.shape) or any(

@@ -5,6 +5,7 @@ import math
 from onnx import TensorProto
 
 from edgeinfer.generator.graph import Node, Shape, Tensor
+from edgeinfer.generator.ops.formula import BOOL, apply
 from edgeinfer.generator.ops.lines import axes_op, ending_in, other_loops
 from edgeinfer.generator.ops.operands import (
     derived,
@@ -14,7 +15,7 @@ from edgeinfer.generator.ops.operands import (
     reshape,
     shaped_input,
 )
-from edgeinfer.generator.ops.reduce import emit_reduce
+from edgeinfer.generator.ops.reduce import emit_reduce, norm_kind
 from edgeinfer.generator.ops.registry import lowers, reads
 from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.plan.builder import Builder
@@ -79,6 +80,15 @@ def read_group_norm(source: Source) -> Tensor:
     inputs = [reshape(source, x, shape), *affine]
     y = source.emit("GroupNorm", inputs, shape, groups=groups, epsilon=epsilon)
     return reshape(source, y, x.shape)
+
+
+@reads("LpNormalization", limits="Float32; p of 1 or 2.")
+def read_lp_normalization(source: Source) -> Tensor:
+    x = float_input(source, 0, 1)
+    axis = source.axis(source.attribute("axis", -1), len(x.shape))
+    norm, zero = emit_reduce(source, x, norm_kind(source), (axis,)), derived(source, "zero", 0)
+    vanishes = apply(source, "Equal", norm, zero, dtype=BOOL)
+    return apply(source, "Where", vanishes, zero, apply(source, "Div", x, norm), dtype=x.dtype)
 
 
 @reads("LRN", limits="Float32.")

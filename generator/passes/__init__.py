@@ -9,6 +9,7 @@ from edgeinfer.generator.passes.fold_padding import fold_padding
 from edgeinfer.generator.passes.fuse_attention import fuse_attention
 from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
+from edgeinfer.generator.passes.hoist_over_views import hoist_over_views
 from edgeinfer.generator.passes.merge_heads import merge_heads
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
@@ -20,6 +21,7 @@ _PASSES: tuple[Callable[[Graph], None], ...] = (
     recognise_layer_norm,
     fuse_attention,
     fold_padding,
+    hoist_over_views,
     # A scale can be folded only before an activation is fused behind it.
     fold_into_weights,
     fuse_epilogue,

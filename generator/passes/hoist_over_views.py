@@ -1,0 +1,82 @@
+"""Moves per-channel arithmetic and activations up to the convolution that can apply them.
+
+Between the two may stand the Transpose of an NHWC model, the Reshape that ends a one-dimensional
+convolution, or the steps that put a transposed convolution's pixels in their places.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor
+
+
+def hoist_over_views(graph: Graph) -> None:
+    links = Links(graph)
+    replacements: dict[Node, list[Node]] = {}
+    for conv in graph.nodes:
+        if conv.op == "Conv" and (views := _views_after(conv, links)):
+            replacements |= _hoisted(conv, views, links)
+    graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
+
+
+def _views_after(conv: Node, links: Links) -> list[Node]:
+    views, tensor = [], conv.output
+    # The convolution's own steps leave the channels on axis 1.
+    while (node := links.sole_reader(tensor)) and (
+        node.op == "Transpose"
+        or (node.op in ("Reshape", "Interleave", "Slice") and node.origins[0] is conv.origins[0])
+    ):
+        views.append(node)
+        tensor = node.output
+    return views
+
+
+def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Node]]:
+    axis, groups = 1, 1
+    for view in views:
+        if view.op == "Transpose":
+            axis = view.attributes["perm"].index(axis)
+        elif view.op == "Interleave":
+            groups = view.attributes["groups"]
+
+    replacements: dict[Node, list[Node]] = {}
+    moved: list[Node] = []
+    early, late = conv.output, views[-1].output
+    while (node := links.sole_reader(late)) and _is_per_channel(node, late, axis):
+        inputs: list[Tensor | None] = [
+            early if tensor is late else _for_channels(tensor, conv.output.shape[1], groups)
+            for tensor in filter(None, node.inputs)
+        ]
+        late = node.output
+        early = Tensor(f"{late.name}#hoisted", early.shape)
+        moved.append(replace(node, inputs=inputs, outputs=[early]))
+        replacements[node] = []
+    if not moved:
+        return {}
+    # The views now hold other values, so only the last may bear an ONNX name.
+    for index, view in enumerate(views):
+        shape = view.output.shape
+        result = late if view is views[-1] else Tensor(f"{late.name}#view{index}", shape)
+        shifted = replace(view, inputs=[early], outputs=[result])
+        replacements[view] = [*moved, shifted] if index == 0 else [shifted]
+        early = result
+    return replacements
+
+
+def _is_per_channel(node: Node, x: Tensor, axis: int) -> bool:
+    if node.op not in ("Add", "Sub", "Mul", "Div"):
+        return node.op == "Activation"
+    other = node.input(1 if node.input(0) is x else 0)
+    if other.value is None or node.output.shape != x.shape:
+        return False
+    lengths = enumerate(other.shape, len(x.shape) - len(other.shape))
+    return all(length == 1 or index == axis for index, length in lengths)
+
+
+def _for_channels(constant: Tensor, channels: int, groups: int) -> Tensor:
+    """A transposed convolution's channels go by group, then phase, then channel."""
+    values = constant.data
+    if constant.size > 1:
+        values = np.tile(values.reshape(groups, -1), channels // constant.size)
+    return Tensor.constant(constant.name, values.reshape(-1, 1, 1))
