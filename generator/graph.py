@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,22 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 FLOAT: DType = np.dtype(np.float32)
+BYTES: tuple[DType, ...] = (np.dtype(np.uint8), np.dtype(np.int8))
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """The integers behind a float constant, which is (values - zero_point) * scale.
+
+    All three have the constant's shape, the last two usually by broadcasting.
+    """
+
+    values: Array
+    scale: Array
+    zero_point: Array
+
+    def rearranged(self, move: Callable[[Array], Array]) -> Quantized:
+        return Quantized(move(self.values), move(self.scale), move(self.zero_point))
 
 
 @dataclass(eq=False)
@@ -25,6 +42,7 @@ class Tensor:
     shape: Shape
     dtype: DType = FLOAT
     value: Array | None = field(default=None, repr=False)
+    quantized: Quantized | None = field(default=None, repr=False)
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:

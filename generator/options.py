@@ -12,6 +12,10 @@ Choice = Mapping[str, int | str]
 class PlanOptions:
     # Names from `generator.optimisations()`.
     disabled: frozenset[str] = frozenset()
+    # An int8 model is quantised before it is imported, and its graph says the rest.
+    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    # ONNX nodes, by name, that compute in fp32 whatever the precision.
+    keep_float: frozenset[str] = frozenset()
     accumulate: Literal["plain", "kahan"] = "plain"
     input_layout: Literal["onnx", "nhwc"] = "onnx"
     # By `Decision.key`; replaces what the planner would choose.
