@@ -51,7 +51,7 @@ EI_INLINE void for_vectors(int channels, const Body& body) {
 // Runs a kernel that has compute_rows() with the output's rows shared among the threads.
 template <class Op>
 void run_by_rows(const Workers& workers, const Op& op) {
-  const OutputImage& output = op.output;
+  const auto& output = op.output;
   const Index row_cost = Index{output.width} * output.channels * op.window.y.kernel;
   workers.for_ranges(Index{output.batch} * output.height, row_cost,
                      [&](Range rows, std::byte* scratch) {
