@@ -29,6 +29,9 @@ class Options(TypedDict, total=False):
 
     shapes: Mapping[str, Sequence[int] | str]
     cut_at: Sequence[str]
+    precision: Literal["fp32", "fp16", "int8"]
+    calibration: StrPath | None
+    keep_float: Sequence[str]
     weights: StrPath | None
     random_weights: bool
     seed: int
@@ -94,6 +97,8 @@ def verify(
     *,
     layers: bool = False,
     dump: StrPath | None = None,
+    data: StrPath | None = None,
+    float_model: StrPath | None = None,
     device: str | None = None,
     settings: StrPath | None = None,
 ) -> Result:
@@ -106,6 +111,8 @@ def verify(
         inputs=inputs,
         layers=layers,
         dump=_path(dump),
+        data=_path(data),
+        float_model=_path(float_model),
         device=device,
         progress=_LoggedProgress(),
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from edgeinfer._build_request import BuildRequest
 from edgeinfer._bundle_files import file_hash, file_hashes, file_names
+from edgeinfer._sample_files import samples_digest
 from edgeinfer.generator.frontend.builtin import builtin_key
 
 _PACKAGES_THAT_SHAPE_A_BUNDLE = ("core", "generator", "kernels", "toolchains")
@@ -39,6 +40,7 @@ def build_key(request: BuildRequest, external_data: Sequence[str]) -> str:
         request.recorded_options(),
         request.plan_options().tuning,
         request.labels(),
+        request.options.calibration and samples_digest(request.options.calibration),
         _compiler_choice(request),
         version(),
         # Installs from Git differ while their version does not.

@@ -23,6 +23,9 @@ Shape = Annotated[tuple[Annotated[int, Field(gt=0)], ...], BeforeValidator(_pars
 class BuildOptions(Section):
     shapes: dict[str, Shape] = Field(default_factory=dict)
     cut_at: tuple[str, ...] = ()
+    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    calibration: SettingsPath | None = None
+    keep_float: tuple[str, ...] = ()
     weights: SettingsPath | None = None
     random_weights: StrictBool = False
     seed: Annotated[StrictInt, Field(ge=0)] = 0
@@ -44,7 +47,7 @@ class BuildOptions(Section):
     def _compiler_from_root(cls, value: Any, info: ValidationInfo) -> Any:
         return str(absolute(value, root_of(info))) if "/" in str(value) else value
 
-    @field_validator("disable")
+    @field_validator("disable", "keep_float")
     @classmethod
     def _in_one_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(sorted(set(names)))
@@ -63,6 +66,8 @@ class BuildOptions(Section):
             displaced["toolchain_file"] = None
         if other.toolchain_file:
             displaced |= {"compiler": None, "sysroot": None}
+        if stated.get("precision", "int8") != "int8":
+            displaced["calibration"] = None
         values = {name: getattr(self, name) for name in names}
         values |= displaced | stated | {"shapes": self.shapes | other.shapes}
         return BuildOptions.model_construct(**values)

@@ -20,6 +20,15 @@ from edgeinfer.generator.tuning import read_tuning
 from edgeinfer.profiles import Profile, load_profile
 
 _LONGEST_NAME_BYTES = 128
+_PATH_OPTIONS = (
+    "calibration",
+    "weights",
+    "labels",
+    "tuning",
+    "compiler",
+    "sysroot",
+    "toolchain_file",
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,8 @@ class BuildRequest:
         is_tuned = self.options.tuning is not None or self.tuning_path.exists()
         return PlanOptions(
             disabled=frozenset(self.options.disable),
+            precision=self.options.precision,
+            keep_float=frozenset(self.options.keep_float),
             accumulate=self.options.accumulate,
             input_layout=self.options.input_layout,
             tuning=read_tuning(self.tuning_path).layers if is_tuned else {},
@@ -71,7 +82,7 @@ class BuildRequest:
     def recorded_options(self) -> dict[str, Any]:
         """The options as the manifest keeps them."""
         recorded = self.options.model_dump(mode="json")
-        for key in ("weights", "labels", "tuning", "compiler", "sysroot", "toolchain_file"):
+        for key in _PATH_OPTIONS:
             if recorded[key] is not None:
                 recorded[key] = self.portable(recorded[key])
         return recorded
@@ -101,6 +112,7 @@ def make_request(
         raise UsageError(f"The build options are not valid:\n{problems}") from error
     _check_name(name)
     _check_weights(source, options)
+    _check_precision(options)
     folder = settings.root / "build" / name / ("native" if target == "native" else profile.name)
     return BuildRequest(name, source, profile, options, settings.root, folder)
 
@@ -144,6 +156,19 @@ def _check_name(name: str) -> None:
         raise UsageError(
             f"A model cannot be named {name!r}: the name becomes a folder's, of at most "
             f"{_LONGEST_NAME_BYTES} bytes. Give it another as [models.NAME] in edgeinfer.toml."
+        )
+
+
+def _check_precision(options: BuildOptions) -> None:
+    if options.calibration and options.precision != "int8":
+        raise UsageError(
+            f"Calibration data is for int8, and the precision is {options.precision}. Add "
+            "--precision int8, or leave the calibration out."
+        )
+    if options.accumulate == "kahan" and options.precision != "fp32":
+        raise UsageError(
+            f"--accumulate kahan is for fp32, and the precision is {options.precision}. Add "
+            "--precision fp32, or leave it out."
         )
 
 

@@ -54,6 +54,20 @@ _PLAN = (
         "--cut-at", multiple=True, metavar="TENSOR", help="End the model here. Repeatable."
     ),
     click.option(
+        "--precision",
+        type=click.Choice(["fp32", "fp16", "int8"]),
+        help="Default: fp32, or int8 for a model that is quantised already.",
+    ),
+    click.option(
+        "--calibration", metavar="DIR", help="Pictures or arrays to quantise a float model by."
+    ),
+    click.option(
+        "--keep-float",
+        multiple=True,
+        metavar="NODE",
+        help="Compute this ONNX node in fp32 whatever the precision. Repeatable.",
+    ),
+    click.option(
         "--weights", metavar="FILE", help="A built-in model's state dict: .safetensors or .npz."
     ),
     click.option(
