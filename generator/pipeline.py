@@ -15,5 +15,8 @@ def optimisations() -> list[str]:
 
 def compile_graph(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
     """Rewrites `graph` on the way."""
+    is_quantised = any(node.op == "Quantize" for node in graph.nodes)
     run_passes(graph, options)
-    return plan(graph, profile, options)
+    program = plan(graph, profile, options)
+    program.precision = "int8" if is_quantised else options.precision
+    return program

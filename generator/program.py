@@ -65,6 +65,8 @@ class Call:
     dram_bytes: int = 0
     strides: tuple[int, ...] = ()
     decisions: tuple[Decision, ...] = ()
+    # ONNX tensors that are views of what it writes under other names. Dumps hold them too.
+    completes: list[tuple[Tensor, View]] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -113,3 +115,4 @@ class Program:
     config: dict[str, int]
     # C++ conditions, with their header, on which the packing of the weights rests.
     assertions: list[tuple[str, Code]]
+    precision: str = "fp32"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,8 +10,9 @@ from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
 from edgeinfer.generator.frontend.protos import check_size, static_tensor, type_of
-from edgeinfer.generator.graph import Array, Node, Tensor
+from edgeinfer.generator.graph import Array, Node, Quantized, Tensor
 from edgeinfer.generator.limits import MAX_FOLDED_BYTES, MAX_RANK, format_bytes
+from edgeinfer.generator.ops.quantize import integers_behind
 from edgeinfer.generator.ops.registry import FOLDINGS
 from edgeinfer.generator.ops.source import Refusal
 
@@ -60,6 +62,8 @@ class Folder:
 
     def fold(self, node: Node) -> bool:
         """Give values to the node's outputs if NumPy can; then the node is not needed."""
+        if all(tensor.value is not None for tensor in node.outputs):
+            return True
         if not any(tensor.size for tensor in node.outputs):
             for tensor in node.outputs:
                 tensor.value = np.zeros(tensor.shape, tensor.dtype)
@@ -73,7 +77,7 @@ class Folder:
         if node.op in _VIEWS and not np.may_share_memory(value, node.input(0).data):
             self._spend(value.nbytes)
         assert value.shape == node.output.shape, node.op
-        node.output.value = value
+        node.output.value, node.output.quantized = value, _quantized(node)
         return True
 
     def evaluate(
@@ -96,6 +100,15 @@ class Folder:
         return [Tensor.constant(name, next(values)) if name else None for name in node.output]
 
 
+def _quantized(node: Node) -> Quantized | None:
+    if node.op == "Dequantize":
+        return integers_behind(node)
+    integers = node.input(0).quantized if node.op in _VIEWS else None
+    return integers and integers.rearranged(
+        lambda array: FOLDINGS[node.op](replace(node, inputs=[Tensor.constant("", array)]))
+    )
+
+
 def _run_in_onnxruntime(
     node: onnx.NodeProto, opset: int, inputs: Sequence[Tensor | None]
 ) -> list[Array]:
@@ -110,9 +123,8 @@ def _run_in_onnxruntime(
         [helper.make_value_info(name, type_of(tensor)) for name, tensor in given.items()],
         [onnx.ValueInfoProto(name=name) for name in node.output if name],
     )
-    model = helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=_IR_VERSION
-    )
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

@@ -15,7 +15,7 @@ from edgeinfer.generator.frontend.protos import array_of, attribute_value, check
 from edgeinfer.generator.graph import Node, Origin, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES
 from edgeinfer.generator.ops.registry import OPERATORS
-from edgeinfer.generator.ops.source import Refusal, Source
+from edgeinfer.generator.ops.source import BadValues, Refusal, Source
 
 Tensors = Sequence[Tensor | None]
 
@@ -85,6 +85,8 @@ class Translator:
         """Why the node's operator cannot run on data, whatever its shapes, if it cannot."""
         if (node.domain, node.op_type, node.overload) in self._functions:
             return None
+        if _operator_name(node) != node.op_type and _operator_name(node) in OPERATORS:
+            return None
         schema = checks.find_schema(node, opset)
         if schema is None:
             return f"unknown operator{f' of the domain {node.domain!r}' if node.domain else ''}"
@@ -99,9 +101,10 @@ class Translator:
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, inputs, scope)
         schema = checks.find_schema(node, scope.opset)
-        if schema is None:
-            raise Refusal(self.unsupported(node, scope.opset))
-        checks.check_signature(node, schema, inputs)
+        if schema is not None:
+            checks.check_signature(node, schema, inputs)
+        elif reason := self.unsupported(node, scope.opset):
+            raise Refusal(reason)
         if node.op_type == "If":
             return self._branch(node, inputs, scope)
         try:
@@ -110,10 +113,10 @@ class Translator:
             raise Refusal("there is not enough memory to fold its constants") from None
 
     def _operator(
-        self, node: onnx.NodeProto, schema: OpSchema, inputs: Tensors, scope: Scope
+        self, node: onnx.NodeProto, schema: OpSchema | None, inputs: Tensors, scope: Scope
     ) -> Tensors:
         constant = is_foldable(node) and all(t is None or t.value is not None for t in inputs)
-        if node.op_type not in OPERATORS:
+        if schema is not None and node.op_type not in OPERATORS:
             if constant and not functions.has_definition(schema):
                 expected = infer_outputs(node, schema, inputs)
                 return self._folder.evaluate(node, scope.opset, inputs, expected)
@@ -122,8 +125,10 @@ class Translator:
             body = functions.definition(node, schema, scope.opset, inputs)
             return self._call(body, node, inputs, scope)
         try:
-            results, emitted = _read(node, inputs, scope)
+            results, emitted = _read(node, inputs, scope, self._folder)
         except Refusal as refusal:
+            if schema is None or isinstance(refusal, BadValues):
+                raise
             # What the kernels lack (an element type, a mode) need not stop a constant.
             expected = infer_outputs(node, schema, inputs) if constant and inputs else [None]
             if None in expected:
@@ -193,12 +198,20 @@ class Translator:
         return [scope.tensors.get(name) for name in wanted]
 
 
-def _read(node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> tuple[Tensors, list[Node]]:
+def _operator_name(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def _read(
+    node: onnx.NodeProto, inputs: Tensors, scope: Scope, folder: Folder
+) -> tuple[Tensors, list[Node]]:
     origin = Origin(scope.prefix + node_name(node), node.op_type)
     try:
         attributes = {item.name: attribute_value(item) for item in node.attribute}
-        source = Source(origin, scope.opset, list(inputs), list(node.output), attributes)
-        results = OPERATORS[node.op_type].read(source)
+        source = Source(
+            origin, scope.opset, list(inputs), list(node.output), attributes, folder.fold
+        )
+        results = OPERATORS[_operator_name(node)].read(source)
     except (ValueError, IndexError, ArithmeticError) as error:
         shapes = ", ".join(format_shape(tensor.shape) for tensor in inputs if tensor)
         raise Refusal(f"its attributes do not fit its inputs of {shapes} ({error})") from error

@@ -43,8 +43,8 @@ def operands(node: Node) -> list[Tensor]:
 
 
 def is_vectorised(node: Node) -> bool:
-    if node.op == "Cast" and node.output.dtype == FLOAT:
-        return True  # Integers are converted as they are loaded.
+    if node.op in ("Quantize", "Dequantize") or (node.op == "Cast" and node.output.dtype == FLOAT):
+        return True  # Integers are converted as they are loaded and stored.
     return all(tensor.dtype in (FLOAT, BOOL) for tensor in (*operands(node), node.output))
 
 

@@ -1,5 +1,7 @@
 """Gemm and MatMul. A constant matrix on the right makes a dense layer."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgeinfer.generator.graph import Node, Tensor, format_shape
@@ -8,6 +10,7 @@ from edgeinfer.generator.ops.operands import (
     derived,
     flag,
     float_input,
+    rearranged,
     require_broadcasts,
     require_finite,
     reshape,
@@ -36,7 +39,7 @@ def read_gemm(source: Source) -> Tensor:
         y = _scaled(source, emit_product(source, a, b), alpha)
     elif c is not None and c.value is not None and c.shape[:-1] in ((), (1,)) and b.size:
         require_finite(source.input(2))
-        bias = Tensor.constant(c.name, np.broadcast_to(c.value.reshape(-1), shape[1:]))
+        bias = rearranged(c, lambda array: np.broadcast_to(array.reshape(-1), shape[1:]))
         return emit_product(source, a, _scaled(source, b, alpha), bias)
     else:
         y = emit_product(source, a, _scaled(source, b, alpha))
@@ -67,7 +70,10 @@ def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
     if factor == 1:
         return tensor
     if tensor.value is not None:
-        return Tensor.constant(tensor.name, np.asarray(tensor.value * np.float32(factor)))
+        scaled = Tensor.constant(tensor.name, np.asarray(tensor.value * np.float32(factor)))
+        if integers := tensor.quantized:
+            scaled.quantized = replace(integers, scale=integers.scale * np.float32(factor))
+        return scaled
     return source.emit("Mul", [tensor, derived(source, "factor", factor)], tensor.shape)
 
 
@@ -86,7 +92,7 @@ def emit_product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = Non
         return Tensor.constant(source.origin.name, np.broadcast_to(np.float32(0), shape))
     if b.value is None or b.size == 0 or any(length != 1 for length in b.shape[:-2]):
         return source.emit("MatMul", [a, b], shape)
-    w = Tensor.constant(b.name, b.value.reshape(b.shape[-2:]).T)
+    w = rearranged(b, lambda array: array.reshape(b.shape[-2:]).T)
     return reshape(source, source.emit("Dense", [a, w, bias], (*a.shape[:-1], shape[-1])), shape)
 
 

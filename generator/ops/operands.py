@@ -1,6 +1,6 @@
 """Checks and small rewrites that the readers of the computing operators share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -91,17 +91,24 @@ def derived(source: Source, role: str, value: Array | float) -> Tensor:
     return Tensor.constant(f"{source.origin.name}#{role}", np.asarray(value, FLOAT))
 
 
+def rearranged(constant: Tensor, move: Callable[[Array], Array]) -> Tensor:
+    """A constant with its elements in other places, and the integers behind them too."""
+    result = Tensor.constant(constant.name, move(constant.data))
+    result.quantized = constant.quantized and constant.quantized.rearranged(move)
+    return result
+
+
 def reshape(source: Source, tensor: Tensor, shape: Shape) -> Tensor:
     if tensor.shape == shape:
         return tensor
     if tensor.value is not None:
-        return Tensor.constant(tensor.name, tensor.value.reshape(shape))
+        return rearranged(tensor, lambda array: array.reshape(shape))
     return source.emit("Reshape", [tensor], shape)
 
 
 def transpose(source: Source, tensor: Tensor, perm: tuple[int, ...]) -> Tensor:
     if tensor.value is not None:
-        return Tensor.constant(tensor.name, tensor.value.transpose(perm))
+        return rearranged(tensor, lambda array: array.transpose(perm))
     return source.emit("Transpose", [tensor], tuple(tensor.shape[i] for i in perm), perm=perm)
 
 

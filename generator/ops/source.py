@@ -1,8 +1,8 @@
 """An ONNX node as an operator's reader sees it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,10 +10,15 @@ from edgeinfer.generator.graph import Array, DType, Node, Origin, Shape, Tensor,
 from edgeinfer.generator.limits import MAX_NODES
 
 _REQUIRED: Any = object()
+_Number = TypeVar("_Number", int, float)
 
 
 class Refusal(Exception):
     """Why a node cannot be built: what was expected and what was found. The importer names it."""
+
+
+class BadValues(Refusal):
+    """A refusal that holds even for a node that could be folded into a constant."""
 
 
 @dataclass
@@ -29,21 +34,34 @@ class Source:
     # An empty name is an output that nobody wants.
     output_names: list[str]
     attributes: dict[str, Any]
+    # Gives a node's outputs their values if it is constant.
+    fold: Callable[[Node], bool]
     unread: set[str] = field(init=False)
     nodes: list[Node] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.unread = set(self.attributes)
-
-    @property
-    def op_type(self) -> str:
-        return self.origin.op_type
+        self.op_type = self.origin.op_type
 
     def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
         self.unread.discard(name)
         if name not in self.attributes and default is _REQUIRED:
             raise Refusal(f"expected the attribute {name}, got none")
         return self.attributes.get(name, default)
+
+    def typed_attribute(self, name: str, default: _Number) -> _Number:
+        """For operators outside ONNX's own domain, which no schema has checked."""
+        value = self.attribute(name, default)
+        if not isinstance(value, type(default)):
+            raise Refusal(f"expected the attribute {name} as {type(default).__name__}")
+        return value
+
+    def attributes_among(self, *names: str) -> dict[str, Any]:
+        return {name: self.attribute(name) for name in names if name in self.attributes}
+
+    def require_inputs(self, least: int, most: int) -> None:
+        if not least <= len(self.inputs) <= most:
+            raise Refusal(f"expected {least} to {most} inputs, got {len(self.inputs)}")
 
     def optional(self, index: int) -> Tensor | None:
         return self.inputs[index] if index < len(self.inputs) else None
@@ -78,6 +96,24 @@ class Source:
         if not -rank <= axis < rank:
             raise Refusal(f"expected an axis from {-rank} to {rank - 1}, got {axis}")
         return axis % rank
+
+    def folded(self, tensor: Tensor) -> Tensor:
+        """`tensor`, which has its value from now on if the nodes that make it are constant."""
+        for node in self.nodes:
+            self.fold(node)
+        return tensor
+
+    def read_as(
+        self, op_type: str, inputs: Sequence[Tensor | None], opset: int = 13, **attributes: Any
+    ) -> Tensor:
+        """Emit, as a part of this node, what another ONNX operator with one output would."""
+        from edgeinfer.generator.ops.registry import OPERATORS  # Which imports this module.
+
+        inner = replace(self, opset=opset, inputs=list(inputs), attributes=attributes)
+        inner.output_names, inner.op_type = self.output_names[:1], op_type
+        result = OPERATORS[op_type].read(inner)
+        assert isinstance(result, Tensor), op_type
+        return result
 
     def emit(
         self,

@@ -24,6 +24,9 @@ class _Group:
         # A smaller result would be computed again for every element that it is broadcast to.
         if node.output.shape != last.output.shape or is_vectorised(node) != is_vectorised(last):
             return False
+        # Rounding ends a layer, so that each can be checked to within one step.
+        if node.op == "Quantize":
+            return False
         if len(inputs) > _MAX_INPUTS or len(self.steps) == _MAX_STEPS:
             return False
         self.steps.append(node)

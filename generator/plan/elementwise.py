@@ -1,6 +1,6 @@
 """Lowers one elementwise node, or a fused group of them, to one pass over memory."""
 
-from edgeinfer.generator.graph import FLOAT, DType, Node, Tensor
+from edgeinfer.generator.graph import BYTES, FLOAT, DType, Node, Tensor
 from edgeinfer.generator.ops.formula import BOOL, FORMULAS, is_vectorised, operands
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import loop_fields, loops_over
@@ -76,6 +76,8 @@ def _load(index: int, dtype: DType, stride: int, vectorised: bool) -> str:
         return f"at.mask({index})"
     if dtype == FLOAT and stride in (0, 1):
         return f"at.{'contiguous' if stride else 'repeated'}({index})"
+    if dtype in BYTES and stride == 1:
+        return f"at.contiguous_bytes<{_scalar_type(dtype)}>({index})"
     return f"at.gathered<{_scalar_type(dtype)}>({index})"
 
 
@@ -103,7 +105,8 @@ def _formula(
             step.output, f"y{index}", text.format(*arguments, T=_scalar_type(step.output.dtype))
         )
     result = steps[-1].output
-    store = "put" if result.dtype == FLOAT and strides[0] == 1 else "scatter"
+    store = "put" if result.dtype != BOOL and strides[0] == 1 else "scatter"
+    store += "_bytes" if result.dtype in BYTES else ""
     lines.append(f"at.{store if vectorised else 'write'}({names[result]});")
     body = "".join(f"  {line}\n" for line in lines)
     return Code(f"[](const {'Lanes' if vectorised else 'Element'}& at) {{\n{body}}}")

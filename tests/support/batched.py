@@ -13,7 +13,7 @@ from tests.support.compiled import assert_close, compile_program, onnxruntime_ou
 
 def text_model(inputs, body, outputs="y", *, opset=20, functions="", **weights):
     """`outputs` are names, whose types are left open."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]>'
     model = onnx.parser.parse_model(f"{header} net ({inputs}) => () {{ {body} }} {functions}")
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs.split())
     for name, value in weights.items():

@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "ei/ops/elementwise_bytes.h"
 #include "ei/ops/elementwise_functions.h"
 #include "ei/ops/walk.h"
 
@@ -21,7 +22,7 @@ struct ElementwiseOperands {
   std::array<Index, kMaxOperands * kMaxAxes> strides = {};
 };
 
-// The formula takes Lanes: floats are Vec, and truth values IntVec masks.
+// The formula takes Lanes: floats and quantised bytes are Vec, and truth values IntVec masks.
 struct Elementwise : ElementwiseOperands {};
 
 // The formula takes an Element, of any type.
@@ -81,6 +82,11 @@ struct Lanes : Element {
     return value;
   }
 
+  template <class Byte>
+  EI_INLINE Vec contiguous_bytes(int input) const {
+    return count == kLanes ? floats_from_bytes(row<Byte>(input) + column) : gathered<Byte>(input);
+  }
+
   EI_INLINE IntVec mask(int input) const { return gathered<std::uint8_t>(input) != Vec{}; }
 
   EI_INLINE void put(Vec value) const {
@@ -91,6 +97,20 @@ struct Lanes : Element {
   EI_INLINE void scatter(Vec value) const {
     float* to = static_cast<float*>(output) + starts[0] + column * strides[0];
     for (int lane = 0; lane < count; ++lane) to[lane * strides[0]] = value[lane];
+  }
+
+  // These two take whole numbers that the output's type holds.
+  EI_INLINE void put_bytes(Vec value) const {
+    if (count != kLanes) return scatter_bytes(value);
+    auto* to = static_cast<std::uint8_t*>(output) + starts[0] + column;
+    store_low_bytes(to, __builtin_convertvector(value, IntVec));
+  }
+
+  EI_INLINE void scatter_bytes(Vec value) const {
+    auto* to = static_cast<std::uint8_t*>(output) + starts[0] + column * strides[0];
+    const IntVec whole = __builtin_convertvector(value, IntVec);
+    for (int lane = 0; lane < count; ++lane)
+      to[lane * strides[0]] = static_cast<std::uint8_t>(whole[lane]);
   }
 
   EI_INLINE void scatter(IntVec mask) const {
