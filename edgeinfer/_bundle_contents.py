@@ -58,6 +58,8 @@ def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifes
         reference = draft / "reference"
         reference.mkdir()
         (reference / "model.onnx").write_bytes(loaded.model.SerializeToString())
+        if loaded.float_model:
+            (reference / "float.onnx").write_bytes(loaded.float_model.SerializeToString())
         write_sample_inputs(loaded.model, manifest.inputs, reference)
     recorded = {"build_key": key, "options": request.recorded_options()}
     return manifest.model_copy(update=recorded | {"external_data": external_data})

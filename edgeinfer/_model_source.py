@@ -1,11 +1,12 @@
 """From a request to the model, its graph and its program."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onnx import ModelProto
 
 from edgeinfer._build_request import BuildRequest
+from edgeinfer._precision import calibrated, check_precision
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import SILENT, Progress
@@ -24,9 +25,22 @@ class LoadedModel:
     random_weights: bool
     preprocessing: Preprocessing | None
     labels: tuple[str, ...]
+    # The original, if `model` is the result of calibrating it.
+    float_model: ModelProto | None = None
 
 
 def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedModel:
+    """The model that the device is to compute."""
+    loaded, options = _load(request, progress), request.options
+    if options.calibration is None:
+        return loaded
+    graph = import_graph(loaded.model, request, progress)
+    check_precision(loaded.model, graph, options)
+    model = calibrated(loaded.model, graph, options, loaded.preprocessing, progress)
+    return replace(loaded, model=model, float_model=loaded.model)
+
+
+def _load(request: BuildRequest, progress: Progress) -> LoadedModel:
     options, labels = request.options, request.labels()
     known = optimisations()
     for name in options.disable:
@@ -61,4 +75,6 @@ def import_graph(model: ModelProto, request: BuildRequest, progress: Progress = 
 def plan_model(model: ModelProto, request: BuildRequest, progress: Progress = SILENT) -> Program:
     with progress.step(f"Planning {request.name} for {request.profile.name}"):
         graph = import_graph(model, request, progress)
+        if request.options.calibration is None:
+            check_precision(model, graph, request.options)
         return compile_graph(graph, request.profile, request.plan_options())

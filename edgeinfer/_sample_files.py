@@ -52,7 +52,7 @@ def _visible_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
         if entry.is_dir():
             yield from _visible_files(Path(entry), seen)
         # A broken link is kept, to be reported; a pipe would never end.
-        elif entry.is_file() or not os.path.exists(entry):
+        elif entry.is_file() or not Path(entry).exists():
             yield Path(entry)
 
 

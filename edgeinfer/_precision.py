@@ -1,0 +1,91 @@
+"""Checks that the precision options suit a model, and quantises it if they ask for that."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from onnx import ModelProto
+
+from edgeinfer._build_options import BuildOptions
+from edgeinfer._sample_files import sample_files
+from edgeinfer._samples import read_samples
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import TensorInfo
+from edgeinfer.core.preprocessing import Preprocessing
+from edgeinfer.core.progress import Advance, Progress
+from edgeinfer.generator.frontend.inputs import suggestion
+from edgeinfer.generator.frontend.order import node_name
+from edgeinfer.generator.graph import Array, Graph
+from edgeinfer.generator.reference.calibration import quantize_model
+from edgeinfer.generator.view import channels_last
+
+
+def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> None:
+    """`model` is the user's, and `graph` what was imported of it."""
+    if any(node.op == "Quantize" for node in graph.nodes):
+        unsuited = {
+            "--precision fp16": options.precision == "fp16",
+            "--calibration": options.calibration,
+            "--keep-float": options.keep_float,
+            "--accumulate kahan": options.accumulate == "kahan",
+        }
+        if flag := next((flag for flag, is_given in unsuited.items() if is_given), None):
+            raise UsageError(
+                f"{flag} is for float models, and this one is quantised already. Leave the "
+                "option out, or build from the float original."
+            )
+    elif options.precision == "int8" and not options.calibration:
+        raise UsageError(
+            "The model computes in float, and int8 needs to know the range of each layer's values. "
+            "Add --calibration DIR, a folder of pictures or arrays like those that it will see."
+        )
+    _check_node_names(model, graph, options.keep_float)
+
+
+def _check_node_names(model: ModelProto, graph: Graph, names: tuple[str, ...]) -> None:
+    known = {node_name(node) for node in model.graph.node}
+    known.update(origin.name for node in graph.nodes for origin in node.origins)
+    for name in names:
+        if name not in known:
+            writer = next((node for node in model.graph.node if name in node.output), None)
+            hint = (
+                f" That is a tensor; the node {node_name(writer)!r} writes it."
+                if writer
+                else suggestion(name, known) or " `edgeinfer inspect` lists the layers."
+            )
+            raise UsageError(f"--keep-float names {name!r}, and the model has no such node.{hint}")
+
+
+def calibrated(
+    model: ModelProto,
+    graph: Graph,
+    options: BuildOptions,
+    preprocessing: Preprocessing | None,
+    progress: Progress,
+) -> ModelProto:
+    assert options.calibration is not None
+    files = sample_files(options.calibration)
+    nhwc = [t.name for t in graph.inputs if options.input_layout == "nhwc" and len(t.shape) == 4]
+    inputs = [
+        TensorInfo(
+            name=t.name,
+            shape=tuple(t.shape[axis] for axis in channels_last(4)) if t.name in nhwc else t.shape,
+            dtype=t.dtype.name,
+        )
+        for t in graph.inputs
+    ]
+
+    def samples(advance: Advance) -> Iterator[dict[str, Array]]:
+        for path in files:
+            for sample in read_samples(path, inputs, preprocessing):
+                yield sample | {name: sample[name].transpose(0, 3, 1, 2).copy() for name in nhwc}
+            advance(_size(path))
+
+    title = f"Calibrating on {len(files):,} file{'s' if len(files) > 1 else ''}"
+    with progress.step(title, sum(map(_size, files))) as advance:
+        return quantize_model(
+            model, graph.inputs, graph.outputs, samples(advance), options.keep_float
+        )
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

@@ -1,0 +1,146 @@
+"""Runs ONNX Runtime's calibration and its QDQ quantiser.
+
+These are the two halves of its `quantize_static`, which would hold every sample's ranges in memory.
+"""
+
+import logging
+import os
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto
+
+from edgeinfer.core.errors import EdgeinferError, ToolError, UsageError
+from edgeinfer.generator.frontend.order import names_read, needed_in_order
+from edgeinfer.generator.graph import Array
+from edgeinfer.generator.reference.structure import writers
+
+_SAMPLES_AT_ONCE = 64
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
+_OPTIONS = {
+    # The selection has settled which moves and pools work on bytes.
+    "ForceQuantizeNoInputCheck": True,
+    # A bias and an activation follow a MatMul, or attention does: rounding can wait for those.
+    "OpTypesToExcludeOutputQuantization": ["MatMul"],
+}
+
+
+def run_quantiser(
+    model: ModelProto, nodes: list[str], samples: Iterable[Mapping[str, Array]]
+) -> ModelProto:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from onnxruntime.quantization import QDQQuantizer, QuantType
+
+    names = set(nodes)
+    chosen = [node for node in model.graph.node if node.name in names]
+    op_types = sorted({node.op_type for node in chosen})
+    try:
+        with _silence():
+            ranges = _ranges(model, op_types, iter(samples))
+            _require_finite(ranges, (name for n in chosen for name in (*n.input, *n.output)))
+            quantised: ModelProto = QDQQuantizer(
+                model,
+                per_channel=True,
+                reduce_range=False,
+                weight_qType=QuantType.QInt8,
+                activation_qType=QuantType.QUInt8,
+                tensors_range=ranges,
+                nodes_to_quantize=nodes,
+                nodes_to_exclude=[],
+                op_types_to_quantize=op_types,
+                extra_options=_OPTIONS,
+            ).quantize_model()
+    except (EdgeinferError, OSError):
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise ToolError(
+            f"ONNX Runtime could not quantise the model: {error}\nCheck that the calibration data "
+            "suits the model. If the message names a node, try --keep-float on it."
+        ) from error
+    _round_parts_as_their_concat(quantised.graph)
+    _tidy(quantised.graph)
+    return quantised
+
+
+def _ranges(model: ModelProto, op_types: list[str], samples: Iterator[Mapping[str, Array]]) -> Any:
+    from onnxruntime.quantization import create_calibrator
+
+    with tempfile.TemporaryDirectory(prefix="edgeinfer-") as folder:
+        path = Path(folder) / "float.onnx"
+        path.write_bytes(model.SerializeToString())
+        calibrator = create_calibrator(path, op_types, str(path.with_stem("measuring")))
+        for first in samples:
+            group = chain([first], islice(samples, _SAMPLES_AT_ONCE - 1))
+            calibrator.collect_data(SimpleNamespace(get_next=partial(next, group, None)))
+        return calibrator.compute_data()
+
+
+def _require_finite(ranges: Any, names: Iterable[str]) -> None:
+    for name in names:
+        if name in ranges and not np.isfinite(ranges[name].range_value).all():
+            raise UsageError(
+                f"The calibration data makes {name!r} NaN or infinite, so it has no range. Check "
+                "that the data is scaled as the model expects, or use --keep-float on the nodes "
+                "that write and read it."
+            )
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """The quantiser gives advice through the root logger, and would set that up on the way."""
+    import onnxruntime
+
+    root, handler = logging.getLogger(), logging.NullHandler()
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return not record.pathname.startswith(os.path.dirname(onnxruntime.__file__))
+
+    root.addHandler(handler)
+    root.addFilter(is_from_elsewhere)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        root.removeFilter(is_from_elsewhere)
+        root.removeHandler(handler)
+
+
+def _round_parts_as_their_concat(graph: GraphProto) -> None:
+    """A part that nothing else reads is then rounded once, and can be written in place."""
+    written_by = writers(graph)
+    uses = Counter(name for node in graph.node for name in node.input)
+    uses.update(value.name for value in graph.output)
+    rounded_by = {node.input[0]: node for node in graph.node if node.op_type == "QuantizeLinear"}
+    for concat in reversed(graph.node):
+        if concat.op_type != "Concat" or not (whole := rounded_by.get(concat.output[0])):
+            continue
+        for part in concat.input:
+            last = written_by.get(part)
+            if last is None or last.op_type != "DequantizeLinear":
+                continue
+            # A scale with further uses is shared with the moves before it, or with a bias.
+            if uses[part] == uses[last.input[0]] == 1 and uses[last.input[1]] == 2:
+                last.input[1:] = written_by[last.input[0]].input[1:] = whole.input[1:]
+
+
+def _tidy(graph: GraphProto) -> None:
+    """The quantiser appends its nodes; each now goes as early as it can, beside its layer."""
+    outputs = [value.name for value in graph.output]
+    given = {value.name for value in graph.input} | {each.name for each in graph.initializer}
+    added_first = sorted(graph.node, key=lambda node: node.op_type not in _CONVERSIONS)
+    ordered = GraphProto(node=needed_in_order(added_first, given, outputs))
+    del graph.node[:], graph.value_info[:]
+    graph.node.extend(ordered.node)
+    read = {name for node in graph.node for name in names_read(node)}.union(outputs)
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in read:
+            del graph.initializer[index]
