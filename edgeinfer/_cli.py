@@ -55,8 +55,13 @@ class _LazyGroup(click.Group):
             ctx.exit(error.exit_status)
         except BrokenPipeError:
             raise  # Click ends quietly, as `edgeinfer inspect | head` wants.
-        except (OSError, MemoryError) as error:
-            print_error(str(error) or "This machine is out of memory.")
+        except MemoryError:
+            print_error(
+                "This machine is out of memory. Free some, or use a smaller model or shape."
+            )
+            ctx.exit(ToolError.exit_status)
+        except OSError as error:
+            print_error(str(error))
             ctx.exit(ToolError.exit_status)
         except (KeyboardInterrupt, click.Abort):
             print_error("Interrupted.")

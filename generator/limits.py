@@ -10,6 +10,15 @@ MAX_RANK = 32
 MAX_LONG_AXES = 12
 MAX_TENSOR_BYTES = GIB
 MAX_FOLDED_BYTES = GIB * 5 // 4
+# Multiply-adds, or their like, in folding and inlining: a few seconds.
+MAX_IMPORT_STEPS = 30_000_000_000
+# All the inputs, and likewise all the outputs.
+MAX_INTERFACE_BYTES = GIB
+MAX_LAID_OUT_BYTES = 4 * GIB
+# Positions along one axis of a Pad, Resize or ScatterND.
+MAX_TABLE_ENTRIES = 1 << 24
+# The arena, and likewise a thread's scratch.
+MAX_ARENA_BYTES = 8 * GIB
 # Protocol Buffers cannot hold more.
 MAX_MODEL_BYTES = 2 * GIB - 1
 

@@ -18,7 +18,7 @@ from edgeinfer.generator.frontend.order import names_read, needed_in_order
 from edgeinfer.generator.frontend.refusals import Refusals
 from edgeinfer.generator.frontend.translator import Scope, Translator, check_node_count
 from edgeinfer.generator.graph import Graph, Node, Origin, Shape, Tensor, format_shape
-from edgeinfer.generator.limits import MAX_MODEL_BYTES, format_bytes
+from edgeinfer.generator.limits import MAX_INTERFACE_BYTES, format_bytes
 from edgeinfer.generator.ops.source import Refusal
 from edgeinfer.generator.passes.rewrite import drop_dead_nodes
 
@@ -39,6 +39,7 @@ def import_model(
     scope = Scope(ChainMap(), _opset(model))
     wanted = _output_names(model.graph, cut_at)
     inputs = read_inputs(model.graph, shapes, progress)
+    _check_interface("inputs", inputs)
     given = {tensor.name for tensor in inputs} | {tensor.name for tensor in model.graph.initializer}
     nodes = needed_in_order(model.graph.node, given, wanted)
 
@@ -56,7 +57,7 @@ def import_model(
     for name in wanted:
         _add_output(graph, name, scope.tensors[name])
     drop_dead_nodes(graph)
-    _check_weights(graph)
+    _check_interface("outputs", graph.outputs)
     if not cut_at:
         _check_declared_outputs(model.graph, graph, progress)
     return graph
@@ -161,12 +162,11 @@ def _add_output(graph: Graph, name: str, tensor: Tensor | None) -> None:
     graph.outputs.append(tensor)
 
 
-def _check_weights(graph: Graph) -> None:
-    constants = {t for node in graph.nodes for t in node.inputs if t and t.value is not None}
-    if (total := sum(tensor.nbytes for tensor in constants)) > MAX_MODEL_BYTES:
+def _check_interface(side: str, tensors: Sequence[Tensor]) -> None:
+    if (total := sum(tensor.nbytes for tensor in tensors)) > MAX_INTERFACE_BYTES:
         raise ModelError(
-            f"the model's weights and folded constants take {format_bytes(total)}, over the limit "
-            f"of {format_bytes(MAX_MODEL_BYTES)}. Export a smaller model, or its parts one by one."
+            f"the model's {side} take {format_bytes(total)} together, over the limit of "
+            f"{format_bytes(MAX_INTERFACE_BYTES)}. Use a smaller --shape."
         )
 
 

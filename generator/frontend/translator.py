@@ -9,6 +9,7 @@ from onnx.defs import OpSchema
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.frontend import checks, functions
+from edgeinfer.generator.frontend.budget import Budget
 from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_foldable
 from edgeinfer.generator.frontend.order import needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import array_of, attribute_value, check_size
@@ -46,6 +47,8 @@ class Translator:
         self.nodes: list[Node] = []
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._folder = Folder()
+        self._budget = Budget()
+        self._called: set[tuple[str, str, str]] = set()
         self._count = 0
         # The value of `_count` when each tensor was first named.
         self._born: dict[Tensor, int] = {}
@@ -66,6 +69,7 @@ class Translator:
         """Define the node's outputs in `scope`, or raise a Refusal."""
         self._count += 1
         check_node_count(self._count)
+        self._budget.inline(node_name(node), len(scope.prefix))
         started = self._count
         results = self._results(node, scope)
         named: set[Tensor] = set()
@@ -98,7 +102,10 @@ class Translator:
 
     def _results(self, node: onnx.NodeProto, scope: Scope) -> Tensors:
         inputs = [scope.tensors[name] if name else None for name in node.input]
-        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+        if function := self._functions.get(key := (node.domain, node.op_type, node.overload)):
+            # One copy is the file's own.
+            self._budget.inline(node.op_type, function.ByteSize() if key in self._called else 0)
+            self._called.add(key)
             return self._call(function, node, inputs, scope)
         schema = checks.find_schema(node, scope.opset)
         if schema is not None:
@@ -107,10 +114,7 @@ class Translator:
             raise Refusal(reason)
         if node.op_type == "If":
             return self._branch(node, inputs, scope)
-        try:
-            return self._operator(node, schema, inputs, scope)
-        except MemoryError:
-            raise Refusal("there is not enough memory to fold its constants") from None
+        return self._operator(node, schema, inputs, scope)
 
     def _operator(
         self, node: onnx.NodeProto, schema: OpSchema | None, inputs: Tensors, scope: Scope
@@ -119,13 +123,13 @@ class Translator:
         if schema is not None and node.op_type not in OPERATORS:
             if constant and not functions.has_definition(schema):
                 expected = infer_outputs(node, schema, inputs)
-                return self._folder.evaluate(node, scope.opset, inputs, expected)
+                return self._evaluate(node, scope, inputs, expected)
             if reason := self.unsupported(node, scope.opset):
                 raise Refusal(reason)
             body = functions.definition(node, schema, scope.opset, inputs)
             return self._call(body, node, inputs, scope)
         try:
-            results, emitted = _read(node, inputs, scope, self._folder)
+            results, source = _read(node, inputs, scope, self._folder)
         except Refusal as refusal:
             if schema is None or isinstance(refusal, BadValues):
                 raise
@@ -134,18 +138,28 @@ class Translator:
             if None in expected:
                 raise
             try:
-                return self._folder.evaluate(node, scope.opset, inputs, expected)
+                return self._evaluate(node, scope, inputs, expected)
             except Refusal:
                 raise refusal from None
-        remaining = [step for step in emitted if not self._folder.fold(step)]
+        self._budget.keep_tables(node_name(node), source.table_entries)
+        remaining = [step for step in source.nodes if not self._folder.fold(step)]
         if constant and remaining:
-            return self._folder.evaluate(node, scope.opset, inputs, results)
+            return self._evaluate(node, scope, inputs, results)
         for step in remaining:
             for tensor in (*step.outputs, *step.inputs):
                 if tensor is not None and (tensor.value is None or step.op == "Cast"):
                     checks.check_runtime_tensor(tensor)
+            self._budget.keep_weights(step)
         self.nodes += remaining
         return results
+
+    def _evaluate(
+        self, node: onnx.NodeProto, scope: Scope, inputs: Tensors, expected: Tensors
+    ) -> Tensors:
+        for tensor in filter(None, expected):
+            check_size(tensor.shape, tensor.dtype)
+        self._budget.evaluate(node, [*inputs, *expected])
+        return self._folder.evaluate(node, scope.opset, inputs, expected)
 
     def _call(
         self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: Tensors, scope: Scope
@@ -204,7 +218,7 @@ def _operator_name(node: onnx.NodeProto) -> str:
 
 def _read(
     node: onnx.NodeProto, inputs: Tensors, scope: Scope, folder: Folder
-) -> tuple[Tensors, list[Node]]:
+) -> tuple[Tensors, Source]:
     origin = Origin(scope.prefix + node_name(node), node.op_type)
     try:
         attributes = {item.name: attribute_value(item) for item in node.attribute}
@@ -220,4 +234,4 @@ def _read(
     for step in source.nodes:
         for tensor in step.outputs:
             check_size(tensor.shape, tensor.dtype)
-    return [results] if isinstance(results, Tensor) else results, source.nodes
+    return [results] if isinstance(results, Tensor) else results, source

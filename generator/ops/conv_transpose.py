@@ -12,6 +12,7 @@ import numpy as np
 
 from edgeinfer.generator.attributes import Window
 from edgeinfer.generator.graph import FLOAT, Array, Node, Shape, Tensor, format_shape
+from edgeinfer.generator.limits import MAX_TENSOR_BYTES
 from edgeinfer.generator.ops.conv import LIMITS, add_bias, emit_fast, is_fast
 from edgeinfer.generator.ops.operands import (
     float_input,
@@ -29,6 +30,8 @@ from edgeinfer.generator.view import channels_last
 
 # Zeros may make the rewritten weights this many times larger; past it the general kernel is used.
 _MOST_GROWTH = 16
+# The weights are rewritten one tap at a time.
+_MOST_TAPS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ def read_conv_transpose(source: Source) -> Tensor:
 
     axes = [_phases(window, axis, count) for axis, count in enumerate(counts)]
     rewritten_taps = math.prod(axis.taps for axis in axes) * math.prod(window.strides)
-    if is_fast(w, bias) and rewritten_taps <= _MOST_GROWTH * math.prod(kernel):
+    modest = rewritten_taps <= min(_MOST_GROWTH * math.prod(kernel), _MOST_TAPS)
+    modest &= w.nbytes // math.prod(kernel) * rewritten_taps <= MAX_TENSOR_BYTES
+    if is_fast(w, bias) and modest:
         return _emit_phases(source, x, w, bias, shape, window, groups, axes)
     y = source.emit("ConvNd", [x, w], shape, window=window, groups=groups, transposed=True)
     return add_bias(source, y, bias)

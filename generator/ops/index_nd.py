@@ -9,7 +9,6 @@ from edgeinfer.generator.ops.formula import BOOL, apply
 from edgeinfer.generator.ops.gather import LIMITS, require_in_range
 from edgeinfer.generator.ops.operands import choice, reshape
 from edgeinfer.generator.ops.registry import reads
-from edgeinfer.generator.ops.remap import require_table_fits
 from edgeinfer.generator.ops.slice import take_ranges
 from edgeinfer.generator.ops.source import Refusal, Source
 
@@ -82,7 +81,7 @@ def read_scatter_nd(source: Source) -> Tensor:
     if len(np.unique(written)) != len(written):
         raise Refusal("expected each index once, got one twice, for which ONNX defines no result")
     rows = math.prod(sizes)
-    require_table_fits(rows, 0)
+    source.reserve_table(rows, 0)
     table = np.arange(rows, dtype=np.int32)
     table[written] = rows + np.arange(len(written))
     parts = [reshape(source, x, (rows, *inner)), reshape(source, updates, (len(written), *inner))]

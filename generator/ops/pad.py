@@ -5,7 +5,7 @@ import numpy as np
 from edgeinfer.generator.graph import Array, Node, Tensor, format_shape
 from edgeinfer.generator.ops.operands import choice, distinct_axes
 from edgeinfer.generator.ops.registry import lowers, reads
-from edgeinfer.generator.ops.remap import lower_remap, require_table_fits
+from edgeinfer.generator.ops.remap import lower_remap
 from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.plan.builder import Builder
 
@@ -34,7 +34,7 @@ def read_pad(source: Source) -> Tensor:
         if before + size + after < 0 or (mode != "constant" and kept < 1 and any(pads[axis])):
             raise Refusal(f"expected pads that leave some of axis {axis}, got {before}, {after}")
         if before or after:
-            require_table_fits(before + size + after, axis)
+            source.reserve_table(before + size + after, axis)
     if not any(map(any, pads)):
         return x
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pads, strict=True))

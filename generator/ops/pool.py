@@ -101,7 +101,9 @@ def _require_input_in_each_window(x: Tensor, sweep: Sweep) -> None:
     window = sweep.window
     for axis, size in enumerate(x.shape[2:]):
         dilation = window.dilations[axis]
-        starts = np.arange(sweep.sizes[axis]) * window.strides[axis] - window.pads[axis]
+        count, stride, pad = sweep.sizes[axis], window.strides[axis], window.pads[axis]
+        # Only those that start in the padding can miss the input, and the last is furthest out.
+        starts = np.append(np.arange(min(count, pad // stride + 1)), count - 1) * stride - pad
         first_tap = np.maximum(-(starts // dilation), 0)
         if np.any((first_tap >= window.kernel[axis]) | (starts + first_tap * dilation >= size)):
             raise Refusal(

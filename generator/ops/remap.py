@@ -6,20 +6,9 @@ import numpy as np
 
 from edgeinfer.generator.graph import Array, Node, Tensor
 from edgeinfer.generator.ops.lines import axes_op, element_type, loops, memory_order, split_run
-from edgeinfer.generator.ops.source import Refusal
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Loop
 from edgeinfer.generator.program import Argument, Op
-
-# A table has an entry for each position of an axis; working one out takes several times its size.
-LONGEST_TABLE = 1 << 24
-
-
-def require_table_fits(entries: int, axis: int) -> None:
-    if entries > LONGEST_TABLE:
-        raise Refusal(
-            f"expected at most {LONGEST_TABLE:,} source positions on axis {axis}, got {entries:,}"
-        )
 
 
 def lower_remap(

@@ -8,7 +8,7 @@ from edgeinfer.generator.graph import FLOAT, Node, Tensor, format_shape
 from edgeinfer.generator.ops.lines import axes_op, memory_order, other_loops, split_run
 from edgeinfer.generator.ops.operands import choice, distinct_axes, flag
 from edgeinfer.generator.ops.registry import lowers, reads
-from edgeinfer.generator.ops.remap import lower_remap, require_table_fits
+from edgeinfer.generator.ops.remap import lower_remap
 from edgeinfer.generator.ops.sampling import ROUNDINGS, TRANSFORMS, Method, Sampling
 from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.plan.builder import Builder
@@ -103,7 +103,7 @@ def _emit(source: Source, x: Tensor, samplings: dict[int, Sampling], fill: float
         # An axis that is given scale 1 is left alone, even by a transform that would shift it.
         if sampling.scale == 1 and sampling.roi == (0, 1):
             continue
-        require_table_fits(sampling.count * sampling.taps, axis)
+        source.reserve_table(sampling.count * sampling.taps, axis)
         if sampling.count != sampling.size or not sampling.is_identity():
             changed[axis] = sampling
     if not changed:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from edgeinfer.generator.graph import Array, DType, Node, Origin, Shape, Tensor, format_shape
-from edgeinfer.generator.limits import MAX_NODES
+from edgeinfer.generator.limits import MAX_NODES, MAX_TABLE_ENTRIES
 
 _REQUIRED: Any = object()
 _Number = TypeVar("_Number", int, float)
@@ -38,6 +38,7 @@ class Source:
     fold: Callable[[Node], bool]
     unread: set[str] = field(init=False)
     nodes: list[Node] = field(default_factory=list)
+    table_entries: int = 0
 
     def __post_init__(self) -> None:
         self.unread = set(self.attributes)
@@ -88,6 +89,15 @@ class Source:
     def literal(self, value: Any, dtype: DType) -> Tensor:
         """A constant that the node's definition calls for."""
         return Tensor.constant(f"{self.origin.name}#constant", np.asarray(value, dtype))
+
+    def reserve_table(self, entries: int, axis: int) -> None:
+        """Call this before making a table of positions along an axis."""
+        if entries > MAX_TABLE_ENTRIES:
+            raise Refusal(
+                f"axis {axis} needs {entries:,} source positions, over the limit of "
+                f"{MAX_TABLE_ENTRIES:,}"
+            )
+        self.table_entries += entries
 
     def wants_output(self, index: int) -> bool:
         return index < len(self.output_names) and bool(self.output_names[index])

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
+from edgeinfer.generator.limits import MAX_ARENA_BYTES, format_bytes
 from edgeinfer.generator.program import Call
 from edgeinfer.generator.view import Buffer, Space
-
-MOST_ARENA_BYTES = 8 << 30
 
 
 @dataclass
@@ -49,13 +48,19 @@ def plan_arena(calls: Sequence[Call], alignment: int, *, in_place: bool = True) 
             slots[buffer] = _Slot([buffer], first, last)
     distinct = [slot for buffer, slot in slots.items() if slot.buffers[0] is buffer]
     size = _place(distinct, alignment)
-    if size > MOST_ARENA_BYTES:
+    if size > MAX_ARENA_BYTES:
         largest = max(lives, key=lambda buffer: buffer.nbytes)
         raise ModelError(
-            f"The model's intermediate tensors need {size / 2**30:.1f} GiB at once, and the limit "
-            f"is {MOST_ARENA_BYTES >> 30} GiB. The largest is {largest.name!r}. "
+            f"The model's intermediate tensors need {format_bytes(size)} at once, over the limit "
+            f"of {format_bytes(MAX_ARENA_BYTES)}. The largest is {largest.name!r}. "
             "Use a smaller --shape."
         )
+    for call in calls:
+        if call.scratch_bytes > MAX_ARENA_BYTES:
+            raise ModelError(
+                f"Layer {call.name!r} needs {format_bytes(call.scratch_bytes)} of working memory, "
+                f"over the limit of {format_bytes(MAX_ARENA_BYTES)}. Use a smaller --shape."
+            )
     check_overlap(calls)
     return size
 

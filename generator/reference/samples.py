@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from edgeinfer.generator.reference.structure import RESHAPES, attribute
 
 SAMPLE_FILE = "inputs.bin"
 
+_PIECE = 1 << 20
+
 _MOVES = RESHAPES | {"Transpose", "Slice", "Split", "Expand", "Tile", "Concat"}
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Mod", "Where", "Min", "Max", "CumSum"})
 _GATHERS = frozenset({"Gather", "GatherElements"})
@@ -24,7 +26,7 @@ _NEED_POSITIVE = frozenset({"Log", "Sqrt", "Pow", "Reciprocal", "Asin", "Acos", 
 
 def sample_inputs(model: ModelProto, infos: Sequence[TensorInfo]) -> dict[str, Array]:
     uses = _Uses(model)
-    return {info.name: np.asarray(_sample(info, uses), info.dtype) for info in infos}
+    return {info.name: _sample(info, uses) for info in infos}
 
 
 def write_sample_inputs(model: ModelProto, infos: Sequence[TensorInfo], directory: Path) -> None:
@@ -66,33 +68,43 @@ class _Uses:
 
 
 def _sample(info: TensorInfo, uses: _Uses) -> Array:
+    sample = np.ones(info.shape, info.dtype)
+    if _is_mask(info, list(uses.of(info.name, _MOVES))):
+        if info.shape:
+            sample[..., info.shape[-1] - info.shape[-1] // 4 :] = 0
+        return sample
+    draw, flat = _distribution(info, uses), sample.reshape(-1)
+    # In pieces, since NumPy draws eight bytes for each value.
+    for start in range(0, flat.size, _PIECE):
+        flat[start : start + _PIECE] = draw(min(_PIECE, flat.size - start))
+    return sample
+
+
+def _distribution(info: TensorInfo, uses: _Uses) -> Callable[[int], Array]:
     random = np.random.default_rng(zlib.crc32(info.name.encode()))
-    dtype, shape = np.dtype(info.dtype), info.shape
-    direct = list(uses.of(info.name, _MOVES))
-    if _is_mask(info, direct):
-        mask = np.ones(shape)
-        if shape:
-            mask[..., shape[-1] - shape[-1] // 4 :] = 0
-        return mask
+    dtype, direct = np.dtype(info.dtype), list(uses.of(info.name, _MOVES))
+
+    def integers(least: int, most: int) -> Callable[[int], Array]:
+        return lambda count: random.integers(least, most, count, endpoint=True)
+
     if dtype.kind == "b":
-        return random.integers(0, 2, shape)
+        return integers(0, 1)
     if indexed := _gathers(direct):
         limit = min(map(uses.index_limit, indexed))
-        largest = np.iinfo(dtype).max if dtype.kind in "iu" else limit
-        return random.integers(0, min(limit - 1, largest), shape, endpoint=True)
+        return integers(0, min(limit - 1, np.iinfo(dtype).max if dtype.kind in "iu" else limit))
     if dtype.kind == "f":
         if any(node.op_type in _NEED_POSITIVE and position == 0 for node, position in direct):
-            return random.uniform(0.05, 0.95, shape)
-        return random.standard_normal(shape)
+            return lambda count: random.uniform(0.05, 0.95, count)
+        return lambda count: random.standard_normal(count)
     if any(node.op_type in ("LSTM", "GRU") for node, _ in direct):
-        return np.ones(shape)
+        return integers(1, 1)
     # What arithmetic does to an index is unknown, so only the smallest are safe.
     if _gathers(list(uses.of(info.name, (_MOVES | _ARITHMETIC)))):
-        return random.integers(0, 2, shape)
+        return integers(0, 1)
     divides = any(node.op_type in ("Div", "Mod") and position == 1 for node, position in direct)
     if dtype.itemsize == 1 and not divides:
-        return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True)
-    return random.integers(1, 10, shape)
+        return integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return integers(1, 9)
 
 
 def _gathers(uses: list[tuple[NodeProto, int]]) -> list[NodeProto]:
