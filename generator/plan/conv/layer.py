@@ -3,10 +3,15 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 from edgeinfer.generator.attributes import Activation, Window
 from edgeinfer.generator.fused import Fused, is_depthwise
 from edgeinfer.generator.graph import Node, Shape, Tensor
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.plan.conv.formats import Format, format_of
+from edgeinfer.generator.view import View
+from edgeinfer.profiles import Profile
 
 _POINT = Window(kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads=(0, 0))
 
@@ -18,9 +23,22 @@ def image_shape(node: Node, tensor: Tensor) -> Shape:
     return tensor.shape
 
 
+def as_image(node: Node, tensor: Tensor, view: View) -> View | None:
+    if node.op != "Dense":
+        return view
+    _, channels, _, rows = image_shape(node, tensor)
+    matrix = view.reshaped((1, 1, rows, channels))
+    return matrix.transposed((0, 3, 1, 2)) if matrix else None
+
+
 @dataclass(frozen=True)
 class Layer:
     node: Node
+    format: Format = Format.FLOAT
+
+    @classmethod
+    def of(cls, node: Node, profile: Profile, options: PlanOptions) -> Self:
+        return cls(node, format_of(node, profile, options))
 
     @cached_property
     def input_shape(self) -> Shape:
@@ -108,6 +126,6 @@ class Layer:
 
     @property
     def key(self) -> str:
-        """Names the layer in a tuning file. A layer of another shape does not take its settings."""
+        """Names the layer in a tuning file. One of another shape or format takes other settings."""
         shape = "x".join(map(str, (*self.output_shape, self.depth)))
-        return f"{self.node.name} {shape}"
+        return f"{self.node.name} {shape}" + ("" if self.format is Format.FLOAT else " fp16")

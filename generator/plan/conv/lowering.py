@@ -10,7 +10,8 @@ from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import chains, channelwise, direct, stem, winograd
 from edgeinfer.generator.plan.conv.choose import decide, ranked_candidates
-from edgeinfer.generator.plan.conv.layer import Layer, image_shape
+from edgeinfer.generator.plan.conv.formats import Format
+from edgeinfer.generator.plan.conv.layer import Layer, as_image
 from edgeinfer.generator.plan.conv.machine import CACHE_LINE, Machine
 from edgeinfer.generator.plan.conv.operands import Kernel, Operands, Ring
 from edgeinfer.generator.program import Decision, Op
@@ -45,7 +46,7 @@ class _Tensors:
         builder = self._builder
         if node.op == "Dense":
             view = builder.contiguous(node, tensor, tuple(range(len(tensor.shape))))
-            if _as_image(node, tensor, view) is None:
+            if as_image(node, tensor, view) is None:
                 view = builder.dense(node, tensor)
         elif any_strides:
             view = builder.view(tensor)
@@ -66,17 +67,9 @@ class _Tensors:
     @staticmethod
     def _note(notes: list[tuple[Tensor, View]], node: Node, tensor: Tensor, view: View) -> View:
         notes.append((tensor, view))
-        image = _as_image(node, tensor, view)
+        image = as_image(node, tensor, view)
         assert image is not None
         return image
-
-
-def _as_image(node: Node, tensor: Tensor, view: View) -> View | None:
-    if node.op != "Dense":
-        return view
-    _, channels, _, rows = image_shape(node, tensor)
-    matrix = view.reshaped((1, 1, rows, channels))
-    return matrix.transposed((0, 3, 1, 2)) if matrix else None
 
 
 def _kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice | None) -> Kernel:
@@ -87,7 +80,7 @@ def _kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice |
 
 @lowers("Conv", "Dense", "MaxPool2d")
 def _lower_layer(builder: Builder, node: Node) -> None:
-    layer, machine = Layer(node), Machine(builder.profile)
+    layer, machine = Layer.of(node, builder.profile, builder.options), Machine(builder.profile)
     tensors = _Tensors(builder)
     operands = tensors.operands(layer, None, None)
     decision: Decision | None = None
@@ -101,7 +94,7 @@ def _lower_layer(builder: Builder, node: Node) -> None:
     builder.call(
         node,
         kernel.op,
-        kernel.description,
+        kernel.format.describe(kernel.description),
         tensors.reads,
         tensors.writes,
         temporaries=kernel.temporaries,
@@ -116,7 +109,9 @@ def _lower_layer(builder: Builder, node: Node) -> None:
 
 @lowers("Chain")
 def _lower_chain(builder: Builder, node: Node) -> None:
-    layers = [Layer(stage) for stage in node.attributes["stages"]]
+    layers = [
+        Layer.of(stage, builder.profile, builder.options) for stage in node.attributes["stages"]
+    ]
     machine = Machine(builder.profile)
     ranked = list(chains.candidates(layers, machine, builder.options))
     decision, traffic = decide(f"{layers[0].key} depth first", ranked, builder.options)
@@ -142,10 +137,11 @@ def _lower_chain(builder: Builder, node: Node) -> None:
         for index, (kernel, offset) in enumerate(zip(kernels, offsets, strict=True))
     }
     stages = " > ".join(kernel.description.split(",")[0] for kernel in kernels)
+    lowest = max((kernel.format for kernel in kernels), key=list(Format).index)
     builder.call(
         node,
         Op("Chain", "ei/conv/chain.h", {**fields, "count": len(kernels), "step_rows": step_rows}),
-        f"depth first by {step_rows} rows: {stages}",
+        lowest.describe(f"depth first by {step_rows} rows: {stages}"),
         tensors.reads,
         tensors.writes,
         scratch_bytes=offsets[-1],

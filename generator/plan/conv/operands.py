@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgeinfer.generator.attributes import Window
 from edgeinfer.generator.graph import Shape
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import CACHE_LINE, FLOAT_BYTES, divide_up
 from edgeinfer.generator.program import Argument, Code, Op
@@ -59,6 +61,7 @@ class Kernel:
     scratch_bytes: int = 0
     temporaries: tuple[View, ...] = ()
     may_overwrite_residual: bool = False
+    format: Format = Format.FLOAT
 
 
 def image(place: View | Ring) -> Argument:
@@ -75,13 +78,14 @@ def channel_pitch(place: View | Ring) -> int:
 
 
 def window_fields(layer: Layer, operands: Operands) -> dict[str, Argument]:
-    fields = {"input": image(operands.input), "output": image(operands.output)}
-    window = layer.window
+    images = {"input": image(operands.input), "output": image(operands.output)}
+    return images | slide_fields(layer.window)
+
+
+def slide_fields(window: Window) -> dict[str, Argument]:
     slides = zip(window.kernel, window.strides, window.dilations, window.pads, strict=True)
-    for axis, slide in zip("yx", slides, strict=True):
-        if slide != (1, 1, 1, 0):
-            fields[f"window.{axis}"] = slide
-    return fields
+    by_axis = zip("yx", slides, strict=True)
+    return {f"window.{axis}": slide for axis, slide in by_axis if slide != (1, 1, 1, 0)}
 
 
 def epilogue_fields(layer: Layer, operands: Operands) -> dict[str, Argument]:
