@@ -34,6 +34,11 @@ class LayerInfo(BaseModel):
     weight_bytes: int
     live_arena_bytes: int
 
+    @property
+    def precision(self) -> str:
+        first_word = self.kernel.partition(" ")[0]
+        return first_word if first_word in ("int8", "fp16") else "fp32"
+
 
 class WeightInfo(BaseModel):
     name: str

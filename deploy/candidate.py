@@ -7,6 +7,8 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from edgeinfer.core.manifest import Manifest
+from edgeinfer.deploy.parity import Limits
+from edgeinfer.deploy.price import PriceRequest
 from edgeinfer.deploy.releases.contents import Item
 from edgeinfer.deploy.releases.history import Record
 from edgeinfer.deploy.releases.switch import Hooks
@@ -23,7 +25,8 @@ class Candidate:
     max_latency_ms: float | None = None
     keep_releases: int = 3
     parity_inputs: Mapping[str, ArrayLike] | None = None
-    parity_tolerance: float | None = None
+    parity_limits: Limits = field(default_factory=Limits)
+    price_request: PriceRequest = field(default_factory=PriceRequest)
 
     @property
     def items(self) -> list[Item]:

@@ -25,6 +25,11 @@ class Inference:
     # What each layer wrote, in the manifest's order; empty unless asked for.
     layers: list[dict[str, Array]]
 
+    def tensors(self) -> dict[str, Array]:
+        """All by name. Of a tensor that later layers copy, the original."""
+        stored = {name: value for layer in reversed(self.layers) for name, value in layer.items()}
+        return self.outputs | stored
+
 
 def time_limit(staged: Staged, inferences: int) -> float:
     work = sum(layer.flops + layer.bytes for layer in staged.manifest.layers)
@@ -35,6 +40,21 @@ def time_limit(staged: Staged, inferences: int) -> float:
 def require_inputs(manifest: Manifest, inputs: Mapping[str, Array]) -> None:
     if missing := [describe(info) for info in manifest.inputs if info.name not in inputs]:
         raise UsageError(f"No value for input {', '.join(missing)}. Add --input NAME=FILE.")
+
+
+def infer_many(staged: Staged, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
+    """The outputs for each sample, with one upload, one start of the runner and one download."""
+    manifest = staged.manifest
+    given, output = (f"{staged.work}/{name}.bin" for name in ("input", "output"))
+    with tempfile.TemporaryDirectory(prefix="edgeinfer-") as folder:
+        local = Path(folder) / "samples.bin"
+        write_tensors(local, [each[info.name] for each in samples for info in manifest.inputs])
+        staged.device.put(local, given)
+        arguments = ["--samples", str(len(samples)), "--input", given, "--output", output]
+        staged.runner(arguments, timeout=time_limit(staged, len(samples)))
+        staged.device.get(output, local)
+        values = iter(read_tensors(local, manifest.outputs * len(samples)))
+    return [{info.name: next(values) for info in manifest.outputs} for _ in samples]
 
 
 def infer(

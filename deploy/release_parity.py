@@ -4,8 +4,7 @@ from functools import partial
 
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.candidate import Candidate
-from edgeinfer.deploy.parity import check_parity
-from edgeinfer.deploy.parity.result import ParityResult
+from edgeinfer.deploy.parity import ParityRun, run_parity
 from edgeinfer.deploy.preflight import NoRoomForLayers, dump_bytes
 from edgeinfer.deploy.shell import size_text
 from edgeinfer.deploy.staging import Staged
@@ -16,17 +15,25 @@ _SMALL_DUMP_BYTES = 16_000_000
 
 def check_release(
     staged: Staged, candidate: Candidate, layers: bool | None, bytes_sent: int, progress: Progress
-) -> ParityResult:
+) -> ParityRun:
     """`layers` is None when the user said neither --layers nor --no-layers."""
     check = partial(
-        check_parity,
+        run_parity,
         staged,
         inputs=candidate.parity_inputs,
-        tolerance=candidate.parity_tolerance,
+        limits=candidate.parity_limits,
         progress=progress,
     )
+    precision = staged.manifest.precision
+    if precision == "int8":
+        if layers is False:
+            progress.note("int8 parity is a comparison of layers, so --no-layers does not apply.")
+        return check()
     if layers is not None:
         return check(layers=layers)
+    if precision == "fp16":
+        # Only the layers show every overflow, so their size is no reason to do without them.
+        return check()
     size = dump_bytes(staged.manifest)
     if staged.device.is_remote and size > max(_SMALL_DUMP_BYTES, bytes_sent):
         progress.note(
@@ -35,10 +42,11 @@ def check_release(
         )
         return check()
     try:
-        result = check(layers=True)
+        run = check(layers=True)
     except NoRoomForLayers as error:
         progress.note(f"The report will lack the error by layer. {error}")
         return check()
+    result = run.result
     # The verdict must not depend on a model's size, a card's free space or what was sent.
     if not result.passed and all(output.passed for output in result.outputs):
         result.passed = True
@@ -46,4 +54,4 @@ def check_release(
             "A layer breaks its budget, although the outputs agree. `edgeinfer verify --layers` "
             "shows it, and `edgeinfer deploy --layers` refuses such a release."
         )
-    return result
+    return run

@@ -10,6 +10,7 @@ from edgeinfer.deploy.candidate import Candidate, Options
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts
 from edgeinfer.deploy.preflight import preflight, require_disk_space
+from edgeinfer.deploy.price import measure_price
 from edgeinfer.deploy.release_parity import check_release
 from edgeinfer.deploy.releases import store, upkeep
 from edgeinfer.deploy.releases.history import History, Record, read_history, require_same_structure
@@ -84,9 +85,11 @@ def _examine(
     staged: Staged, candidate: Candidate, options: Options, outcome: Outcome, progress: Progress
 ) -> None:
     entry = outcome.entry
-    entry.parity = check_release(staged, candidate, options.layers, outcome.bytes_sent, progress)
+    run = check_release(staged, candidate, options.layers, outcome.bytes_sent, progress)
+    entry.parity = run.result
     if not entry.parity.passed:
         raise CheckFailed(entry.parity.summary)
+    entry.price = measure_price(staged, run, candidate.price_request, progress)
     limit = candidate.max_latency_ms
     if options.bench:
         entry.benchmark = benchmark(
@@ -161,8 +164,10 @@ def _rehearse(
     elif history.is_unconfirmed:
         plan.append("undo a switch that was never confirmed")
     plan += [f"send {each.item.path} ({size_text(each.remaining)})" for each in transfers]
-    depth = " layer by layer" if options.layers else ""
+    depth = " layer by layer" if options.layers or candidate.manifest.precision == "int8" else ""
     plan.append(f"check parity{depth}" + (" and benchmark" if options.bench else ""))
+    if data := candidate.price_request.data:
+        plan.append(f"compare with the float model on the {len(data.files)} files in {data.folder}")
     if candidate.max_latency_ms:
         plan.append(f"check that the median latency is at most {candidate.max_latency_ms:g} ms")
     if options.baseline:

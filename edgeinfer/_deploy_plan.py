@@ -9,6 +9,7 @@ from edgeinfer._build import ensure_bundle
 from edgeinfer._device_settings import ReleaseSettings
 from edgeinfer._devices import hooks_of, models_by_device, ssh_device
 from edgeinfer._inputs import parity_arguments
+from edgeinfer._price_request import price_request
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest
@@ -40,9 +41,15 @@ def plan_deploy(
     @cache
     def prepared(folder: Path) -> Candidate:
         manifest = read_manifest(folder)
-        inputs, tolerance = parity_arguments(manifest, settings)
-        items = bundle_items(folder)
-        return Candidate(folder, manifest, items, parity_inputs=inputs, parity_tolerance=tolerance)
+        inputs, limits = parity_arguments(manifest, settings)
+        return Candidate(
+            folder,
+            manifest,
+            bundle_items(folder),
+            parity_inputs=inputs,
+            parity_limits=limits,
+            price_request=price_request(manifest, settings),
+        )
 
     wanted = read_manifest(bundle).model if bundle else model
     plan: dict[Device, list[Candidate]] = {}

@@ -15,6 +15,7 @@ from edgeinfer._settings import Settings
 from edgeinfer.core.arrays import check_fits, conform, describe, find_input
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest, TensorInfo
+from edgeinfer.deploy.parity.limits import Limits
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.reference.pictures import load_picture, preprocess
 
@@ -47,14 +48,13 @@ def parity_arguments(
     manifest: Manifest,
     settings: Settings,
     inputs: Mapping[str, ArrayLike] | None = None,
-    tolerance: float | None = None,
-) -> tuple[Mapping[str, ArrayLike], float | None]:
-    """The inputs and tolerance for parity: those given, else those in the model's settings."""
+) -> tuple[Mapping[str, ArrayLike], Limits]:
+    """The inputs for parity, which unless given are those in the settings, and its limits."""
     model = settings.models.get(manifest.model)
     parity = model.parity if model else ParitySettings()
     return (
         inputs or read_inputs(parity.inputs, manifest, settings.root),
-        parity.tolerance if tolerance is None else tolerance,
+        Limits(**parity.model_dump(include=set(Limits.model_fields), exclude_none=True)),
     )
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from edgeinfer._devices import open_device
 from edgeinfer._inputs import parity_arguments
+from edgeinfer._price_request import price_request
 from edgeinfer._settings import Settings
 from edgeinfer.core.arrays import conform_all
 from edgeinfer.core.errors import UsageError
@@ -15,7 +16,8 @@ from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.benchmark import benchmark
 from edgeinfer.deploy.inference import infer, require_inputs
-from edgeinfer.deploy.parity import check_parity
+from edgeinfer.deploy.parity import run_parity
+from edgeinfer.deploy.price import measure_price
 from edgeinfer.deploy.report import BuildInfo, DeviceReport
 from edgeinfer.deploy.staging import Staged, staged
 from edgeinfer.generator.graph import Array
@@ -37,7 +39,7 @@ def run_bundle(
     require_inputs(manifest, arrays)
     with (
         _ready(bundle, device, settings, progress) as ready,
-        progress.step(f"Running {manifest.model} on {ready.device.name}"),
+        progress.step(f"Running {manifest.model} ({manifest.precision}) on {ready.device.name}"),
     ):
         return infer(ready, arrays, threads=threads).outputs
 
@@ -47,21 +49,23 @@ def verify_bundle(
     settings: Settings,
     *,
     inputs: Mapping[str, ArrayLike] | None = None,
-    tolerance: float | None = None,
     layers: bool = False,
     dump: Path | None = None,
+    data: Path | None = None,
+    float_model: Path | None = None,
     device: str | None = None,
     progress: Progress = SILENT,
 ) -> DeviceReport:
-    """The result is in `parity`. Inputs and tolerance default to the model's parity settings."""
-    _require_at_least(0, tolerance=tolerance)
+    """The results are in `parity` and `price`. What is not given comes from the settings."""
     manifest = read_manifest(bundle)
-    inputs, tolerance = parity_arguments(manifest, settings, inputs, tolerance)
+    inputs, limits = parity_arguments(manifest, settings, inputs)
+    request = price_request(manifest, settings, data, float_model)
     with _ready(bundle, device, settings, progress) as ready:
         entry = _entry(ready)
-        entry.parity = check_parity(
-            ready, inputs=inputs, tolerance=tolerance, layers=layers, dump=dump, progress=progress
+        run = run_parity(
+            ready, inputs=inputs, limits=limits, layers=layers or None, dump=dump, progress=progress
         )
+        entry.parity, entry.price = run.result, measure_price(ready, run, request, progress)
     return entry
 
 
@@ -82,7 +86,8 @@ def bench_bundle(
     _require_at_least(1, threads=threads, runs=runs)
     _require_at_least(0, warmup=warmup, duration=duration)
     manifest = read_manifest(bundle)
-    inputs, tolerance = parity_arguments(manifest, settings) if parity else ({}, None)
+    inputs, limits = parity_arguments(manifest, settings) if parity else ({}, None)
+    request = price_request(manifest, settings) if parity else None
     with _ready(bundle, device, settings, progress) as ready:
         entry = _entry(ready)
         entry.benchmark = benchmark(
@@ -94,10 +99,11 @@ def bench_bundle(
             layers=layers,
             progress=progress,
         )
-        if parity:
-            entry.parity = check_parity(
-                ready, inputs=inputs, tolerance=tolerance, layers=layers, progress=progress
+        if request is not None:
+            run = run_parity(
+                ready, inputs=inputs, limits=limits, layers=layers or None, progress=progress
             )
+            entry.parity, entry.price = run.result, measure_price(ready, run, request, progress)
     return entry
 
 

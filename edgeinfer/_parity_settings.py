@@ -2,11 +2,16 @@
 
 from pydantic import Field
 
-from edgeinfer._setting_types import Section
+from edgeinfer._setting_types import Section, SettingsPath
 
 
 class ParitySettings(Section):
     # As for --input: "[NAME=]FILE", relative to edgeinfer.toml.
     inputs: tuple[str, ...] = ()
-    # In place of 1e-4, the share of the reference's largest magnitude that an error may reach.
+    # In place of the defaults in `Limits`, which says what each is for.
     tolerance: float | None = Field(default=None, ge=0, lt=1)
+    min_snr_db: float | None = Field(default=None, gt=0, le=150)
+    max_steps: int | None = Field(default=None, ge=0, lt=255)
+    # For the price of a precision: a folder of samples, and the original of a quantised source.
+    data: SettingsPath | None = None
+    float_model: SettingsPath | None = None

@@ -187,10 +187,8 @@ class _Tuner:
         with self._progress.step("Building with the best candidates"):
             bundle = self._build(winners)
         with staged(self._current.device, bundle, self._progress) as tuned:
-            inputs, tolerance = parity_arguments(tuned.manifest, settings)
-            parity = check_parity(
-                tuned, inputs=inputs, tolerance=tolerance, progress=self._progress
-            )
+            inputs, limits = parity_arguments(tuned.manifest, settings)
+            parity = check_parity(tuned, inputs=inputs, limits=limits, progress=self._progress)
             if not parity.passed:
                 raise CheckFailed(
                     f"The tuning was not kept. {parity.summary}\n"

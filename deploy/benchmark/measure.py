@@ -113,6 +113,13 @@ def _runs_that_fit(staged: Staged, threads: int) -> int:
     return min(max(int(1000 * _SECONDS_PER_COUNT / one_run_ms), _FEWEST_RUNS), _MOST_RUNS)
 
 
+def _speed_up(precision: str, cpu_features: tuple[str, ...]) -> int:
+    """How many times as many products as in fp32 one instruction makes at best."""
+    if precision == "int8":
+        return 4 if {"asimddp", "avx512_vnni", "avx_vnni"} & set(cpu_features) else 2
+    return 2 if precision == "fp16" and "asimdhp" in cpu_features else 1
+
+
 def layer_timings(manifest: Manifest, layers_ms: list[float], threads: int) -> list[LayerTiming]:
     target = manifest.target
     peak_gflops = target.peak_gflops_per_core * min(threads, target.cores)
@@ -125,7 +132,11 @@ def layer_timings(manifest: Manifest, layers_ms: list[float], threads: int) -> l
             flops=layer.flops,
             gflops=layer.flops / ms / 1e6 if ms else 0,
             bytes=layer.bytes,
-            roofline_ms=max(layer.flops / peak_gflops, layer.bytes / target.bandwidth_gb_s) / 1e6,
+            roofline_ms=max(
+                layer.flops / (peak_gflops * _speed_up(layer.precision, target.cpu_features)),
+                layer.bytes / target.bandwidth_gb_s,
+            )
+            / 1e6,
         )
         for layer, ms in zip(manifest.layers, layers_ms, strict=True)
     ]

@@ -1,65 +1,80 @@
 """Runs both sides of a parity check and gives the verdict."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeinfer.core.arrays import conform_all, write_npz
-from edgeinfer.core.classes import is_classifier
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.inference import Inference, infer
-from edgeinfer.deploy.parity.compare import TOLERANCE, compare, top_class_problem
 from edgeinfer.deploy.parity.expected import Expected
 from edgeinfer.deploy.parity.layers import judge_layers
-from edgeinfer.deploy.parity.result import ParityResult, TensorParity
+from edgeinfer.deploy.parity.limits import Limits
+from edgeinfer.deploy.parity.result import LayerParity, ParityResult
+from edgeinfer.deploy.parity.rules import Rule
 from edgeinfer.deploy.staging import Staged
+from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array
 
 
-def check_parity(
+@dataclass(frozen=True)
+class ParityRun:
+    """The verdict, and the tensors behind it, which are dear to fetch again."""
+
+    result: ParityResult
+    inputs: Mapping[str, Array]
+    inference: Inference
+
+
+def check_parity(staged: Staged, **arguments: Any) -> ParityResult:
+    """The verdict of `run_parity`."""
+    return run_parity(staged, **arguments).result
+
+
+def run_parity(
     staged: Staged,
     *,
     inputs: Mapping[str, ArrayLike] | None = None,
-    tolerance: float | None = None,
-    layers: bool = False,
+    limits: Limits | None = None,
+    layers: bool | None = None,
     dump: Path | None = None,
     progress: Progress = SILENT,
-) -> ParityResult:
+) -> ParityRun:
     """A mismatch is a result and not an error. Inputs that are not given are seeded.
 
-    When the outputs disagree, the layers are compared unasked, to name the first bad one.
+    When the outputs disagree, the layers are compared unasked, to name the first bad one. So they
+    always are in int8, whose rule is about layers, and by default in fp16, to find overflows.
     """
     manifest = staged.manifest
-    tolerance = TOLERANCE if tolerance is None else tolerance
+    limits = limits or Limits()
     given = conform_all(inputs or {}, manifest.inputs)
+    layers = manifest.precision == "fp16" if layers is None else layers
+    layers = layers or dump is not None or manifest.precision == "int8"
     with progress.step(f"Checking {manifest.model}'s parity on {staged.device.name}"):
         expected = Expected(staged.bundle, manifest, given)
-        inference = _infer(staged, expected, layers or dump is not None)
-        result = _judge(manifest, inference, expected, tolerance, given)
+        inference = infer(staged, expected.inputs, layers=layers)
+        result = _judge(manifest, inference, expected, limits, given)
     if not result.passed and not inference.layers:
         try:
             with progress.step("Comparing layer by layer"):
-                inference = _infer(staged, expected, layers=True)
+                inference = infer(staged, expected.inputs, layers=True)
         except DeviceError as error:
             result.notes.append(f"The layers could not be compared: {error}")
         else:
-            result = _confirmed(
-                result, _judge(manifest, inference, expected, tolerance, given), expected
-            )
+            again = _judge(manifest, inference, expected, limits, given)
+            result = _confirmed(result, again, expected)
     if dump is not None:
-        actual = _tensors(inference)
+        actual = inference.tensors()
         write_npz(dump / "inputs.npz", expected.inputs)
         write_npz(dump / "device.npz", actual)
         write_npz(dump / "reference.npz", {n: v for n, v in expected.values.items() if n in actual})
-    return result
-
-
-def _infer(staged: Staged, expected: Expected, layers: bool) -> Inference:
-    return expected.under_onnx_names(infer(staged, expected.inputs, layers=layers))
+    return ParityRun(result, expected.inputs, inference)
 
 
 def _confirmed(failure: ParityResult, again: ParityResult, expected: Expected) -> ParityResult:
@@ -70,54 +85,53 @@ def _confirmed(failure: ParityResult, again: ParityResult, expected: Expected) -
     return again
 
 
-def _tensors(inference: Inference) -> dict[str, Array]:
-    return {
-        n: value for layer in inference.layers for n, value in layer.items()
-    } | inference.outputs
-
-
 def _judge(
     manifest: Manifest,
     inference: Inference,
     expected: Expected,
-    tolerance: float,
+    limits: Limits,
     given: Mapping[str, Array],
 ) -> ParityResult:
-    expected.compute(_tensors(inference), tolerance)
-
-    def compare_all(tensors: Mapping[str, Array]) -> list[TensorParity]:
-        return [
-            compare(name, value, expected.values[name], tolerance, expected.parts(name))
-            for name, value in tensors.items()
-            if name in expected.oracle.written_by or name in inference.outputs
-        ]
-
-    outputs = compare_all(inference.outputs)
-    if is_classifier(manifest) and (scores := outputs[0]).passed:
-        name = scores.name
-        scores.problem = top_class_problem(inference.outputs[name], expected.values[name])
-        scores.passed = not scores.problem
+    rule = Rule(manifest, inference, expected, limits)
+    outputs = rule.outputs()
     layers = []
     if inference.layers:
-        compared = [compare_all(tensors) for tensors in inference.layers]
+        compared = [rule.compare_all(tensors) for tensors in inference.layers]
         layers = judge_layers(manifest.layers, compared, expected.inputs)
+    if manifest.precision != "fp32":
+        # Rounding makes the error jump at the first layer that is not fp32.
+        for layer in layers:
+            layer.jumped = False
+    first_bad = next((each for each in layers if each.jumped or not each.passed), None)
     seeded = [info.name for info in manifest.inputs if info.name not in given]
     return ParityResult(
         passed=all(output.passed for output in outputs) and all(layer.passed for layer in layers),
         max_abs_error=max(output.max_abs_error for output in outputs),
-        tolerance=tolerance,
+        precision=manifest.precision,
+        **dict(limits),
         reference=expected.oracle.engine,
         inputs="given" if not seeded else "given and seeded" if given else "seeded",
         outputs=outputs,
         layers=layers,
-        first_bad_layer=next(
-            (each.name for each in layers if each.jumped or not each.passed), None
-        ),
-        notes=_notes(inference, expected),
+        first_bad_layer=first_bad.name if first_bad else None,
+        keep_float=_half_nodes(first_bad, manifest, expected) if first_bad else [],
+        notes=_notes(manifest, inference, expected, layers),
     )
 
 
-def _notes(inference: Inference, expected: Expected) -> list[str]:
+def _half_nodes(bad: LayerParity, manifest: Manifest, expected: Expected) -> list[str]:
+    """The ONNX nodes of the fp16 layer that is `bad`, or else of the last one before it."""
+    names = set(map(node_name, expected.oracle.model.graph.node))
+    for layer in reversed(manifest.layers[: bad.index + 1]):
+        if layer.precision == "fp16":
+            kept = manifest.options.get("keep_float") or ()
+            return list(dict.fromkeys([*kept, *(name for name in layer.nodes if name in names)]))
+    return []
+
+
+def _notes(
+    manifest: Manifest, inference: Inference, expected: Expected, layers: list[LayerParity]
+) -> list[str]:
     notes = [
         f"{name!r} breaks a tie the other way; the reference went on from the device's choice."
         for name in expected.ties
@@ -129,4 +143,13 @@ def _notes(inference: Inference, expected: Expected) -> list[str]:
                 f"All of {name!r} is {value.flat[0]} in the reference, so it shows little. "
                 "Check with a real input too."
             )
+    if manifest.precision == "fp16" and not layers:
+        notes.append("Only the outputs were compared, so an overflow that they hide went unseen.")
+    unnamed = [layer.name for layer in layers if not layer.tensors]
+    if manifest.precision == "int8" and unnamed:
+        shown = ", ".join(map(repr, list(dict.fromkeys(unnamed))[:3]))
+        notes.append(
+            f"{len(unnamed)} of {len(layers)} layers, such as {shown}, write no tensor that the "
+            "ONNX model has. Each was checked as one with the layers that read its result."
+        )
     return notes

@@ -1,16 +1,19 @@
-"""The parity rule for one tensor."""
+"""The parity rules for one tensor."""
 
 import numpy as np
 
 from edgeinfer.core.classes import score_rows
+from edgeinfer.deploy.parity.limits import ABSOLUTE_TOLERANCE, TOLERANCE, Limits
+from edgeinfer.deploy.parity.noise import amplitudes, db_text, snr_db
 from edgeinfer.deploy.parity.result import TensorParity
 from edgeinfer.deploy.parity.scales import scales
 from edgeinfer.generator.graph import Array, format_shape
 
-TOLERANCE = 1e-4
-ABSOLUTE_TOLERANCE = 1e-6
+__all__ = ["TOLERANCE", "compare", "compare_half", "compare_quantised", "top_class_problem"]
+
 # Two classes this close, as a share of the largest score, are tied whatever the tolerance is.
 _CLASS_TIE = 1e-5
+_LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
 def compare(
@@ -20,7 +23,8 @@ def compare(
     tolerance: float = TOLERANCE,
     parts: Array | None = None,
 ) -> TensorParity:
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+    """The fp32 rule, by which all but finite floats must be equal."""
+    if not _alike(actual, expected):
         return TensorParity(
             name=name,
             passed=False,
@@ -34,23 +38,13 @@ def compare(
     finite = np.isfinite(actual) & np.isfinite(expected)
     ours, theirs = (np.where(finite, each, 0).astype(np.float64) for each in (actual, expected))
     error = np.abs(ours - theirs)
-    if expected.dtype.kind == "f":
-        scale = scales(expected, parts)
-        must_be_equal = ~finite
-    else:
-        scale = np.abs(theirs).max(initial=0)
-        must_be_equal = finite
+    is_float = expected.dtype.kind == "f"
+    scale = scales(expected, parts) if is_float else np.abs(theirs).max(initial=0)
     budget = np.broadcast_to(tolerance * scale + ABSOLUTE_TOLERANCE, error.shape)
     used = error / budget
-    unequal = must_be_equal & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
 
-    problem = ""
-    if unequal.any():
-        problem = (
-            f"differs in {np.count_nonzero(unequal)} of {actual.size} values that must match "
-            f"exactly: {_example(actual, expected, unequal)}"
-        )
-    elif used.max(initial=0) > 1:
+    problem = _inequality(actual, expected, ~finite if is_float else finite)
+    if not problem and used.max(initial=0) > 1:
         worst = used.argmax()
         problem = (
             f"is off by {error.flat[worst]:.3g} where {budget.flat[worst]:.3g} is allowed: "
@@ -70,6 +64,55 @@ def compare(
     )
 
 
+def compare_half(
+    name: str, actual: Array, expected: Array, limits: Limits, parts: Array | None = None
+) -> TensorParity:
+    """The fp16 rule. Without `parts`, the whole tensor is judged at one scale."""
+    if actual.dtype == np.float16:
+        actual = actual.astype(np.float32)
+    result = compare(name, actual, expected, parts=parts)
+    if not _alike(actual, expected) or expected.dtype.kind != "f":
+        return result
+    result.snr_db = snr_db(actual, expected, parts)
+    result.budget_used = max(
+        noise / (limits.noise_share * signal + ABSOLUTE_TOLERANCE)
+        for signal, noise in amplitudes(actual, expected, parts)
+    )
+    problem = _inequality(actual, expected, ~(np.isfinite(actual) & np.isfinite(expected)))
+    if not problem and result.budget_used > 1:
+        problem = (
+            f"has a signal-to-noise ratio of {db_text(result.snr_db)}, where "
+            f"{limits.min_snr_db:g} dB is needed"
+        )
+    lost = np.isfinite(expected) & ~np.isfinite(actual)
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    if lost.any():
+        problem = f"overflows fp16: {_example(actual, expected, lost)}"
+    elif problem and largest > _LARGEST_HALF:
+        problem += f"; it reaches {largest:.3g}, which overflows fp16"
+    result.passed, result.problem = not problem, problem
+    return result
+
+
+def compare_quantised(name: str, actual: Array, expected: Array, limits: Limits) -> TensorParity:
+    """The int8 rule, for a tensor that was rounded to its steps."""
+    result = compare(name, actual, expected)
+    if not _alike(actual, expected):
+        return result
+    steps = np.abs(actual.astype(np.int64) - expected)
+    result.steps = int(steps.max(initial=0))
+    result.passed = result.steps <= limits.max_steps
+    result.budget_used = result.steps / (limits.max_steps or 0.5)
+    result.problem = (
+        ""
+        if result.passed
+        else f"is off by more than {limits.max_steps} step{'s' * (limits.max_steps != 1)} in "
+        f"{np.count_nonzero(steps > limits.max_steps)} of {actual.size} values: "
+        f"{_example(actual, expected, steps)}"
+    )
+    return result
+
+
 def top_class_problem(actual: Array, expected: Array) -> str:
     """For a classifier's scores; empty when every row's top class is the reference's, or tied."""
     for ours, theirs in zip(score_rows(actual), score_rows(expected), strict=True):
@@ -78,6 +121,20 @@ def top_class_problem(actual: Array, expected: Array) -> str:
         if float(theirs[chosen]) < float(theirs[right]) - tie:
             return f"has top class {chosen} where the reference has {right}"
     return ""
+
+
+def _alike(actual: Array, expected: Array) -> bool:
+    return (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+
+
+def _inequality(actual: Array, expected: Array, must_be_equal: Array) -> str:
+    unequal = must_be_equal & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
+    if not unequal.any():
+        return ""
+    return (
+        f"differs in {np.count_nonzero(unequal)} of {actual.size} values that must match "
+        f"exactly: {_example(actual, expected, unequal)}"
+    )
 
 
 def _cosine(ours: Array, theirs: Array) -> float:

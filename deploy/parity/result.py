@@ -1,6 +1,11 @@
 """What a parity check found. Every number is finite, so that it survives JSON."""
 
-from pydantic import BaseModel
+import json
+
+from pydantic import BaseModel, Field
+
+from edgeinfer.deploy.parity.limits import Limits
+from edgeinfer.deploy.parity.noise import db_text
 
 
 class TensorParity(BaseModel):
@@ -15,8 +20,19 @@ class TensorParity(BaseModel):
     # The largest error over what is allowed there; above 1 fails.
     budget_used: float
     cosine: float
+    # Where the fp16 rule applies: that of the worst part.
+    snr_db: float | None = None
+    # Where the int8 rule applies: the largest error, in quantisation steps.
+    steps: int | None = None
     # Why it failed, or empty.
     problem: str = ""
+
+    @property
+    def error_text(self) -> str:
+        """The figure that its rule looks at."""
+        if self.steps is not None:
+            return f"{self.steps} step{'s' * (self.steps != 1)}"
+        return f"{self.max_abs_error:.1e}" if self.snr_db is None else db_text(self.snr_db)
 
 
 class LayerParity(BaseModel):
@@ -37,18 +53,43 @@ class LayerParity(BaseModel):
         return max(self.tensors, key=lambda t: (not t.passed, t.budget_used), default=None)
 
 
-class ParityResult(BaseModel):
+class ParityResult(Limits):
     passed: bool
     max_abs_error: float
-    tolerance: float
+    precision: str = "fp32"
     # The engine that gave the expected values, and where the inputs came from.
     reference: str
     inputs: str
     outputs: list[TensorParity]
-    layers: list[LayerParity] = []
+    layers: list[LayerParity] = Field(default_factory=list)
     # The name of the first layer that breaks its budget or whose error jumps.
     first_bad_layer: str | None = None
-    notes: list[str] = []
+    # In fp16, the `keep_float` that would take that layer out of half precision.
+    keep_float: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+    @property
+    def error_heading(self) -> str:
+        return "Signal to noise" if self.precision == "fp16" else "Largest error"
+
+    @property
+    def conditions(self) -> str:
+        rule = {
+            "fp16": f"with at least {self.min_snr_db:g} dB of signal to noise",
+            "int8": f"each layer on the device's own inputs to it, within {self.max_steps} "
+            f"step{'s' * (self.max_steps != 1)} if 8-bit and tolerance {self.tolerance:g} if float",
+        }.get(self.precision, f"with tolerance {self.tolerance:g}")
+        return f"Against {self.reference}, on {self.inputs} inputs, {rule}."
+
+    @property
+    def error_text(self) -> str:
+        """The figure that the precision's rule looks at."""
+        ratios = [each.snr_db for each in self.outputs if each.snr_db is not None]
+        tensors = [tensor for layer in self.layers for tensor in layer.tensors]
+        stepped = [each for each in tensors if each.steps is not None]
+        if stepped:
+            return max(stepped, key=lambda each: each.steps or 0).error_text
+        return db_text(min(ratios)) if ratios else f"{self.max_abs_error:.2g}"
 
     @property
     def summary(self) -> str:
@@ -57,7 +98,12 @@ class ParityResult(BaseModel):
         if failed:
             text = f"Parity failed: output {failed[0].name!r} {failed[0].problem}."
         elif not self.passed:
-            text = "Parity failed inside the model, although the outputs agree."
+            text = "Parity failed inside the model"
+            text += "." if self.precision == "int8" else ", although the outputs agree."
+        elif self.precision == "fp16" and any(each.snr_db is not None for each in self.outputs):
+            text = f"Parity passed: signal to noise {self.error_text}."
+        elif self.precision == "int8":
+            text = f"Parity passed: largest error of a layer {self.error_text}."
         else:
             used = max((output.budget_used for output in self.outputs), default=0.0)
             text = f"Parity passed: largest error {self.max_abs_error:.2g}, {used:.1%} of budget."
@@ -65,7 +111,15 @@ class ParityResult(BaseModel):
         if layer is None or layer.worst is None:
             return text
         what = layer.worst.problem or f"jumps to {layer.worst.relative_error:.2g} relative error"
-        return (
-            f"{text} The first {'suspect' if layer.passed else 'bad'} layer is {layer.name!r} "
+        text += (
+            f" The first {'suspect' if layer.passed else 'bad'} layer is {layer.name!r} "
             f"({layer.operator}): {layer.worst.name!r} {what}."
         )
+        if self.keep_float:
+            text += f" To compute it in fp32, set {keep_float_setting(self.keep_float)}."
+        return text
+
+
+def keep_float_setting(nodes: list[str]) -> str:
+    """As edgeinfer.toml takes it."""
+    return f"keep_float = {json.dumps(nodes, ensure_ascii=False)}"

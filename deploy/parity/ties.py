@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeinfer.deploy.parity.compare import ABSOLUTE_TOLERANCE
+from edgeinfer.deploy.parity.limits import ABSOLUTE_TOLERANCE
 from edgeinfer.deploy.parity.scales import scales
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.reference.oracle import Oracle

@@ -45,6 +45,7 @@ class Record(BaseModel):
     created: datetime
     edgeinfer_version: _Shown
     target: _Shown
+    precision: _Shown = "fp32"
     structure_hash: _Shown
     random_weights: bool
     # SHA-256 by path within the release.
@@ -64,6 +65,7 @@ class Record(BaseModel):
             created=datetime.now(UTC).replace(microsecond=0),
             edgeinfer_version=manifest.edgeinfer_version,
             target=manifest.target.name,
+            precision=manifest.precision,
             structure_hash=manifest.structure_hash,
             random_weights=manifest.random_weights,
             files={item.path: item.sha256 for item in items},

@@ -9,7 +9,9 @@ import numpy as np
 
 from edgeinfer.deploy.benchmark.result import BenchmarkResult
 from edgeinfer.deploy.benchmark.wording import figure, size
+from edgeinfer.deploy.parity.noise import db_text
 from edgeinfer.deploy.parity.result import ParityResult
+from edgeinfer.deploy.price.result import Price
 from edgeinfer.deploy.report.schema import BuildInfo
 
 Tone = Literal["main", "good", "warn", "bad", "guide"]
@@ -157,16 +159,52 @@ def error_chart(result: ParityResult) -> Chart:
         # A NaN on one side alone fails with no error to measure.
         used = used if layer.passed or used > 1 else math.inf
         heights.append(min(y.place(math.log10(max(used, 10.0**_LOWEST_POWER))), 100))
-        told = (worst.problem or f"{used:.2%} of its budget") if worst else "not compared"
+        told = (
+            (worst.problem or f"{used:.2%} of its budget") if worst else "checked with its readers"
+        )
         tips.append(f"{layer.name}: {told}")
         tones.append("bad" if not layer.passed else "warn" if layer.jumped else "good")
     return Chart(
         "Error by layer",
-        "Largest error as a share of its budget, which is dashed.",
+        f"{'Noise' if result.precision == 'fp16' else 'Largest error'} as a share of its budget, "
+        "which is dashed.",
         _layer_ticks(len(heights)),
         [(y.place(p), f"{100 * 10.0**p:g}%") for p in range(_LOWEST_POWER, _HIGHEST_POWER + 1)],
         _columns(heights, tips, tones),
         [_steps([y.place(0)])],
+    )
+
+
+def noise_chart(price: Price, layer_count: int) -> Chart:
+    """Of amplitudes, on which the costliest layers stand out as they do not in decibels."""
+
+    def percent(ratio_db: float) -> float:
+        return float(100 * 10 ** (-max(ratio_db, 0) / 20))
+
+    largest = max(percent(min(layer.snr_db, layer.own_snr_db)) for layer in price.layers)
+    y = Axis.covering(0, largest)
+    pitch = 100 / layer_count
+    costliest = {layer.index for layer in price.costliest}
+    bars = [
+        Bar(
+            (layer.index + 0.1) * pitch,
+            0.8 * pitch,
+            y.place(percent(layer.own_snr_db)),
+            f"{layer.name}: {db_text(layer.own_snr_db)} alone, {db_text(layer.snr_db)} in all",
+            "warn" if layer.index in costliest else "main",
+        )
+        for layer in price.layers
+    ]
+    points = [((each.index + 0.5) * pitch, y.place(percent(each.snr_db))) for each in price.layers]
+    return Chart(
+        "Noise by layer",
+        "Percent of the signal; 1 is 40 dB and 10 is 20 dB. Bars are what each layer adds, and the "
+        "dashes all that its result carries.",
+        _layer_ticks(layer_count),
+        y.ticks(),
+        bars,
+        [Line(points, "guide")],
+        wide=True,
     )
 
 

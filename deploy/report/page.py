@@ -3,9 +3,10 @@
 import json
 from importlib import resources
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from edgeinfer.deploy.benchmark.wording import figure, size, telemetry_rows
+from edgeinfer.deploy.parity.noise import db_text
 from edgeinfer.deploy.report import charts
 from edgeinfer.deploy.report.schema import DeviceReport, Report
 
@@ -14,19 +15,29 @@ _FILES = resources.files("edgeinfer.deploy.report")
 
 def render_page(report: Report) -> str:
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(_text),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters.update(
         figure=figure,
         size=size,
+        db=db_text,
+        share=lambda value: "–" if value is None else f"{value:.2%}",
+        noise_chart=charts.noise_chart,
         charts=_charts,
         doubts=_doubts,
         telemetry_rows=telemetry_rows,
         literal=lambda value: json.dumps(value, ensure_ascii=False),
     )
-    template = environment.from_string((_FILES / "page.html").read_text(encoding="utf-8"))
-    style = (_FILES / "page.css").read_text(encoding="utf-8")
-    return template.render(report=report, style=style, verdict=_verdict(report))
+    template = environment.get_template("page.html")
+    return template.render(report=report, style=_text("page.css"), verdict=_verdict(report))
+
+
+def _text(name: str) -> str:
+    return (_FILES / name).read_text(encoding="utf-8")
 
 
 def _verdict(report: Report) -> tuple[str, str]:

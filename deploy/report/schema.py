@@ -11,6 +11,7 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest, TargetInfo, TensorInfo
 from edgeinfer.deploy.benchmark.result import BenchmarkResult, Latency
 from edgeinfer.deploy.parity.result import ParityResult
+from edgeinfer.deploy.price.result import Price
 
 FORMAT_VERSION = 1
 
@@ -36,7 +37,7 @@ class BuildInfo(BaseModel):
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
-        shown = ("reference/model.onnx", "weights.bin", "bin/runner")
+        shown = ("reference/model.onnx", "reference/float.onnx", "weights.bin", "bin/runner")
         return cls.model_validate(
             dict(manifest)
             | {
@@ -79,6 +80,8 @@ class DeviceReport(BaseModel):
     outcome: str | None = None
     release: str | None = None
     parity: ParityResult | None = None
+    # How far the results are from the float model's. It is no part of the verdict.
+    price: Price | None = None
     benchmark: BenchmarkResult | None = None
     baseline: Comparison | None = None
     build: BuildInfo | None = None

@@ -50,7 +50,8 @@ report_option = click.option(
 
 
 def print_heading(entry: DeviceReport) -> None:
-    traits = ["emulated"] if entry.emulated else []
+    traits = [entry.build.precision] if entry.build else []
+    traits += ["emulated"] if entry.emulated else []
     traits += ["random weights"] if entry.build and entry.build.random_weights else []
     print_text(f"{entry.model} on {entry.name}" + "".join(f", {trait}" for trait in traits))
 

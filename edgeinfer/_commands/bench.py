@@ -90,6 +90,8 @@ def command(
         _print_benchmark(entry.benchmark)
         if entry.parity and entry.parity.passed:
             print_text(entry.parity.summary, colour="green")
+        if entry.price:
+            print_text(entry.price.summary)
     try:
         entry.baseline = compare_with_baseline(entry, earlier) if earlier else None
     except UsageError:

@@ -36,7 +36,8 @@ _PATH = click.Path(path_type=Path)
     "--layers/--no-layers",
     default=None,
     help="Hold every layer to its error budget, or compare the outputs alone. By default layers "
-    "are compared for the report where their tensors are cheap to fetch.",
+    "are compared for the report where their tensors are cheap to fetch, and always in fp16 "
+    "and int8.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would happen; change no device.")
 @click.option(
@@ -76,6 +77,8 @@ def command(
             progress.warn(f"{place} has random weights: its answers mean nothing.")
         for note in entry.parity.notes if entry.parity else ():
             progress.warn(f"{place}: {note}")
+        for note in entry.price.notes if entry.price else ():
+            progress.note(f"{place}: {note}")
         for flag in entry.benchmark.flags if entry.benchmark else ():
             progress.warn(f"{place}: {flag.text}")
         if entry.outcome == "failed":
@@ -104,6 +107,9 @@ def _print_summary(result: "Deployment") -> None:
             print_text("".join(f"  {step}\n" for step in outcome.plan))
     headers = ("Device", "Model", "Outcome", "Release", "Sent", "Parity", "Median", "p99")
     print_table(headers, map(_row, result.outcomes), right=("Sent",))
+    for entry in result.report.devices:
+        if entry.price:
+            print_text(f"{entry.model} on {entry.name}. {entry.price.summary}")
     if result.pages:
         print_text(f"Report: {result.pages[0]}")
 
@@ -115,13 +121,14 @@ def _row(outcome: "Outcome") -> list[str]:
     entry, parity, latency = outcome.entry, outcome.entry.parity, outcome.entry.latency_ms
     label = " (emulated)" if entry.emulated else ""
     verdict = "passed" if parity and parity.passed else "FAILED"
+    measure = "SNR" if parity and parity.error_text.endswith("dB") else "error"
     return [
         entry.name,
         entry.model,
         entry.outcome or "-",
         entry.release or "-",
         size_text(outcome.bytes_sent) if parity or outcome.bytes_sent else "-",
-        f"{verdict}, error {parity.max_abs_error:.2g}" if parity else "-",
+        f"{verdict}, {measure} {parity.error_text}" if parity else "-",
         f"{figure(latency.median)} ms{label}" if latency else "-",
         f"{figure(latency.p99)} ms{label}" if latency else "-",
     ]

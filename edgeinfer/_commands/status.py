@@ -11,7 +11,14 @@ if TYPE_CHECKING:
     from edgeinfer._releases import Answer
     from edgeinfer.deploy.releases.history import History
 
-_SHOWN_FIELDS = {"created", "edgeinfer_version", "target", "structure_hash", "random_weights"}
+_SHOWN_FIELDS = {
+    "created",
+    "edgeinfer_version",
+    "target",
+    "precision",
+    "structure_hash",
+    "random_weights",
+}
 
 
 @click.command("status")
@@ -47,6 +54,7 @@ def command(ctx: click.Context, devices: tuple[str, ...], model: str | None, as_
             "Release",
             "Deployed",
             "Target",
+            "Precision",
             "Structure",
             "Weights",
         )
@@ -91,6 +99,7 @@ def _rows(answer: "Answer[History]") -> Iterator[list[str]]:
                 name,
                 f"{record.created:%Y-%m-%d %H:%M %Z}",
                 record.target,
+                record.precision,
                 record.structure_hash[:12],
                 record.files.get("weights.bin", "")[:12] + " (random)" * record.random_weights,
             ]

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import click
 
 from edgeinfer._commands import _measuring
+from edgeinfer._commands._price import print_price
 from edgeinfer._console import TerminalProgress, print_table, print_text
 
 if TYPE_CHECKING:
     from edgeinfer.deploy.parity.result import ParityResult, TensorParity
 
-_FIGURES = ("largest error", "mean error", "cosine", "budget used")
+_FIGURES = ("mean error", "cosine", "budget used")
 
 
 @click.command("verify")
@@ -26,6 +27,19 @@ _FIGURES = ("largest error", "mean error", "cosine", "budget used")
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep the exact inputs and both sides' tensors there, as .npz files.",
 )
+@click.option(
+    "--data",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Compare with the float model on these pictures or arrays. With a subfolder for each "
+    "class, named by label or index, measure accuracy too.",
+)
+@click.option(
+    "--float-model",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The float original of a model that came quantised.",
+)
 @_measuring.device_option
 @_measuring.report_option
 @_measuring.json_option
@@ -34,6 +48,8 @@ def command(
     inputs: tuple[str, ...],
     layers: bool,
     dump: Path | None,
+    data: Path | None,
+    float_model: Path | None,
     device: str | None,
     report: Path | None,
     as_json: bool,
@@ -41,6 +57,7 @@ def command(
     """Check a bundle's results against ONNX Runtime's.
 
     Without --input, the inputs are those in the model's parity settings, or seeded ones.
+    In int8 and fp16 it also shows how far they are from the float model's, which never fails.
     """
     from edgeinfer._inputs import read_inputs
     from edgeinfer._measure import verify_bundle
@@ -54,34 +71,38 @@ def command(
         inputs=read_inputs(inputs, read_manifest(bundle)),
         layers=layers,
         dump=dump,
+        data=data,
+        float_model=float_model,
         device=device,
         progress=progress,
     )
     assert entry.parity is not None
     if not as_json:
         _measuring.print_heading(entry)
+        if entry.price:
+            print_text("\nParity: does the device compute this model correctly?")
         _print_parity(entry.parity, layers)
+        if entry.price:
+            print_price(entry.price, layers)
     if dump is not None:
         progress.note(f"inputs.npz, device.npz and reference.npz are in {dump}")
     _measuring.conclude(entry, report, as_json, progress)
 
 
 def _print_parity(parity: ParityResult, layers: bool) -> None:
-    print_text(
-        f"Against {parity.reference}, on {parity.inputs} inputs, "
-        f"with tolerance {parity.tolerance:g}.\n"
-    )
+    print_text(f"{parity.conditions}\n")
+    figures = (parity.error_heading.lower(), *_FIGURES)
     if layers:
         rows = []
         for layer in parity.layers:
             start = (layer.index, layer.name, layer.operator)
             rows += [(*start, *_cells(tensor, layer.jumped)) for tensor in layer.tensors]
             if not layer.tensors:
-                rows.append((*start, "(not in the ONNX model)", *["-"] * len(_FIGURES), ""))
-        headers = ("#", "layer", "operator", "tensor", *_FIGURES, "result")
-        print_table(headers, rows, right=("#", *_FIGURES))
+                rows.append((*start, "(checked with its readers)", *["-"] * len(figures), ""))
+        headers = ("#", "layer", "operator", "tensor", *figures, "result")
+        print_table(headers, rows, right=("#", *figures))
         print_text()
-    print_table(("output", *_FIGURES, "result"), map(_cells, parity.outputs), right=_FIGURES)
+    print_table(("output", *figures, "result"), map(_cells, parity.outputs), right=figures)
     print_text()
     for note in parity.notes:
         print_text(note, colour="yellow")
@@ -95,7 +116,7 @@ def _print_parity(parity: ParityResult, layers: bool) -> None:
 def _cells(tensor: TensorParity, jumped: bool = False) -> tuple[str, ...]:
     return (
         tensor.name,
-        f"{tensor.max_abs_error:.1e}",
+        tensor.error_text,
         f"{tensor.mean_abs_error:.1e}",
         f"{tensor.cosine:.7f}",
         f"{tensor.budget_used:.1%}",

@@ -52,7 +52,7 @@ class Description:
         return self._array("edgeinfer_tensor", f"{name}s", items)
 
     def _layer(self, number: int, call: Call) -> str:
-        writes = [view for _, view in call.writes]
+        writes = [view for _, view in call.writes + call.completes]
         reads = [view for _, view in call.reads]
         weights = [view for view in call.views() if view.buffer.space is Space.WEIGHTS]
         lists = {

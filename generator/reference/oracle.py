@@ -11,6 +11,7 @@ from onnx import ModelProto, helper
 from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.generator.frontend.order import names_read
 from edgeinfer.generator.graph import Array
+from edgeinfer.generator.reference.exact_products import make_products_exact
 from edgeinfer.generator.reference.structure import nodes_for, writers
 
 # Newer versions add only element types that edgeinfer refuses, and ONNX Runtime lags behind onnx.
@@ -24,6 +25,10 @@ class Oracle:
         self.model = model
         self.written_by = writers(model.graph)
         self.engine = ""
+        # The latest question, with its model and session: many samples ask the same one.
+        self._question: object = None
+        self._prepared = ModelProto()
+        self._session: Any = None
 
     def evaluate(
         self,
@@ -36,10 +41,25 @@ class Oracle:
         wanted = [name for name in dict.fromkeys(names) if name not in given]
         if not wanted:
             return given
-        model = self._trimmed(given, wanted)
-        used = {info.name: given[info.name] for info in model.graph.input if info.name in given}
-        values = self._run(model, wanted, used)
-        return given | {name: np.asarray(value) for name, value in zip(wanted, values, strict=True)}
+        return given | self._computed(given, wanted)
+
+    def evaluate_stepwise(
+        self, feeds: Mapping[str, Array], names: Sequence[str], known: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """As `evaluate` with `known` replaced, but gives what their own nodes make of them too."""
+        given = {**{n: value for n, value in known.items() if n in self.written_by}, **feeds}
+        wanted = [name for name in dict.fromkeys(names) if name not in feeds]
+        return {**feeds, **(self._computed(given, wanted) if wanted else {})}
+
+    def _computed(self, given: Mapping[str, Array], wanted: list[str]) -> dict[str, Array]:
+        question = (wanted, [(name, value.dtype, value.shape) for name, value in given.items()])
+        if question != self._question:
+            self._question, self._session = question, None
+            self._prepared = self._trimmed(given, wanted)
+        graph = self._prepared.graph
+        used = {info.name: given[info.name] for info in graph.input}
+        values = self._run(self._prepared, [info.name for info in graph.output], used)
+        return {name: np.asarray(value) for name, value in zip(wanted, values, strict=True)}
 
     def _trimmed(self, given: Mapping[str, Array], wanted: Sequence[str]) -> ModelProto:
         """Only what `wanted` needs, so that nodes past a cut need not even load.
@@ -58,10 +78,14 @@ class Oracle:
         graph = model.graph
         graph.name = "reference"
         graph.node.extend(nodes)
+
+        def own(name: str) -> str:
+            return f"{name} (replaced)" if name in given else name
+
         for index, node in enumerate(graph.node):
             # ONNX Runtime refuses two nodes of one name.
             node.name = f"{node.name} (node {index})"
-            node.output[:] = [f"{n} (replaced)" if n in given else n for n in node.output]
+            node.output[:] = list(map(own, node.output))
         graph.initializer.extend(
             each for each in source.initializer if each.name in read and each.name not in given
         )
@@ -73,7 +97,8 @@ class Oracle:
             for name, value in given.items()
             if name in read
         )
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
+        graph.output.extend(onnx.ValueInfoProto(name=own(name)) for name in wanted)
+        make_products_exact(graph)
         return model
 
     def _run(self, model: ModelProto, names: list[str], feeds: dict[str, Array]) -> Sequence[Any]:
@@ -84,15 +109,16 @@ class Oracle:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
-        session = None
+        # Waiting threads would take the cores from a device that is this machine.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            session = onnxruntime.InferenceSession(
+            self._session = self._session or onnxruntime.InferenceSession(
                 model.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
             self.engine = f"ONNX Runtime {onnxruntime.__version__}"
-            return list(session.run(names, feeds))
+            return list(self._session.run(names, feeds))
         except Exception as error:  # Neither engine has a base class for its errors.
-            if session is None or not isinstance(error, InvalidArgument):
+            if self._session is None or not isinstance(error, InvalidArgument):
                 return self._second_opinion(model, names, feeds, error)
             raise UsageError(
                 f"ONNX Runtime, the reference, refuses these inputs: {error}\n"

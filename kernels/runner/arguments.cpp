@@ -24,6 +24,7 @@ constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
   --image FILE.bmp    take the input from a picture, and print the top classes
   --output FILE       write the outputs to a tensor file
   --dump FILE         write the outputs of every layer to a tensor file
+  --samples N         --input holds N samples: run each once, untimed, and --output them all
   --layers            also time each layer
   --serve             for each number on a line of stdin, time that many inferences
 )";
@@ -73,6 +74,8 @@ Arguments parse_arguments(int count, char** words) {
       arguments.runs = parse_runs(flag, value());
     } else if (is("--warmup")) {
       arguments.warmup = whole_number(flag, value(), 0, kMaxRuns);
+    } else if (is("--samples")) {
+      arguments.samples = parse_runs(flag, value());
     } else if (is("--duration")) {
       arguments.duration_seconds = seconds(flag, value());
     } else if (is("--weights")) {
@@ -98,6 +101,9 @@ Arguments parse_arguments(int count, char** words) {
   }
   if (arguments.input && arguments.image)
     fail(Exit::bad_input, "give --input or --image, not both");
+  if (arguments.samples &&
+      (!arguments.input || !arguments.output || arguments.dump || arguments.serve))
+    fail(Exit::bad_input, "--samples needs --input and --output, and no --dump or --serve");
   return arguments;
 }
 

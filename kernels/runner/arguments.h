@@ -8,6 +8,7 @@ struct Arguments {
   int threads = 0;
   int runs = 1;
   int warmup = 0;
+  int samples = 0;
   double duration_seconds = 0;
   const char* weights = nullptr;
   const char* input = nullptr;

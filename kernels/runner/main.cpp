@@ -112,6 +112,11 @@ void run_main(int count, char** words) {
   char beside[PATH_MAX];
   if (!arguments.weights) find_weights(count > 0 ? words[0] : "", beside);
   Session session(arguments.weights ? arguments.weights : beside, arguments.threads);
+  if (arguments.samples) {
+    session.run_samples(arguments.samples, arguments.input, arguments.output);
+    begin_report(session);
+    return end_report();
+  }
   if (arguments.input) session.read_inputs(arguments.input);
   if (arguments.image) read_picture(session, arguments.image);
   for (int run = 0; run < arguments.warmup; ++run) session.run();

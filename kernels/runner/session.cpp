@@ -117,11 +117,30 @@ void Session::dump(const char* path) {
 void Session::write_outputs(const char* path) const {
   FILE* file = open_or_fail(path, "wb");
   write_tensor_header(file, kModel.outputs.count);
+  append_outputs(file);
+  finish_writing(file, path);
+}
+
+void Session::run_samples(int samples, const char* input_path, const char* output_path) {
+  FILE* input = open_or_fail(input_path, "rb");
+  FILE* output = open_or_fail(output_path, "wb");
+  write_tensor_header(output, static_cast<int>(std::int64_t{kModel.outputs.count} * samples));
+  for (int sample = 0; sample < samples; ++sample) {
+    if (const char* problem = read_tensors(input, kModel.inputs, inputs_, sample, samples)) {
+      fail(Exit::bad_input, "cannot use %s: %s", input_path, problem);
+    }
+    run();
+    append_outputs(output);
+  }
+  fclose(input);
+  finish_writing(output, output_path);
+}
+
+void Session::append_outputs(FILE* file) const {
   for (int index = 0; index < kModel.outputs.count; ++index) {
     write_tensor_length(file, kModel.outputs[index].bytes);
     fwrite(outputs_[index], 1, kModel.outputs[index].bytes, file);
   }
-  finish_writing(file, path);
 }
 
 }  // namespace EI_NAMESPACE::runtime

@@ -1,6 +1,8 @@
 // The loaded model with its inputs and outputs. Every failure ends the runner with a message.
 #pragma once
 
+#include <stdio.h>
+
 #include "ei/runtime/context.h"
 
 namespace EI_NAMESPACE::runtime {
@@ -19,6 +21,8 @@ class Session {
   // Runs once, and writes what each layer gives.
   void dump(const char* path);
   void write_outputs(const char* path) const;
+  // Runs once for each sample in one tensor file, and writes all their outputs to another.
+  void run_samples(int samples, const char* input_path, const char* output_path);
 
   const Context& context() const { return *context_; }
   void* input(int index) const { return inputs_[index]; }
@@ -28,6 +32,8 @@ class Session {
   double first_result_at() const { return first_result_at_; }
 
  private:
+  void append_outputs(FILE* file) const;
+
   Context* context_ = nullptr;
   void** inputs_;
   void** outputs_;

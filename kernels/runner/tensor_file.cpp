@@ -11,9 +11,7 @@ struct Header {
   std::uint32_t count = 0;
 };
 
-}  // namespace
-
-const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const* data) {
+const char* read_header(FILE* file, std::int64_t count) {
   const Header expected;
   Header header;
   if (fread(&header, sizeof header, 1, file) != 1 ||
@@ -21,8 +19,19 @@ const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const
     return "it is not a tensor file (`edgeinfer run` takes .npy, .npz and pictures)";
   }
   if (header.version != expected.version) return "it has another format version";
-  if (header.count != static_cast<std::uint32_t>(tensors.count)) {
+  if (header.count != count) {
     return "it does not hold one tensor for each of the model's inputs";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const* data, int sample,
+                         int samples) {
+  if (sample == 0) {
+    if (const char* problem = read_header(file, std::int64_t{tensors.count} * samples))
+      return problem;
   }
   for (int index = 0; index < tensors.count; ++index) {
     const edgeinfer_tensor& tensor = tensors[index];
@@ -34,7 +43,7 @@ const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const
       if (static_cast<const std::uint8_t*>(data[index])[at] > 1) return "a bool is not 0 or 1";
     }
   }
-  return fgetc(file) == EOF ? nullptr : "it goes on after its last tensor";
+  return sample + 1 < samples || fgetc(file) == EOF ? nullptr : "it goes on after its last tensor";
 }
 
 void write_tensor_header(FILE* file, int count) {

@@ -28,8 +28,8 @@ def check(tmp_path, server):
             bundle = make_bundle(tmp_path / "bundle", classifier, reference)
             ready = stack.enter_context(staged(device, bundle))
             candidate = Candidate(bundle, ready.manifest, [])
-            return lambda layers=None, sent=0: release_parity.check_release(
-                ready, candidate, layers, sent, SILENT
+            return lambda layers=None, sent=0: (
+                release_parity.check_release(ready, candidate, layers, sent, SILENT).result
             )
 
         yield against

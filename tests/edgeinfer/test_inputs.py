@@ -112,9 +112,9 @@ def test_parity_settings_are_relative_to_their_file_and_give_way_to_arguments(tm
         '[models.net]\nsource = "n.onnx"\nparity = { inputs = ["x=x.npy"], tolerance = 0.01 }\n'
     )
     settings = find_settings(tmp_path / "project")
-    inputs, tolerance = parity_arguments(TWO, settings)
-    assert (inputs["x"].tolist(), tolerance) == (X.tolist(), 0.01)
-    assert parity_arguments(TWO, settings, {"x": 1}, 0) == ({"x": 1}, 0)
+    inputs, limits = parity_arguments(TWO, settings)
+    assert (inputs["x"].tolist(), limits.tolerance, limits.max_steps) == (X.tolist(), 0.01, 1)
+    assert parity_arguments(TWO, settings, {"x": 1}) == ({"x": 1}, limits)
 
 
 def test_an_archive_takes_any_output_name(tmp_path):

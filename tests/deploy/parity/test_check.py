@@ -3,7 +3,7 @@ import pytest
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import LayerInfo, TensorInfo
-from edgeinfer.deploy.parity import check_parity
+from edgeinfer.deploy.parity import Limits, check_parity
 from edgeinfer.deploy.parity.compare import compare
 from edgeinfer.deploy.parity.layers import judge_layers
 from edgeinfer.deploy.parity.ties import Selection, is_tie
@@ -68,7 +68,7 @@ def test_a_jump_is_measured_from_the_layers_own_inputs():
 def test_a_loose_tolerance_does_not_excuse_the_top_class(tmp_path):
     blank = {"image": np.zeros((1, 3, 12, 12))}
     reference = with_weight(classifier(), "bias", lambda bias: bias + (np.arange(10) == 3) * 5e-7)
-    result = check(tmp_path, classifier, reference, inputs=blank, tolerance=0.5)
+    result = check(tmp_path, classifier, reference, inputs=blank, limits=Limits(tolerance=0.5))
     assert not result.passed
     assert "top class 0 where the reference has 3" in result.summary
 

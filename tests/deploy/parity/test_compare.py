@@ -38,7 +38,7 @@ def test_the_rule(actual, expected, passes):
     result = compare("y", np.asarray(actual), np.asarray(expected))
     assert result.passed == passes
     assert bool(result.problem) != passes
-    assert "null" not in result.model_dump_json()
+    assert "null" not in result.model_dump_json(exclude_none=True)
 
 
 def test_figures():

@@ -1,0 +1,66 @@
+"""Finds the float model's tensor for each of a device's, and turns 8-bit values into floats."""
+
+from collections import defaultdict
+
+import numpy as np
+from onnx import ModelProto, numpy_helper
+
+from edgeinfer.generator.graph import Array
+from edgeinfer.generator.reference.quantised import quantiser_of, step_names
+from edgeinfer.generator.reference.structure import attribute, writers
+
+# What ONNX Runtime's quantiser adds to a tensor's name.
+_SUFFIXES = (
+    "_QuantizeLinear_Output",
+    "_QuantizeLinear_Input",
+    "_DequantizeLinear_Output",
+    "_quantized",
+)
+
+
+class Counterparts:
+    """`model` is the one that the device computes, which in fp16 is the float model."""
+
+    def __init__(self, model: ModelProto, float_model: ModelProto) -> None:
+        self._written_by = writers(model.graph)
+        self._float_names = {*writers(float_model.graph), *input_names(float_model)}
+        self._constants = {each.name: each for each in model.graph.initializer} | {
+            name: node.attribute[0].t
+            for name, node in self._written_by.items()
+            if node.op_type == "Constant" and node.attribute[0].HasField("t")
+        }
+        # The tensors that hold the same values on the other side of a conversion.
+        self._converted: defaultdict[str, list[str]] = defaultdict(list)
+        for node in model.graph.node:
+            if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+                self._converted[node.output[0]].append(node.input[0])
+                self._converted[node.input[0]].append(node.output[0])
+
+    def float_name(self, name: str) -> str | None:
+        stems = map(name.removesuffix, _SUFFIXES)
+        candidates = (*stems, *self._converted.get(name, ()))
+        return next((each for each in candidates if each in self._float_names), None)
+
+    def as_float(self, name: str, value: Array) -> Array | None:
+        """None for integers that stand for no floats, such as indices."""
+        if value.dtype.kind == "f":
+            return value.astype(np.float32) if value.dtype == np.float16 else value
+        node = quantiser_of(name, self._written_by)
+        if node is None or not set(filter(None, step_names(node))) <= self._constants.keys():
+            return None
+        scale, zero_point = (
+            numpy_helper.to_array(self._constants[each]).astype(np.float32) if each else np.zeros(1)
+            for each in step_names(node)
+        )
+        shape = [1] * value.ndim
+        if scale.size > 1:
+            # A move may have taken the axis elsewhere.
+            if name != node.output[0] or scale.ndim > 1:
+                return None
+            shape[attribute(node, "axis", 1)] = -1
+        return np.asarray((value - zero_point.reshape(shape)) * scale.reshape(shape), np.float32)
+
+
+def input_names(model: ModelProto) -> list[str]:
+    stored = {each.name for each in model.graph.initializer}
+    return [info.name for info in model.graph.input if info.name not in stored]

@@ -1,0 +1,102 @@
+"""The noise of each layer: all that its result carries, and the part that it adds itself."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from edgeinfer.core.manifest import LayerInfo, Manifest
+from edgeinfer.deploy.inference import Inference
+from edgeinfer.deploy.parity.noise import snr_db
+from edgeinfer.deploy.price.counterparts import Counterparts
+from edgeinfer.deploy.price.float_model import FloatModel
+from edgeinfer.deploy.price.result import LayerNoise, Price
+from edgeinfer.generator.frontend.order import node_name
+from edgeinfer.generator.graph import Array
+from edgeinfer.generator.reference.oracle import Oracle
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """What a layer wrote, as the float model would name and hold it."""
+
+    layer: int
+    name: str
+    value: Array
+
+
+class LayerTally:
+    def __init__(self, manifest: Manifest, original: FloatModel, names: Counterparts) -> None:
+        self._samples = 0
+        self._manifest = manifest
+        self._original = original
+        self._names = names
+        self._whole, self._stepwise = Oracle(original.model), Oracle(original.model)
+        # By layer and tensor, for each sample: the ratio in all, and of the layer's own noise.
+        self._ratios: defaultdict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
+
+    def add(self, inputs: Mapping[str, Array], inference: Inference) -> None:
+        feeds = self._original.feeds(inputs)
+        stored = list(self._stored(inference))
+        right = self._whole.evaluate(feeds, [each.name for each in stored])
+        stored = [each for each in stored if _alike(each.value, right[each.name])]
+        # A tensor may be stored as floats and again in 8 bits. Later layers read the latter.
+        latest = {each.name: each.value for each in stored}
+        rounded_feeds = {name: latest.get(name, value) for name, value in feeds.items()}
+        before = self._stepwise.evaluate_stepwise(rounded_feeds, list(latest), latest) | feeds
+        for each in stored:
+            ratios = snr_db(each.value, right[each.name]), snr_db(each.value, before[each.name])
+            self._ratios[each.layer, each.name].append(ratios)
+            before[each.name] = each.value
+        self._samples += 1
+
+    def _stored(self, inference: Inference) -> Iterator[_Stored]:
+        seen = set()
+        for index, tensors in enumerate(inference.layers):
+            for name, value in tensors.items():
+                float_name = self._names.float_name(name)
+                if float_name and name not in seen:
+                    seen.add(name)
+                    if (floats := self._names.as_float(name, value)) is not None:
+                        yield _Stored(index, float_name, floats)
+
+    def fill(self, price: Price) -> None:
+        """A layer with several results counts as the noisiest."""
+        worst: dict[int, LayerNoise] = {}
+        for (index, tensor), ratios in self._ratios.items():
+            layer = self._manifest.layers[index]
+            in_all, own = map(fmean, zip(*ratios, strict=True))
+            if index not in worst or own < worst[index].own_snr_db:
+                worst[index] = LayerNoise(
+                    index=index,
+                    name=layer.name,
+                    operator=layer.operator,
+                    precision=layer.precision,
+                    snr_db=in_all,
+                    own_snr_db=own,
+                    keep_float=self._to_blame(layer, tensor),
+                )
+        price.layer_samples, price.layers = self._samples, list(worst.values())
+        if missing := len(self._manifest.layers) - len(worst):
+            price.notes.append(
+                f"{missing} of {len(self._manifest.layers)} layers only copy, or write nothing that "
+                "the float model has as floats. Any noise of theirs counts for the next layer."
+            )
+
+    def _to_blame(self, layer: LayerInfo, tensor: str) -> list[str]:
+        """The layer's own nodes; and if it rounds floats to 8 bits, those that it does so for."""
+        # ONNX Runtime's quantiser adds this to the name of a node that becomes a QLinear one.
+        own = {*layer.nodes, *(name.removesuffix("_quant") for name in layer.nodes)}
+        rounds = all(info.dtype.startswith("float") for info in layer.inputs) and any(
+            info.dtype in ("uint8", "int8") for info in layer.outputs
+        )
+        nodes = self._original.model.graph.node
+        kept = self._manifest.options.get("keep_float") or ()
+        names = [node_name(node) for node in nodes if node_name(node) in own]
+        if (rounds and layer.precision == "fp32") or not names:
+            names += [node_name(node) for node in nodes if tensor in node.input]
+        return [name for name in dict.fromkeys(names) if name not in kept]
+
+
+def _alike(ours: Array, theirs: Array) -> bool:
+    return (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)

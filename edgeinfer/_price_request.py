@@ -1,0 +1,81 @@
+"""Reads what `--data` and `--float-model` name, so that a mistake shows before any work."""
+
+import difflib
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from edgeinfer._parity_settings import ParitySettings
+from edgeinfer._sample_files import sample_files
+from edgeinfer._samples import read_samples
+from edgeinfer._settings import Settings
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.deploy.price import DataSet, PriceRequest
+from edgeinfer.deploy.price.float_model import FloatModel
+from edgeinfer.deploy.price.outputs import has_classes
+from edgeinfer.generator.frontend.load import load_model
+
+# If none of this many files can be read, the fault is the folder's and not a file's.
+_FILES_TRIED = 5
+
+
+def price_request(
+    manifest: Manifest,
+    settings: Settings,
+    data: Path | None = None,
+    float_model: Path | None = None,
+) -> PriceRequest:
+    """What is not given is taken from the model's parity settings."""
+    model = settings.models.get(manifest.model)
+    parity = model.parity if model else ParitySettings()
+    data, float_model = data or parity.data, float_model or parity.float_model
+    original = None
+    if float_model:
+        original = FloatModel(float_model.name, load_model(float_model), manifest)
+    return PriceRequest(
+        _data_set(data, manifest) if data else None,
+        (original.name, original.model) if original else None,
+    )
+
+
+def _data_set(folder: Path, manifest: Manifest) -> DataSet:
+    files = sample_files(folder)
+    read = partial(read_samples, inputs=manifest.inputs, preprocessing=manifest.preprocessing)
+    for path in files[1:_FILES_TRIED]:
+        with suppress(UsageError):
+            next(read(path))
+            break
+    else:
+        next(read(files[0]))
+    subfolders = {f: f.relative_to(folder).parts[0] for f in files if f.parent != folder}
+    if not subfolders or not has_classes(manifest):
+        return DataSet(folder, files, read)
+    shape = manifest.outputs[0].shape
+    count = shape[1] if len(shape) > 1 else shape[0]
+    meanings = {name: _classes_named(name, manifest.labels, count) for name in subfolders.values()}
+    rule = f"by its index, from 0 to {count - 1}" + (", or its label" if manifest.labels else "")
+    if not any(meanings.values()):
+        note = f"No subfolder of {folder} names a class ({rule}), so accuracy is not measured."
+        return DataSet(folder, files, read, notes=[note])
+    for name, classes in meanings.items():
+        if len(classes) > 1:
+            raise UsageError(f"{folder / name} is the label of classes {classes}. Use an index.")
+        if not classes:
+            close = difflib.get_close_matches(name, manifest.labels, n=1)
+            guess = f"Did you mean {close[0]!r}? " if close else ""
+            raise UsageError(f"{folder / name} names no class. {guess}Name each class {rule}.")
+    return DataSet(folder, files, read, {f: meanings[name][0] for f, name in subfolders.items()})
+
+
+def _classes_named(name: str, labels: Sequence[str], count: int) -> list[int]:
+    """A label comes before an index, since labels may be numbers."""
+
+    def plain(text: str) -> str:
+        return text.casefold().replace("_", " ")
+
+    exact = [index for index, label in enumerate(labels[:count]) if label == name]
+    near = [index for index, label in enumerate(labels[:count]) if plain(label) == plain(name)]
+    by_index = [int(name)] if name.isdecimal() and int(name) < count else []
+    return exact or near or by_index

@@ -1,0 +1,46 @@
+"""Keeps ONNX Runtime's integer products exact on every CPU.
+
+On x86 without VNNI it multiplies uint8 by int8 with an instruction that saturates at 16 bits. Its
+session option against that is part of the optimiser, which the reference runs without.
+"""
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+
+_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
+# Positions among the inputs of each.
+_FIRST_ZERO_POINT, _SECOND, _SECOND_ZERO_POINT = 2, 3, 5
+
+
+def make_products_exact(graph: GraphProto) -> None:
+    """Where uint8 meets int8, add 128 to the latter and its zero point, and make them uint8."""
+    types = {each.name: each.data_type for each in graph.initializer}
+    types |= {
+        node.output[0]: node.attribute[0].t.data_type
+        for node in graph.node
+        if node.op_type == "Constant"
+    }
+
+    def is_mixed(node: NodeProto) -> bool:
+        return node.op_type in _PRODUCTS and (
+            types.get(node.input[_FIRST_ZERO_POINT]),
+            types.get(node.input[_SECOND_ZERO_POINT]),
+        ) == (TensorProto.UINT8, TensorProto.INT8)
+
+    if not any(map(is_mixed, graph.node)):
+        return
+    shift = "128 (unsigned)"
+    graph.initializer.append(numpy_helper.from_array(np.array(128, np.int32), shift))
+    nodes = []
+    for index, node in enumerate(graph.node):
+        for position in (_SECOND, _SECOND_ZERO_POINT) if is_mixed(node) else ():
+            wide, moved, unsigned = (f"{step} (unsigned {index}.{position})" for step in range(3))
+            nodes += [
+                helper.make_node("Cast", [node.input[position]], [wide], to=TensorProto.INT32),
+                helper.make_node("Add", [wide, shift], [moved]),
+                helper.make_node("Cast", [moved], [unsigned], to=TensorProto.UINT8),
+            ]
+            node.input[position] = unsigned
+        nodes.append(node)
+    graph.ClearField("node")
+    graph.node.extend(nodes)

@@ -1,0 +1,140 @@
+"""`verify` keeps the distance from the float model apart from parity."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+
+from edgeinfer._cli import cli
+from edgeinfer.deploy.device import Device
+from edgeinfer.deploy.price import measure
+from tests.support.compiled import onnxruntime_outputs
+from tests.support.measured import detector, make_bundle, with_weight
+from tests.support.priced import CLASSES, int8_bundle, original, qdq, qlinear, samples
+
+LABELS = ("red fox", "<b>", "blue", "dark")
+FOLDERS = ("Red_fox", "<b>", "2", "dark")
+IMAGES = samples(24, seed=1)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    int8_bundle(tmp_path / "ours", labels=LABELS)
+    for number, image in enumerate(IMAGES):
+        folder = Path("data", FOLDERS[number % CLASSES])
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{number}.npy", image)
+
+
+def edgeinfer(line, status=0):
+    result = CliRunner().invoke(cli, line.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def price_of(line, status=0):
+    return json.loads(edgeinfer(f"verify {line} --json", status).stdout)["devices"][0]["price"]
+
+
+def logits(model):
+    return np.vstack([onnxruntime_outputs(model, {"image": x})["logits"] for x in IMAGES])
+
+
+def test_the_figures_are_those_of_onnx_runtime_on_the_two_models(monkeypatch):
+    # With another bias the two models disagree now and then.
+    other = with_weight(original(), "b4", lambda bias: bias + np.float32([0.9, 0, 0, -0.5]))
+    onnx.save(other, "other.onnx")
+    monkeypatch.setattr(measure, "_TRIP_BYTES", 8000)
+    price = price_of("ours --data data --float-model other.onnx")
+    ours, theirs = logits(qdq()), logits(other)
+    ratios = 10 * np.log10((theirs**2).sum(1) / ((ours - theirs) ** 2).sum(1))
+    truth = np.arange(len(IMAGES)) % CLASSES
+    assert price["samples"] == len(IMAGES)
+    assert price["outputs"][0]["snr_db"] == pytest.approx(ratios.mean(), abs=0.1)
+    assert 0 < price["top1_agreement"] == np.mean(ours.argmax(1) == theirs.argmax(1)) < 1
+    for key, scores in (("device", ours), ("float_model", theirs)):
+        right = scores.argmax(1) == truth
+        assert price["accuracy"][key] == right.mean()
+        recalls = right.reshape(-1, CLASSES).mean(0).tolist()
+        assert [each[key] for each in price["classes"]] == recalls
+
+
+@pytest.mark.parametrize("form", [qdq, pytest.param(qlinear, marks=pytest.mark.slow)])
+def test_the_layer_that_adds_the_noise_is_named_and_not_its_heirs(tmp_path, form):
+    int8_bundle(tmp_path / "form", form, labels=LABELS)
+    price = price_of("form --data data")
+    worst, second = price["costliest"][:2]
+    assert price["keep_float"][0] == "coarse_node"
+    assert worst["own_snr_db"] < second["own_snr_db"] - 10
+    (heir,) = (layer for layer in price["layers"] if layer["name"].startswith("third_node"))
+    assert heir["snr_db"] < heir["own_snr_db"] - 10
+    assert set(price["keep_float"]) <= {node.name for node in original().graph.node}
+
+
+def test_the_terminal_and_the_page_keep_the_two_questions_apart(tmp_path):
+    shown = edgeinfer("verify ours --data data --layers --report out").stdout
+    parity, price = shown.split("Price: how far")
+    assert "int8" in parity and "Parity passed" in parity and "dB" not in parity
+    assert "top-1 agreement" in price and "red fox" in price
+    pasted = tomllib.loads(price.split("keep them in float, set\n")[1].splitlines()[0])
+    assert pasted["keep_float"][0] == "coarse_node"
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "<h1>Passed</h1>" in page and "Noise by layer" in page and "1 &lt;b&gt;" in page
+
+
+def test_many_samples_take_no_more_trips_than_a_few(monkeypatch):
+    started = []
+    start = Device.start
+    monkeypatch.setattr(Device, "start", lambda *args: started.append(1) or start(*args))
+    price_of("ours --data data/dark")
+    few = len(started)
+    price_of("ours --data data")
+    assert len(started) == 2 * few
+
+
+def test_a_model_that_came_quantised_needs_its_original_named(tmp_path):
+    int8_bundle(tmp_path / "theirs", with_float=False, labels=LABELS)
+    assert "The price of int8: unknown" in edgeinfer("verify theirs").stdout
+    price = price_of("theirs --data data")
+    assert price["float_model"] is price["accuracy"]["float_model"] is None
+    assert price["accuracy"]["samples"] == len(IMAGES) and "--float-model" in price["notes"][0]
+    onnx.save(original(), "float.onnx")
+    (tmp_path / "edgeinfer.toml").write_text(
+        '[models.net]\nsource = "n"\nparity = { data = "data", float_model = "float.onnx" }\n'
+    )
+    assert price_of("theirs")["keep_float"][0] == "coarse_node"
+
+
+def test_trouble_with_the_price_never_fails_parity():
+    Path("data/dark/3.npy").write_text("not an array")
+    price = price_of("ours --data data")
+    assert price["samples"] == len(IMAGES) - 1 and "1 of 24 files" in price["notes"][0]
+    Path("ours/reference/float.onnx").write_text("damaged")
+    assert "could not be measured" in price_of("ours")["notes"][0]
+
+
+def test_mistakes_are_refused_before_any_work(tmp_path):
+    onnx.save(detector(), "detector.onnx")
+    assert "quantised from" in edgeinfer("verify ours --float-model detector.onnx", 2).stderr
+    assert "does not exist" in edgeinfer("verify ours --data nowhere", 2).stderr
+    Path("data/dark").rename("data/drak")
+    said = edgeinfer("verify ours --data data", 2).stderr
+    assert "Did you mean 'dark'?" in said and "Checking" not in said
+    Path("wrong").mkdir()
+    np.save("wrong/0.npy", np.zeros(3))
+    assert "shape 3" in edgeinfer("verify ours --data wrong", 2).stderr
+
+
+def test_folders_that_name_no_class_and_fp32(tmp_path):
+    make_bundle(tmp_path / "float", original)
+    assert price_of("float") is None
+    Path("days").mkdir()
+    Path("data/dark").rename("days/monday")
+    price = price_of("float --data days")
+    assert (price["top1_agreement"], price["accuracy"], price["costliest"]) == (1, None, [])
+    assert "names a class" in price["notes"][0]
