@@ -49,7 +49,7 @@ def best_profile(architecture: str, features: Set[str], cpu_part: int | None = N
     if not fitting:
         raise UsageError(f"No built-in target runs on {architecture}. Name one with --target.")
 
-    def merit(profile: Profile) -> tuple[bool, bool, int, bool, int]:
+    def merit(profile: Profile) -> tuple[bool, bool, int, bool, int, int]:
         # An unknown core that has a board's features is likely of that board's generation.
         vectorised = profile.isa != "portable"
         rate = profile.lanes * profile.flop_per_cycle
@@ -59,6 +59,7 @@ def best_profile(architecture: str, features: Set[str], cpu_part: int | None = N
             rate,
             not profile.cpu_parts,
             profile.l2_kib,
+            len(profile.cpu_features),
         )
 
     return max(fitting, key=merit)

@@ -10,10 +10,13 @@ from edgeinfer.generator.passes.fuse_attention import fuse_attention
 from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
 from edgeinfer.generator.passes.hoist_over_views import hoist_over_views
+from edgeinfer.generator.passes.keep_bytes import keep_bytes
 from edgeinfer.generator.passes.merge_heads import merge_heads
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
 from edgeinfer.generator.passes.stack_shortcut import stack_shortcut
+from edgeinfer.generator.passes.tabulate import tabulate
+from edgeinfer.generator.passes.use_integer_kernels import use_integer_kernels
 
 _PASSES: tuple[Callable[[Graph], None], ...] = (
     # Recognition comes first, while the arithmetic is still as the exporter spelled it.
@@ -24,6 +27,10 @@ _PASSES: tuple[Callable[[Graph], None], ...] = (
     hoist_over_views,
     # A scale can be folded only before an activation is fused behind it.
     fold_into_weights,
+    keep_bytes,
+    # Before the float layers take in what follows them.
+    use_integer_kernels,
+    tabulate,
     fuse_epilogue,
     stack_shortcut,
     merge_heads,

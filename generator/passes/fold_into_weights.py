@@ -1,5 +1,7 @@
 """Folds a per-channel scale or shift, such as BatchNormalization, into the layer before it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
@@ -60,5 +62,14 @@ def _apply(node: Node, scale: Array, shift: Array) -> None:
             f"Node {node.name!r}: its weights {weights.name!r} hold NaN or Inf once {names} is "
             "folded into them. Check that layer's scale and variance."
         )
-    set_input(node, Fused.WEIGHTS, Tensor.constant(weights.name, scaled))
+    folded = Tensor.constant(weights.name, scaled)
+    if integers := weights.quantized:
+        folded.quantized = replace(integers, scale=_scaled_steps(integers.scale, scale))
+    set_input(node, Fused.WEIGHTS, folded)
     set_input(node, Fused.BIAS, Tensor.constant(f"{node.name}:bias", bias))
+
+
+def _scaled_steps(steps: Array, scale: Array) -> Array:
+    """The scales of quantised weights, which stay broadcast along the axes where they were."""
+    distinct = steps[tuple(slice(None if stride else 1) for stride in steps.strides)]
+    return np.broadcast_to((distinct.T * scale).T.astype(np.float32), steps.shape)

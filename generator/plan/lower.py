@@ -8,6 +8,8 @@ from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan import conv
 from edgeinfer.generator.plan.arena import align, plan_arena
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.integer import Multiplier
+from edgeinfer.generator.plan.named_views import NamedViews
 from edgeinfer.generator.program import Code, Program, Weight
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
 from edgeinfer.profiles import Profile
@@ -23,8 +25,10 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
     results = [_external(Space.OUTPUT, index, tensor) for index, tensor in enumerate(graph.outputs)]
     builder.destinations.update(zip(graph.outputs, results, strict=True))
 
+    named_views = NamedViews(builder)
     for node in graph.nodes:
         LOWERINGS[node.op](builder, node)
+        named_views.note(node)
     for tensor, result in zip(graph.outputs, results, strict=True):
         _deliver(builder, tensor, result)
 
@@ -32,7 +36,12 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
     config = {"EI_TILE_PIXELS": profile.tile_pixels, "EI_TILE_VECTORS": profile.tile_vectors}
     if options.accumulate == "kahan":
         config["EI_KAHAN"] = 1
+    if Multiplier.has_dot_product(profile):
+        config["EI_DOT_PRODUCT"] = 1
     packing = f"kLanes == {profile.lanes} && kTileChannels == {profile.tile_channels}"
+    assertions = [("ei/conv/product.h", Code(packing))]
+    if any(node.op == "IntegerProduct" for node in graph.nodes):
+        assertions.append(Multiplier.of(profile).assertion)
     return Program(
         profile=profile,
         inputs=inputs,
@@ -42,7 +51,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
         arena_bytes=plan_arena(calls, profile.alignment, in_place=options.enabled("in_place")),
         scratch_bytes=align(max((c.scratch_bytes for c in calls), default=0), profile.alignment),
         config=config,
-        assertions=[("ei/conv/product.h", Code(packing))],
+        assertions=assertions,
     )
 
 

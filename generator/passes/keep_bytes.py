@@ -1,0 +1,91 @@
+"""Lets nodes that only move or select values work on the 8-bit ones.
+
+A Dequantize moves down past them and a Quantize up, until each meets the layer that can take it
+in. Where the two meet with one encoding, they cancel.
+"""
+
+from dataclasses import replace
+
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor
+from edgeinfer.generator.integer import encoding_of
+from edgeinfer.generator.passes.rewrite import drop_dead_nodes, origins_of
+
+_VIEWS = ("Reshape", "Transpose")
+
+
+def keep_bytes(graph: Graph) -> None:
+    _sink_dequantize(graph)
+    _hoist_quantize(graph)
+    _cancel_pairs(graph)
+
+
+def _selects(node: Node) -> bool:
+    """A scale is positive, so the largest value has the largest integer."""
+    unfilled = node.op == "ResizeNearest" and node.optional(1) is None
+    return unfilled or node.op in (*_VIEWS, "Slice", "MaxPool2d")
+
+
+def _sink_dequantize(graph: Graph) -> None:
+    writers: dict[Tensor, Node] = {}
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        before = writers.get(node.input(0)) if _selects(node) else None
+        steps = [node]
+        if before and encoding_of(before, "Dequantize"):
+            source, result = before.input(0), node.output
+            moved = Tensor(f"{result.name}#bytes", result.shape, source.dtype)
+            steps = [
+                replace(node, inputs=[source, *node.inputs[1:]], outputs=[moved]),
+                replace(before, inputs=[moved, *before.inputs[1:]], outputs=[result]),
+            ]
+        writers.update((tensor, step) for step in steps for tensor in step.outputs)
+        nodes += steps
+    graph.nodes = nodes
+    drop_dead_nodes(graph)
+
+
+def _hoist_quantize(graph: Graph) -> None:
+    links = Links(graph)
+
+    def crossable(tensor: Tensor) -> Node | None:
+        writer = links.writer.get(tensor)
+        if writer is None or links.sole_reader(tensor) is None:
+            return None
+        if writer.op == "Concat":
+            parts = (links.writer.get(part) for part in writer.inputs if part)
+            return writer if all(encoding_of(part, "Dequantize") for part in parts) else None
+        return writer if writer.op in _VIEWS else None
+
+    def hoisted(quantize: Node) -> list[Node]:
+        steps: list[Node] = []
+        pending = [quantize]
+        while pending:
+            last = pending.pop()
+            if (before := crossable(last.input(0))) is None:
+                steps.append(last)
+                continue
+            parts: list[Tensor | None] = []
+            origins = origins_of([before, last]) if before.op == "Concat" else last.origins
+            for index, part in enumerate(filter(None, before.inputs)):
+                rounded = Tensor(f"{last.output.name}#{index}", part.shape, last.output.dtype)
+                pending.append(Node("Quantize", [part, *last.inputs[1:]], [rounded], {}, origins))
+                parts.append(rounded)
+            steps.append(replace(before, inputs=parts, outputs=last.outputs))
+        return steps[::-1]
+
+    graph.nodes = [
+        step
+        for node in graph.nodes
+        for step in (hoisted(node) if encoding_of(node, "Quantize") else [node])
+    ]
+    drop_dead_nodes(graph)
+
+
+def _cancel_pairs(graph: Graph) -> None:
+    """One encoding means the same tensors, not equal values, which retraining could part."""
+    links = Links(graph)
+    for node in graph.nodes:
+        before = links.writer.get(node.input(0)) if encoding_of(node, "Quantize") else None
+        if before and encoding_of(before, "Dequantize") and before.inputs[1:] == node.inputs[1:]:
+            node.op, node.inputs = "Reshape", [before.input(0)]
+    drop_dead_nodes(graph)

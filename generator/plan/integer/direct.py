@@ -1,0 +1,142 @@
+"""The planner's side of integer/conv.h."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgeinfer.generator.graph import Array, Node
+from edgeinfer.generator.options import Choice
+from edgeinfer.generator.plan.arena import align
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv.choose import decide
+from edgeinfer.generator.plan.conv.layer import Layer
+from edgeinfer.generator.plan.conv.machine import CACHE_LINE, Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.operands import Kernel
+from edgeinfer.generator.plan.integer.images import pixel_pitch
+from edgeinfer.generator.plan.integer.multiplier import Multiplier
+from edgeinfer.generator.plan.integer.numbers import Filters, scaling_fields
+from edgeinfer.generator.program import Argument, Decision, Op
+from edgeinfer.generator.view import View
+
+_MOST_BLOCK_TILES = 64
+
+
+def decision(builder: Builder, node: Node, layer: Layer) -> tuple[Decision, int]:
+    ranked: list[Candidate] = []
+    for candidate in _candidates(node, layer, Machine(builder.profile)):
+        if all(candidate.choice != other.choice for other in ranked):
+            ranked.append(candidate)
+    return decide(f"{layer.key} int8", ranked, builder.options)
+
+
+def kernel(builder: Builder, node: Node, layer: Layer, source: View, choice: Choice) -> Kernel:
+    multiplier, filters = Multiplier.of(builder.profile), Filters.of(layer.node)
+    groups, depth = _groups_and_depth(layer, multiplier)
+    block = align(min(int(choice["block"]), layer.pixels), multiplier.tile_pixels)
+    fields: dict[str, Argument] = {"groups": groups} if groups > 1 else {}
+    scratch = 0
+    if _reads_in_place(node, layer, source, multiplier):
+        fields["in_place"] = True
+    else:
+        row_bytes = _row_bytes(depth, multiplier)
+        fields["block_pitch"] = row_bytes // multiplier.operand_bytes
+        scratch = block * row_bytes
+    fields |= scaling_fields(builder, node, filters, groups)
+    packed = _panels(_matrices(layer, filters, groups), multiplier)
+    fields |= {
+        "weights": builder.weight(f"{node.name}:weights", packed),
+        "block_pixels": block,
+        "split_channels": choice["split"] == "channels",
+        "prefetch_bytes": int(choice["prefetch"]),
+    }
+    return Kernel(
+        Op("IntegerConv", "ei/integer/conv.h", fields),
+        f"int8 {'dense' if layer.node.op == 'Dense' else 'direct'} {multiplier.name} "
+        f"{multiplier.tile_pixels}x{multiplier.tile_channels}, block {block}, "
+        f"split {choice['split']}, prefetch {choice['prefetch']}",
+        scratch_bytes=scratch,
+    )
+
+
+def _groups_and_depth(layer: Layer, multiplier: Multiplier) -> tuple[int, int]:
+    groups = layer.merged_groups(multiplier.lanes)
+    return groups, layer.taps * layer.input_channels // groups
+
+
+def _row_bytes(depth: int, multiplier: Multiplier) -> int:
+    """Long rows take an odd number of cache lines, so that a tile's do not share a set."""
+    size = align(depth, multiplier.depth_unit) * multiplier.operand_bytes
+    return size if size <= CACHE_LINE else (divide_up(size, CACHE_LINE) | 1) * CACHE_LINE
+
+
+def _candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate]:
+    """The model's choice, then others for `tune`."""
+    profile, multiplier = machine.profile, Multiplier.of(machine.profile)
+    groups, depth = _groups_and_depth(layer, multiplier)
+    weights = groups * align(layer.output_channels // groups, multiplier.lanes) * depth
+    tile_bytes = _row_bytes(depth, multiplier) * multiplier.tile_pixels
+    all_tiles = divide_up(layer.pixels, multiplier.tile_pixels)
+    if weights <= machine.l2 * 0.4:
+        # The weights stay in L2 while small blocks of pixels pass through L1.
+        tiles = min(max(machine.l1 // 2 // tile_bytes, 4), 16)
+        by_channels = all_tiles < 2 * profile.cores
+    else:
+        # A block of pixels stays in L2 while all the weights pass by. Threads that split the
+        # channels each gather the same block.
+        tiles = min(max(int(machine.own_l2 * 0.5) // tile_bytes, 4), _MOST_BLOCK_TILES)
+        by_channels = profile.l2_shared or weights > layer.pixels * depth
+
+    def candidate(tiles: int, by_channels: bool, prefetch: int) -> Candidate:
+        blocks = divide_up(all_tiles, max(tiles, 1))
+        traffic = machine.weight_traffic(weights, blocks)
+        traffic += machine.activation_traffic(node.input(0).nbytes, node.output.nbytes)
+        choice: Choice = {
+            "algorithm": "direct",
+            "block": divide_up(all_tiles, blocks) * multiplier.tile_pixels,
+            "split": "channels" if by_channels else "pixels",
+            "prefetch": prefetch,
+        }
+        operations = layer.pixels * weights / multiplier.lanes / multiplier.group
+        return Candidate(choice, machine.seconds(operations, traffic), traffic)
+
+    prefetch = profile.prefetch_bytes
+    yield candidate(tiles, by_channels, prefetch)
+    yield candidate(tiles, not by_channels, prefetch)
+    yield candidate(min(tiles * 3, 4 * _MOST_BLOCK_TILES), by_channels, prefetch)
+    yield candidate(tiles // 2, by_channels, prefetch)
+    yield candidate(tiles, by_channels, 0 if prefetch else 1024)
+
+
+def _reads_in_place(node: Node, layer: Layer, source: View, multiplier: Multiplier) -> bool:
+    window = layer.window
+    pointwise = (window.kernel, window.strides, window.pads) == ((1, 1), (1, 1), (0, 0))
+    whole = layer.input_shape[2:] == layer.output_shape[2:]
+    (encoding,) = node.attributes["encodings"]
+    as_operands = multiplier.group == 4 and 128 * encoding.is_signed == multiplier.operand_offset
+    unpadded = _groups_and_depth(layer, multiplier)[1] % multiplier.depth_unit == 0
+    even = layer.pixels == 1 or (source.shape[3] > 1 and pixel_pitch(source) is not None)
+    return pointwise and whole and as_operands and unpadded and even
+
+
+def _matrices(layer: Layer, filters: Filters, groups: int) -> Array:
+    """[group][output][depth]. Between merged groups, each channel has its zero point."""
+    merged, outputs = layer.groups // groups, layer.output_channels // layer.groups
+    source = filters.values.reshape(groups, merged, outputs, -1, layer.taps).swapaxes(3, 4)
+    if merged > 1:
+        zeros = filters.zero_points.astype(np.int8).reshape(groups, merged, outputs, 1, 1, 1)
+        own = np.eye(merged, dtype=bool).reshape(merged, 1, 1, merged, 1)
+        source = np.where(own, source[:, :, :, :, None], zeros)
+    return source.reshape(groups, merged * outputs, -1)
+
+
+def _panels(matrices: Array, multiplier: Multiplier) -> Array:
+    """[group][output][depth] as integer/product.h's panels, one group after another."""
+    groups, channels, depth = matrices.shape
+    padding = [(0, 0), (0, -channels % multiplier.lanes), (0, -depth % multiplier.depth_unit)]
+    padded = np.pad(matrices, padding)
+    by_lane = padded.reshape(*padded.shape[:2], -1, multiplier.group)
+    panels = [
+        by_lane[:, first : first + multiplier.tile_channels].swapaxes(1, 2).reshape(groups, -1)
+        for first in range(0, padded.shape[1], multiplier.tile_channels)
+    ]
+    return np.concatenate(panels, axis=1)

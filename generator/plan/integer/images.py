@@ -1,0 +1,18 @@
+"""The fields that integer layers with a sliding window share."""
+
+from edgeinfer.generator.program import Argument
+from edgeinfer.generator.view import View
+
+
+def image(view: View) -> Argument:
+    """integer/image.h's InputBytes or OutputBytes, from an NCHW-shaped view."""
+    batch, channels, height, width = view.shape
+    pixel_pitch = view.strides[3] if width > 1 else channels
+    return (view, batch, height, width, channels, view.strides[0], view.strides[2], pixel_pitch)
+
+
+def pixel_pitch(view: View) -> int | None:
+    """Of an NCHW-shaped view whose pixels are evenly spaced through the whole batch."""
+    channels = view.shape[1]
+    matrix = view.transposed((0, 2, 3, 1)).reshaped((view.size // channels, channels))
+    return matrix and (matrix.strides[0] if matrix.shape[0] > 1 else channels)

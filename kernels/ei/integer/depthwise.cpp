@@ -1,0 +1,213 @@
+#include "ei/integer/depthwise.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+constexpr int kMostVectors = kVectorRegisters >= 32 ? 4 : 2;
+
+// One group of operands from each `count` bytes of the rows. A null row is padding.
+void interleave_run(const Byte* const (&rows)[kGroup], Index offset, Index count,
+                    const Encoding& encoding, Operand* to) {
+  const Byte flip = operand_flip(encoding), padding = encoding.zero() ^ encoding.flip();
+  if (count < kVectorBytes) {
+    for (Index at = 0; at < count; ++at) {
+      for (int i = 0; i < kGroup; ++i) {
+        *to++ = static_cast<Operand>((rows[i] ? rows[i][offset + at] : padding) ^ flip);
+      }
+    }
+    return;
+  }
+  const Bytes padded = Bytes{} + padding;
+  const Byte* from[kGroup];
+  Index moves[kGroup];
+  EI_UNROLL
+  for (int i = 0; i < kGroup; ++i) {
+    from[i] = rows[i] ? rows[i] + offset : reinterpret_cast<const Byte*>(&padded);
+    moves[i] = rows[i] ? -1 : 0;
+  }
+  const auto convert = [&](auto flipped) {
+    for_stretches<kVectorBytes>(count, [&](Index at) __attribute__((always_inline)) {
+      Bytes bytes[kGroup];
+      EI_UNROLL
+      for (int i = 0; i < kGroup; ++i) {
+        bytes[i] = load_as<Bytes>(from[i] + (at & moves[i])) ^ Byte { decltype(flipped)::value };
+      }
+      interleave(bytes, to + at * kGroup);
+    });
+  };
+  flip ? convert(Constant<0x80>{}) : convert(Constant<0>{});
+}
+
+// Some output pixels of one row, and their interleaved input. Pitches count operands.
+struct Block {
+  const Operand* operands;
+  Index band_pitch, tap_pitch, pixel_pitch;
+  int bands, kernel;
+  Index pixels;
+  Destination output;
+};
+
+void interleave_band(const IntegerDepthwise& op, Index image, Index y, int band, Range columns,
+                     Operand* to) {
+  const InputBytes& input = op.input;
+  const Byte* rows[kGroup];
+  for (int i = 0; i < kGroup; ++i) {
+    const int ky = band * kGroup + i;
+    const Index input_y = op.window.y.first(y) + ky * op.window.y.dilation;
+    const bool real = ky < op.window.y.kernel && input.has_row(input_y);
+    rows[i] = real ? input.row(image, input_y) : nullptr;
+  }
+  const Index column = Index{input.channels} * kGroup;
+  const Range inside{larger(columns.begin, smaller(0, columns.end)),
+                     smaller(columns.end, larger(input.width, columns.begin))};
+  const auto zero = static_cast<Operand>(op.input_encoding.zero() - kOperandOffset);
+  const auto at = [&](Index x) { return to + (x - columns.begin) * column; };
+  fill_operands(to, at(inside.begin) - to, zero);
+  const Index step = input.pixel_pitch == input.channels ? inside.size() : 1;
+  for (Index x = inside.begin; x < inside.end; x += step) {
+    interleave_run(rows, x * input.pixel_pitch, step * input.channels, op.input_encoding, at(x));
+  }
+  fill_operands(at(inside.end), at(columns.end) - at(inside.end), zero);
+}
+
+// For weights with no zero points, an 8-bit output, and a window of Bands by Kernel. If those are
+// 0, the window is the block's.
+template <int Bands, int Kernel, int Vectors>
+EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Scaling& scaling,
+                              Index channel, const Rounding rounding) {
+  constexpr int kHeld = Bands * Kernel;
+  const int bands = Bands ? Bands : block.bands, kernel = Kernel ? Kernel : block.kernel;
+  IntSum start[Vectors];
+  Vec scale[Vectors];
+  IntVec held[Vectors * kHeld + 1];
+  EI_UNROLL
+  for (int v = 0; v < Vectors; ++v) {
+    start[v].start(load_as<IntVec>(scaling.bias + channel + v * kLanes));
+    scale[v] = load(scaling.scale + channel + v * kLanes);
+  }
+  EI_UNROLL
+  for (int i = 0; i < Vectors * kHeld; ++i) held[i] = weights[i];
+
+  const Operand* from = block.operands + channel * kGroup;
+  Byte* to = block.output.bytes(0) + channel;
+  for (Index x = 0; x < block.pixels; ++x) {
+    IntSum sums[Vectors];
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[v] = start[v];
+    const auto add = [&](int band, int kx) __attribute__((always_inline)) {
+      const Operand* operands = from + band * block.band_pitch + kx * block.tap_pitch;
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        const int tap = (v * bands + band) * kernel + kx;
+        sums[v].add(load_as<IntVec>(operands + v * kLanes * kGroup),
+                    kHeld ? held[tap] : weights[tap]);
+      }
+    };
+    if constexpr (kHeld > 0) {
+      EI_UNROLL
+      for (int tap = 0; tap < kHeld; ++tap) add(tap / Kernel, tap % Kernel);
+    } else {
+      for (int band = 0; band < bands; ++band) {
+        for (int kx = 0; kx < kernel; ++kx) add(band, kx);
+      }
+    }
+    Vec real[Vectors];
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) real[v] = to_float(sums[v].total()) * scale[v];
+    rounding.store(to, real, Vectors * kLanes);
+    from += block.pixel_pitch;
+    to += block.output.pixel_pitch;
+  }
+}
+
+// Returns how many channels it computed: all but a partial vector.
+template <int Bands, int Kernel>
+EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
+                              const Rounding& rounding) {
+  const Index channels = op.extent.channels, taps = block.bands * block.kernel;
+  Index channel = 0;
+  const auto take = [&](auto vectors) __attribute__((always_inline)) {
+    constexpr int kVectors = decltype(vectors)::value;
+    for (; channel + kVectors * kLanes <= channels; channel += kVectors * kLanes) {
+      const IntVec* weights = static_cast<const IntVec*>(op.weights) + channel / kLanes * taps;
+      plain_channels<Bands, Kernel, kVectors>(block, weights, op.scaling, channel, rounding);
+    }
+  };
+  if constexpr (kMostVectors == 4) take(Constant<4>{});
+  take(Constant<2>{});
+  take(Constant<1>{});
+  return channel;
+}
+
+// One vector of channels, whole or not, of any layer.
+void any_channels(const IntegerDepthwise& op, const Block& block, Index channel,
+                  const Rounding& rounding) {
+  const auto count = static_cast<int>(smaller(op.extent.channels - channel, kLanes));
+  const IntVec* weights =
+      static_cast<const IntVec*>(op.weights) + channel / kLanes * block.bands * block.kernel;
+  const bool needs_operand_sums = op.scaling.has_weight_zeros();
+  for (Index x = 0; x < block.pixels; ++x) {
+    const Operand* from = block.operands + x * block.pixel_pitch + channel * kGroup;
+    IntSum sum, operand_sum;
+    sum.start(load_as<IntVec>(op.scaling.bias + channel));
+    operand_sum.start(IntVec{});
+    for (int band = 0; band < block.bands; ++band) {
+      const auto rows = static_cast<int>(smaller(op.window.y.kernel - band * kGroup, kGroup));
+      const IntVec ones = IntVec{} + (kOnes >> (kGroup - rows) * 32 / kGroup);
+      for (int kx = 0; kx < block.kernel; ++kx) {
+        const auto operands =
+            load_as<IntVec>(from + band * block.band_pitch + kx * block.tap_pitch);
+        sum.add(operands, weights[band * block.kernel + kx]);
+        if (needs_operand_sums) operand_sum.add(operands, ones);
+      }
+    }
+    const Vec real = op.scaling.real(sum.total(), operand_sum.total(), channel);
+    block.output.write(x, channel, real, count, rounding);
+  }
+}
+
+void compute_row(const IntegerDepthwise& op, Index row, Operand* scratch) {
+  constexpr int kBandsOfThree = divide_up(3, kGroup);
+  const Slide& across = op.window.x;
+  const Index width = op.extent.width, column = Index{op.input.channels} * kGroup;
+  const Index image = row / op.extent.height, y = row % op.extent.height;
+  const bool is_plain = op.scaling.is_plain() && !op.output.is_float();
+  const Rounding rounding = op.output.rounding();
+  Block block;
+  block.operands = scratch;
+  block.tap_pitch = column * across.dilation;
+  block.pixel_pitch = column * across.stride;
+  block.bands = static_cast<int>(divide_up(op.window.y.kernel, kGroup));
+  block.kernel = across.kernel;
+  for (Index x = 0; x < width; x += op.block_columns) {
+    block.pixels = smaller(op.block_columns, width - x);
+    const Range columns{across.first(x), across.first(x + block.pixels - 1) + across.span()};
+    block.band_pitch = columns.size() * column;
+    block.output = op.output.from(row * width + x, 0);
+    for (int band = 0; band < block.bands; ++band) {
+      interleave_band(op, image, y, band, columns, scratch + band * block.band_pitch);
+    }
+    Index channel = 0;
+    if (is_plain) {
+      const bool is_3x3 = block.bands == kBandsOfThree && block.kernel == 3;
+      channel = (is_3x3 ? plain_block<kBandsOfThree, 3> : plain_block<0, 0>)(op, block, rounding);
+    }
+    for (; channel < op.extent.channels; channel += kLanes) {
+      any_channels(op, block, channel, rounding);
+    }
+  }
+}
+
+}  // namespace
+
+void run(const Workers& workers, const IntegerDepthwise& op) {
+  const Index row_cost = Index{op.extent.width} * op.extent.channels;
+  workers.for_ranges(Index{op.input.batch} * op.extent.height, row_cost,
+                     [&](Range rows, std::byte* scratch) {
+                       for (Index row = rows.begin; row < rows.end; ++row) {
+                         compute_row(op, row, reinterpret_cast<Operand*>(scratch));
+                       }
+                     });
+}
+
+}  // namespace EI_NAMESPACE

@@ -1,0 +1,97 @@
+"""Every integer kernel against integer arithmetic in NumPy, bit for bit, on each multiplier."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from tests.support.compiled import compile_model, onnxruntime_outputs
+from tests.support.quantised import QuantisedNet
+
+U8, S8 = np.uint8, np.int8
+TARGETS = ["x86-avx512-vnni", "x86-avx2", "pi-cm4", "orin-nx"]
+TARGETS += [pytest.param(name, marks=pytest.mark.slow) for name in ("x86-avx512", "portable")]
+NOT_LOWEST = list(range(-127, 128))
+
+
+def extremes(net):
+    """All products as large as they can be, in long runs of one sign."""
+    for dtype, value, zero in ((S8, -128, 0), (U8, 255, 0), (U8, 0, 255), (S8, 127, -128)):
+        x = net.input((1, 64, 3, 4), dtype, only=[value], zero=zero)
+        for weight in (-128, -127, 127):
+            net.conv(x, 20, (3, 3), only=[weight], dtype=np.float32)
+        net.conv(x, 64, (3, 3), group=64, only=[-128], dtype=np.float32)
+        net.conv(x, 16, weights=U8, only=[255], dtype=np.float32)
+
+
+def convolutions(net):
+    for dtype in (U8, S8):
+        x = net.conv(net.input((2, 3, 13, 11), dtype), 32, (7, 7), (2, 2), dtype=dtype)
+        net.conv(x, 88, only=NOT_LOWEST, dtype=dtype, clip=(0, 6))
+        net.conv(x, 70, (3, 3), only=NOT_LOWEST, per_channel=False)
+        net.conv(x, 5, (1, 1), (2, 2), dtype=S8)
+        net.conv(x, 17, (3, 2), (2, 1), dilations=(1, 2), pads=(2, 0, 1, 3), weights=U8, zeros=None)
+        net.conv(x, 32, (3, 3), group=8, zeros=None)
+        net.conv(x, 64, group=2)
+        net.conv(x, 64, (3, 3), group=32)
+        net.conv(x, 19, dtype=np.float32, clip=(-1, 2))
+    net.conv(net.input((1, 1, 1, 2)), 4, (5, 5))
+    net.conv(net.input((1, 5, 4, 1)), 3, (1, 1), pads=(1, 1, 1, 1))
+    net.dense(net.input((1, 301)), 77)
+    net.dense(net.input((9, 48), S8), 10, dtype=np.float32)
+
+
+def depthwise(net):
+    for dtype, channels in ((U8, 119), (S8, 3)):
+        x = net.input((2, channels, 7, 9), dtype)
+        layer = {"channels": channels, "group": channels}
+        net.conv(x, kernel=(3, 3), dtype=dtype, clip=(0, 6), **layer)
+        net.conv(x, kernel=(3, 3), strides=(2, 2), pads=(0, 0, 1, 1), **layer)
+        net.conv(x, kernel=(5, 5), weights=U8, zeros=None, **layer)
+        net.conv(x, kernel=(7, 2), strides=(1, 3), dilations=(1, 2), pads=(3, 4, 3, 5), **layer)
+    net.conv(net.input((1, 512, 2, 21)), 512, (3, 3), group=512)
+
+
+def pools_and_sums(net):
+    for dtype, channels in ((U8, 70), (S8, 3), (S8, 16)):
+        x = net.input((2, channels, 7, 6), dtype)
+        net.max_pool(x, (3, 3), (2, 2), (1, 1, 1, 1))
+        net.max_pool(x, (2, 3), (1, 1), (0, 1, 1, 0), dilations=(2, 1))
+        net.average_pool(x)
+        for count_pads in (0, 1):
+            net.average_pool(x, (3, 2), (2, 1), (1, 0, 1, 1), count_pads)
+        net.add(x, net.input(x.data.shape), dtype, clip=(-1, 2))
+        net.add(net.conv(x, channels), x)
+
+
+@cache
+def cases():
+    net = QuantisedNet()
+    for family in (extremes, convolutions, depthwise, pools_and_sums):
+        family(net)
+    return net
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_integer_layers_are_exact(target):
+    net = cases()
+    compiled = compile_model(net.model(), target)
+    kernels = [layer.kernel for layer in compiled.manifest.layers]
+    assert all(kernel.startswith(("int8 ", "copy")) for kernel in kernels)
+    for threads in (1, 3):
+        actual = compiled.run(net.feeds, threads)
+        for name, expected in net.expected.items():
+            np.testing.assert_array_equal(actual[name], expected, err_msg=name, strict=True)
+
+
+def test_the_arithmetic_by_hand_is_what_onnx_means():
+    """ONNX Runtime computes these layers in float, and so rounds some ties the other way."""
+    net = cases()
+    for name, theirs in onnxruntime_outputs(net.model(), net.feeds).items():
+        ours = net.expected[name]
+        if ours.dtype.kind == "f":
+            np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max(), err_msg=name)
+        else:
+            difference = np.abs(ours.astype(int) - theirs)
+            assert difference.max() <= 1 and difference.mean() < 0.02, name
+            assert len(np.unique(ours)) > min(ours.size, 50) / 10, name
