@@ -5,7 +5,7 @@ from edgeinfer.profiles import load_profile, runs_here
 from edgeinfer.profiles.loader import best_profile
 
 A76 = {"asimd", "crc32", "atomics", "asimdrdm", "asimddp", "fphp", "asimdhp"}
-AVX2 = {"avx2", "fma", "sse4_2"}
+AVX2 = {"avx2", "fma", "sse4_2", "f16c"}
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,12 @@ def with_chains(graph: Graph, profile: Profile, options: PlanOptions) -> Graph:
     machine, links = Machine(profile), Links(graph)
     runs: dict[Node, list[Layer]] = {}  # By their last node.
     for node in graph.nodes:
-        if node.op in ("Conv", "MaxPool2d") and _works_by_rows(Layer(node), machine, options):
+        layer = Layer.of(node, profile, options)
+        if node.op in ("Conv", "MaxPool2d") and _works_by_rows(layer, machine, options):
             before = links.writer.get(node.input(0))
             linked = before and before in runs and links.sole_reader(before.output) is node
-            joins = before and linked and _worth_a_ring(Layer(before), Layer(node), machine)
-            runs[node] = [*(runs.pop(before) if before and joins else []), Layer(node)]
+            joins = before and linked and _worth_a_ring(runs[before][-1], layer, machine)
+            runs[node] = [*(runs.pop(before) if before and joins else []), layer]
     chain_of: dict[Node, list[Node]] = {}
     for run in runs.values():
         for layers in _cut(run, machine):

@@ -8,7 +8,8 @@ from edgeinfer.generator.fused import Fused, bias_of
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv import packing
+from edgeinfer.generator.plan.conv import packing, weights
+from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
 from edgeinfer.generator.plan.conv.operands import (
@@ -36,25 +37,32 @@ def copies_input(layer: Layer) -> bool:
 
 
 def weight_bytes(layer: Layer, machine: Machine) -> int:
-    lanes = machine.profile.lanes
+    lanes = layer.format.lanes(machine.profile)
     groups = layer.merged_groups(lanes)
     depth = layer.taps * layer.input_channels // groups + layer.shortcut_channels
-    return groups * align(layer.output_channels // groups, lanes) * depth * FLOAT_BYTES
+    return (
+        groups * align(layer.output_channels // groups, lanes) * depth * layer.format.weight_bytes
+    )
 
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
     """The model's choice, then others that it cannot tell from it but `tune` can."""
     profile = machine.profile
-    weights = weight_bytes(layer, machine)
+    size = weight_bytes(layer, machine)
     window = layer.window
     fresh_taps = min(window.kernel[0], window.strides[0]) * min(window.kernel[1], window.strides[1])
     pixel_bytes = (layer.input_channels * fresh_taps + layer.shortcut_channels) * FLOAT_BYTES
     all_tiles = divide_up(layer.pixels, profile.tile_pixels)
-    tile_bytes = pixel_bytes * profile.tile_pixels
+    # In half arithmetic, what the panels meet is a copy of every tap.
+    held_bytes = layer.depth * 2 if layer.format is Format.HALF else pixel_bytes
+    tile_bytes = held_bytes * profile.tile_pixels
 
     if _weights_stay(layer, machine):
         # The weights stay in L2 while small blocks of pixels pass through L1.
         tiles = min(max(machine.l1 // 2 // tile_bytes, 4), 16)
+        if weights.stages_weights(layer, profile, layer.pixels):
+            # Each block widens all the weights again.
+            tiles = 16
         if copies_input(layer):
             # Several rows at a time, since neighbouring rows copy much of the same input.
             row_tiles = divide_up(layer.output_shape[3], profile.tile_pixels)
@@ -63,20 +71,23 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
     else:
         # A block of pixels stays in L2 while all the weights pass by.
         tiles = min(max(int(machine.l2 * 0.45) // tile_bytes, 4), _MOST_BLOCK_TILES)
-        by_channels = profile.l2_shared or weights > layer.pixels * pixel_bytes
+        by_channels = profile.l2_shared or size > layer.pixels * pixel_bytes
 
     def candidate(tiles: int, by_channels: bool, prefetch: int) -> Candidate:
         blocks = divide_up(all_tiles, max(tiles, 1))
         output = layer.node.output.nbytes
         read = layer.pixels * pixel_bytes
-        traffic = machine.weight_traffic(weights, blocks) + machine.activation_traffic(read, output)
+        traffic = machine.weight_traffic(size, blocks) + machine.activation_traffic(read, output)
+        block = divide_up(all_tiles, blocks) * profile.tile_pixels
         choice: Choice = {
             "algorithm": "direct",
-            "block": divide_up(all_tiles, blocks) * profile.tile_pixels,
+            "block": block,
             "split": "channels" if by_channels else "pixels",
             "prefetch": prefetch,
         }
-        operations = layer.pixels * weights / FLOAT_BYTES / profile.lanes
+        operations = layer.pixels * size / layer.format.weight_bytes / layer.format.lanes(profile)
+        outputs = layer.output_channels // layer.groups
+        operations *= weights.conversion_cost(layer, profile, block, layer.depth, outputs)
         return Candidate(choice, machine.seconds(operations, traffic), traffic)
 
     prefetch = profile.prefetch_bytes
@@ -89,7 +100,8 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
 
 def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
     profile = builder.profile
-    groups = layer.merged_groups(profile.lanes)
+    lanes = layer.format.lanes(profile)
+    groups = layer.merged_groups(lanes)
     block = align(min(int(choice["block"]), layer.pixels), profile.tile_pixels)
     matrices = packing.grouped_weights(layer, groups)
     matrices = matrices.reshape(*matrices.shape[:2], -1)
@@ -110,11 +122,12 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
         runs += 1
 
     name = layer.node.name
-    bias = packing.pad_to_vectors(bias_of(layer.node).reshape(groups, -1), profile.lanes)
+    bias = packing.pad_to_vectors(bias_of(layer.node).reshape(groups, -1), lanes)
     fields["bias"] = builder.weight(f"{name}:bias", bias)
     if layer.node.op == "Conv" and _reads_padding(layer):
         fields["zeros"] = zeros(builder, layer, layer.input_channels)
-    fields["weights"] = builder.weight(f"{name}:weights", packing.panels(matrices, profile))
+    scratch = align(block * (runs + 2) * _POINTER_BYTES, 64) + copy_bytes
+    fields["weights"], scratch = weights.stored(builder, layer, matrices, groups, block, scratch)
     fields |= epilogue_fields(layer, operands)
     fields["block_pixels"] = block
     fields["split_channels"] = choice["split"] == "channels"
@@ -125,9 +138,10 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     algorithm = "dense" if layer.node.op == "Dense" else "direct"
     return Kernel(
         Op("DirectConv", "ei/conv/direct.h", fields),
-        f"{algorithm} {profile.tile_pixels}x{profile.tile_channels}, block {block}, "
-        f"split {choice['split']}, prefetch {choice['prefetch']}",
-        scratch_bytes=align(block * (runs + 2) * _POINTER_BYTES, 64) + copy_bytes,
+        f"{algorithm} {profile.tile_pixels}x{layer.format.tile_channels(profile)}, "
+        f"block {block}, split {choice['split']}, prefetch {choice['prefetch']}",
+        scratch_bytes=scratch,
+        format=layer.format,
         may_overwrite_residual=not layer.residual_last,
     )
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from edgeinfer.generator.fused import Fused
 from edgeinfer.generator.graph import Array
+from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.profiles import Profile
 
@@ -31,12 +32,13 @@ def pad_to_vectors(values: Array, lanes: int) -> Array:
     return np.pad(values, padding) if missing else values
 
 
-def panels(matrices: Array, profile: Profile) -> Array:
+def panels(matrices: Array, profile: Profile, form: Format = Format.FLOAT) -> Array:
     """[matrix][channel][depth] as product.h's panels, one matrix after another."""
-    matrices = pad_to_vectors(matrices, profile.lanes)
+    matrices = pad_to_vectors(matrices, form.lanes(profile))
+    width = form.tile_channels(profile)
     count, channels, depth = matrices.shape
-    packed = np.empty((count, channels * depth), np.float32)
-    for first in range(0, channels, profile.tile_channels):
-        panel = matrices[:, first : first + profile.tile_channels].transpose(0, 2, 1)
+    packed = np.empty((count, channels * depth), f"float{8 * form.weight_bytes}")
+    for first in range(0, channels, width):
+        panel = matrices[:, first : first + width].transpose(0, 2, 1)
         packed[:, first * depth : (first + panel.shape[2]) * depth] = panel.reshape(count, -1)
     return packed

@@ -1,4 +1,7 @@
-"""A 7-row window of stride 2 over few channels: the planner's side of stem.h."""
+"""A 7-row window of stride 2 over few channels: the planner's side of stem.h.
+
+Its weights are few, and fp32 at any precision.
+"""
 
 from collections.abc import Iterator
 
@@ -40,7 +43,7 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
     batch, channels, height, width = layer.output_shape
     vectors = batch * align(height, ROWS) * width * divide_up(channels, profile.lanes)
     work = vectors * (layer.depth * 11 / 21 + _TRANSFORM_COST)
-    traffic = direct.weight_bytes(layer, machine) * 11 // 7
+    traffic = direct.weight_bytes(Layer(layer.node), machine) * 11 // 7
     traffic += machine.activation_traffic(layer.node.input(0).nbytes, layer.node.output.nbytes)
     for tiles in (8, 4, 20):
         block = divide_up(width, divide_up(width, tiles * profile.tile_pixels + 8))

@@ -10,7 +10,7 @@ from edgeinfer.generator.graph import FLOAT, Array
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv import packing
+from edgeinfer.generator.plan.conv import packing, weights
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
 from edgeinfer.generator.plan.conv.operands import (
@@ -45,36 +45,41 @@ def applies(layer: Layer, lanes: int) -> bool:
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
     """For each tile the model's blocking, then another that `tune` may try."""
     profile = machine.profile
-    groups = layer.merged_groups(profile.lanes)
+    lanes = layer.format.lanes(profile)
+    groups = layer.merged_groups(lanes)
     inputs, outputs = layer.input_channels, layer.output_channels
     for algorithm, tile in TILES.items():
         if layer.window.strides[0] == 2 and tile[0] != tile[1]:
             continue
         positions = _positions(layer, tile)
         tiles = _tile_count(layer, tile)
-        products = inputs * align(outputs // groups, profile.lanes)
-        weights = (tile[0] + 2) * (tile[1] + 2) * products * FLOAT_BYTES
+        products = inputs * align(outputs // groups, lanes)
+        size = (tile[0] + 2) * (tile[1] + 2) * products * layer.format.weight_bytes
         tile_bytes = (positions + 1) * _tile_pitch(layer) * FLOAT_BYTES
-        work = tiles * positions * (products + _TRANSFORM_COST * (inputs + outputs)) / profile.lanes
+        transforms = _TRANSFORM_COST * (inputs + outputs) / profile.lanes
 
-        resident = weights <= machine.l2 * 0.6
+        resident = size <= machine.l2 * 0.6
         own_room = machine.own_l2 * (0.3 if resident else 0.6)
         own = (max(int(own_room) // tile_bytes, 2 * profile.tile_pixels), "tiles")
         shared = (max(int(machine.l2 * 0.7) // tile_bytes, 4 * profile.tile_pixels), "positions")
         plenty = tiles >= profile.cores * 2 * profile.tile_pixels
         # Blocks of their own spare the threads each other's data, but each reads all the weights.
-        apart = plenty and weights <= machine.last_level * 0.6
+        apart = plenty and size <= machine.last_level * 0.6
         for most, split in (own, shared) if apart else (shared, own):
             blocks = divide_up(tiles, min(most, _MOST_BLOCK_TILES))
             block = divide_up(tiles, blocks)
-            traffic = machine.weight_traffic(weights, blocks)
+            traffic = machine.weight_traffic(size, blocks)
             traffic += machine.activation_traffic(
                 layer.node.input(0).nbytes, layer.node.output.nbytes
             )
-            if weights + block * tile_bytes > machine.last_level:
+            if size + block * tile_bytes > machine.last_level:
                 # The passing weights push the planes out: they are fetched to be written, then
                 # written back and read again both as inputs and as products.
                 traffic += 5 * tiles * tile_bytes
+            factor = weights.conversion_cost(
+                layer, profile, block, inputs // groups, outputs // groups
+            )
+            work = tiles * positions * (products / lanes * factor + transforms)
             choice: Choice = {
                 "algorithm": algorithm,
                 "block": block,
@@ -87,7 +92,7 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
 def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
     profile, name = builder.profile, layer.node.name
     tile = TILES[str(choice["algorithm"])]
-    groups = layer.merged_groups(profile.lanes)
+    groups = layer.merged_groups(layer.format.lanes(profile))
     block = min(int(choice["block"]), _tile_count(layer, tile))
     tile_pitch = _tile_pitch(layer)
     plane_pitch = spread_pitch(block * tile_pitch)
@@ -101,35 +106,38 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     fields["tile_height"], fields["tile_width"] = tile
     fields["bias"] = builder.weight(f"{name}:bias", bias_of(layer.node))
     fields["zeros"] = zeros(builder, layer, max(layer.input_channels, layer.output_channels))
-    fields["weights"] = builder.weight(f"{name}:weights", packing.panels(transformed, profile))
+    shares_planes = choice["split"] == "positions"
+    scratch = align(block * 8, 64) + tile_pitch * FLOAT_BYTES
+    if not shares_planes:
+        scratch += (_positions(layer, tile) + 1) * plane_pitch * FLOAT_BYTES
+    fields["weights"], scratch = weights.stored(builder, layer, transformed, groups, block, scratch)
     fields |= epilogue_fields(layer, operands)
     fields |= {"block_tiles": block, "tile_pitch": tile_pitch, "plane_pitch": plane_pitch}
     fields["prefetch_bytes"] = int(choice["prefetch"])
 
-    scratch = align(block * 8, 64) + tile_pitch * FLOAT_BYTES
     temporaries = []
-    if choice["split"] == "positions":
+    if shares_planes:
         shape = (_positions(layer, tile) + SPARE_PLANES, plane_pitch)
         temporaries.append(builder.allocate(f"{name}:planes", shape, FLOAT))
         fields["shared_planes"] = temporaries[0]
-    else:
-        scratch += (_positions(layer, tile) + 1) * plane_pitch * FLOAT_BYTES
     whole_vectors = layer.output_channels % profile.lanes == 0
     return Kernel(
         Op("WinogradConv", "ei/conv/winograd.h", fields),
-        f"Winograd F({tile[0]}x{tile[1]},3x3) {profile.tile_pixels}x{profile.tile_channels}, "
+        f"Winograd F({tile[0]}x{tile[1]},3x3) "
+        f"{profile.tile_pixels}x{layer.format.tile_channels(profile)}, "
         f"block {block}, split {choice['split']}, prefetch {choice['prefetch']}",
         scratch_bytes=scratch,
         temporaries=tuple(temporaries),
         may_overwrite_residual=whole_vectors and not layer.residual_last,
+        format=layer.format,
     )
 
 
-def transform_weights(weights: Array, tile: tuple[int, int], stride: int) -> Array:
+def transform_weights(filters: Array, tile: tuple[int, int], stride: int) -> Array:
     """[group][output][3][3][input] to [position and group][output][input], in float64."""
     transform = np.kron(*(_axis_transform(outputs, stride) for outputs in tile))
-    _, outputs, _, _, inputs = weights.shape
-    taps = np.moveaxis(weights, (2, 3), (0, 1)).astype(np.float64, order="C").reshape(9, -1)
+    _, outputs, _, _, inputs = filters.shape
+    taps = np.moveaxis(filters, (2, 3), (0, 1)).astype(np.float64, order="C").reshape(9, -1)
     return (transform @ taps).astype(np.float32).reshape(-1, outputs, inputs)
 
 

@@ -12,7 +12,7 @@ int window_runs(const DirectConv& op) {
 int runs_per_pixel(const DirectConv& op) { return window_runs(op) + (op.shortcut.data ? 1 : 0); }
 
 Index panels_per_group(const DirectConv& op) {
-  return divide_up(op.output.channels / op.groups, kTileChannels);
+  return divide_up(op.output.channels / op.groups, op.weights.panel_channels());
 }
 
 // Where each pixel of a block reads and writes.
@@ -94,11 +94,12 @@ void add_pixels(const DirectConv& op, int image, int y, Range xs, Block& block) 
 }
 
 // `panels` are numbered through all the groups.
-void multiply_block(const DirectConv& op, const Block& block, Range panels, bool first_block) {
+void multiply_block(const DirectConv& op, const Block& block, Range panels, bool first_block,
+                    std::byte* scratch) {
   const Index inputs_per_group = op.input.channels / op.groups;
   const Index outputs_per_group = op.output.channels / op.groups;
-  const Index padded_outputs = round_up(outputs_per_group, kLanes);
-  const Index group_panels = panels_per_group(op);
+  const Index padded_outputs = round_up(outputs_per_group, op.weights.lanes);
+  const Index group_panels = panels_per_group(op), panel_channels = op.weights.panel_channels();
 
   Product product;
   product.pixels = block.pixels;
@@ -107,6 +108,7 @@ void multiply_block(const DirectConv& op, const Block& block, Range panels, bool
   product.depth = static_cast<int>(inputs_per_group);
   if (op.copies_input) product.depth *= op.window.x.kernel;
   if (op.shortcut.data) product.last_depth = op.shortcut.channels;
+  product.scratch = scratch;
   product.prefetch_bytes = op.prefetch_bytes;
   if (op.prefetches_pixels && !first_block) {
     const Index last = block.pixels - 1, bytes = (block.pixels + 1) * sizeof(float);
@@ -120,13 +122,14 @@ void multiply_block(const DirectConv& op, const Block& block, Range panels, bool
   product.high = op.epilogue.activation.beta;
 
   for (Index group = panels.begin / group_panels; group * group_panels < panels.end; ++group) {
-    const Index first = larger(panels.begin - group * group_panels, 0) * kTileChannels;
-    const Index end = (panels.end - group * group_panels) * kTileChannels;
+    const Index first = larger(panels.begin - group * group_panels, 0) * panel_channels;
+    const Index end = (panels.end - group * group_panels) * panel_channels;
     product.channels = static_cast<int>(smaller(end, outputs_per_group) - first);
     product.input_offset = group * inputs_per_group;
     product.output_offset = group * outputs_per_group + first;
-    product.weights = op.weights + (group * padded_outputs + first) * product.total_depth();
-    product.bias = op.bias + group * padded_outputs + first;
+    const Index channel = group * padded_outputs + first;
+    product.weights = op.weights.from(channel * product.total_depth(), channel);
+    product.bias = op.bias + channel;
     multiply(product);
     op.epilogue.finish(block.outputs, block.residuals, block.pixels, product.output_offset,
                        product.channels);
@@ -156,7 +159,7 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
     for (int y = top; y <= bottom; ++y) add_pixels(op, image, y, columns(y), block);
     pixels.begin = start + end;
     if (op.copies_input || pixels.size() == 0) {
-      multiply_block(op, block, panels, first_block);
+      multiply_block(op, block, panels, first_block, scratch);
       block.pixels = 0;
     }
   }
@@ -185,10 +188,11 @@ void run(const Workers& workers, const DirectConv& op) {
   const Range pixels{0, Index{op.output.batch} * op.output.height * op.output.width};
   const Index panels = panels_per_group(op) * op.groups;
   const Index threads = workers.threads;
-  // Several shares for each thread, so that one which falls behind can be helped.
-  constexpr Index kSharesPerThread = 4;
+  // Several shares for each thread, so that one which falls behind can be helped. But in half
+  // arithmetic every share converts the inputs for itself.
+  const Index shares_per_thread = op.weights.lanes == kLanes ? 4 : 1;
   const Index parts =
-      op.split_channels && threads > 1 ? smaller(panels, threads * kSharesPerThread) : 1;
+      op.split_channels && threads > 1 ? smaller(panels, threads * shares_per_thread) : 1;
   Index blocks = divide_up(pixels.size(), op.block_pixels);
   if (parts < threads) {
     blocks =
@@ -196,7 +200,7 @@ void run(const Workers& workers, const DirectConv& op) {
   }
   // Each thread's items are one stretch of the channels, or of the pixels.
   workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {
-    const Index stretch = parts % kSharesPerThread ? 1 : kSharesPerThread;
+    const Index stretch = parts % shares_per_thread ? 1 : shares_per_thread;
     const Index part = item / (blocks * stretch) * stretch + item % stretch;
     compute_block(op, share_of_tiles(pixels, blocks, item / stretch % blocks),
                   share(panels, parts, part), scratch);

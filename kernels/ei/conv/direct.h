@@ -21,7 +21,7 @@ struct DirectConv {
   int shortcut_stride = 1;
 
   // For each group, Product's panels over [ky][kx][input channel] and then the shortcut's channels.
-  const float* weights = nullptr;
+  Panels weights;
   const float* bias = nullptr;   // Each group padded to whole vectors.
   const float* zeros = nullptr;  // One pixel of padding.
   Epilogue epilogue;

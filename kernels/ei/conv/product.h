@@ -41,6 +41,33 @@ struct Stretch {
   Index bytes = 0;
 };
 
+struct Product;
+
+// A Product's weights: panels of kTileVectors vectors of channels, each [run][depth][channel]. The
+// last panel is narrower: its channels rounded up to whole vectors. ei/half has other formats.
+struct Panels {
+  Panels(const float* floats = nullptr) : values(floats) {}
+
+  int panel_channels() const { return kTileVectors * lanes; }
+
+  // What starts `skipped` values further on, which is at output channel `channel`.
+  Panels from(Index skipped, Index channel) const {
+    Panels rest = *this;
+    rest.values = static_cast<const std::byte*>(values) + skipped * value_bytes;
+    if (scales) rest.scales += channel;
+    return rest;
+  }
+
+  const void* values;
+  int value_bytes = sizeof(float);
+  int lanes = kLanes;
+  // For other formats only: what each channel's values are multiplied by, padded to whole vectors;
+  // where in a thread's scratch converted operands go; and the function that reads them.
+  const float* scales = nullptr;
+  Index staging_offset = 0;
+  void (*multiply)(const Product&) = nullptr;
+};
+
 // outputs[pixel][channel] = clamp(bias[channel] + sum of inputs * weights +
 // residuals[pixel][channel])
 //
@@ -56,9 +83,8 @@ struct Product {
   int depth = 0;        // The length of a run.
   int last_depth = -1;  // The length of the last run, where it differs.
 
-  // Panels of kTileChannels channels, each [run][depth][channel]. The last panel is narrower:
-  // its channels rounded up to whole vectors.
-  const float* weights = nullptr;
+  Panels weights;
+  std::byte* scratch = nullptr;  // The thread's, for formats that stage their operands.
   // While one panel is in use, those at least this far ahead are fetched. 0 fetches nothing.
   int prefetch_bytes = 0;
   // If the weights are in the cache already, what the next product reads and writes is fetched.

@@ -142,7 +142,8 @@ void transform_tile_out(const WinogradConv& op, Index tile, const Planes& planes
 }
 
 void multiply_positions(const WinogradConv& op, const Planes& planes, Index tiles, Range positions,
-                        float** rows) {
+                        std::byte* scratch) {
+  float** const rows = Scratch(op, scratch).rows;
   for (Index tile = 0; tile < tiles; ++tile) rows[tile] = planes.data + tile * op.tile_pitch;
   Product product;
   product.pixels = static_cast<int>(tiles);
@@ -150,14 +151,17 @@ void multiply_positions(const WinogradConv& op, const Planes& planes, Index tile
   product.depth = op.input.channels / op.groups;
   product.inputs = product.outputs = rows;
   product.prefetch_bytes = op.prefetch_bytes;
-  const Index group_weights = round_up(product.channels, kLanes) * product.depth;
+  product.scratch = scratch;
+  const Index padded_outputs = round_up(product.channels, op.weights.lanes);
+  const Index group_weights = padded_outputs * product.depth;
   for (Index position = positions.begin; position < positions.end; ++position) {
     const Index across = patch(op.tile_width, op.window.x.stride);
     // Past tile + 2 along an axis, positions share the last one's weights.
     const Index matrix = smaller(position / across, op.tile_height + 1) * (op.tile_width + 2) +
                          smaller(position % across, op.tile_width + 1);
     for (Index group = 0; group < op.groups; ++group) {
-      product.weights = op.weights + (matrix * op.groups + group) * group_weights;
+      product.weights =
+          op.weights.from((matrix * op.groups + group) * group_weights, group * padded_outputs);
       product.input_offset = planes.offsets[position] + group * product.depth;
       product.output_offset = planes.offsets[position] - op.plane_pitch + group * product.channels;
       multiply(product);
@@ -179,8 +183,7 @@ void compute_block(const Workers& workers, const WinogradConv& op, Range tiles, 
     }
   });
   workers.for_each(shares, [&](Index part, std::byte* scratch) {
-    multiply_positions(op, planes, tiles.size(), share(planes.positions, shares, part),
-                       Scratch(op, scratch).rows);
+    multiply_positions(op, planes, tiles.size(), share(planes.positions, shares, part), scratch);
   });
   workers.for_each(parts, [&](Index part, std::byte* scratch) {
     const Range own = share(tiles.size(), parts, part);

@@ -20,7 +20,7 @@ struct WinogradConv {
   int tile_height = 4, tile_width = 4;  // 2x2, 4x4 or, with a stride of 1, 2x4 outputs.
 
   // Product's panels for each of (tile_height + 2) x (tile_width + 2) points, and each group.
-  const float* weights = nullptr;
+  Panels weights;
   const float* bias = nullptr;
   const float* zeros = nullptr;  // As many as the input or the output has channels.
   Epilogue epilogue;

@@ -9,11 +9,14 @@ namespace {
 
 #if defined(__x86_64__)
 constexpr std::uint64_t kFlushBits = 0x8040;  // Flush to zero, denormals are zero.
+constexpr std::uint64_t kHalfBits = 0;
 std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
 void set_float_mode(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
 void relax() { __builtin_ia32_pause(); }
 #elif defined(__aarch64__)
 constexpr std::uint64_t kFlushBits = 1u << 24;
+// FZ16 would lose halves below 6e-5, which cost no time, and AHP would hide their overflow.
+constexpr std::uint64_t kHalfBits = 1u << 19 | 1u << 26;
 std::uint64_t float_mode() {
   std::uint64_t mode;
   __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
@@ -22,7 +25,7 @@ std::uint64_t float_mode() {
 void set_float_mode(std::uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
 void relax() { __asm__ volatile("yield"); }
 #else
-constexpr std::uint64_t kFlushBits = 0;
+constexpr std::uint64_t kFlushBits = 0, kHalfBits = 0;
 std::uint64_t float_mode() { return 0; }
 void set_float_mode(std::uint64_t) {}
 void relax() {}
@@ -60,7 +63,9 @@ void pin(pthread_t thread, int core) {
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_(float_mode()) { set_float_mode(saved_ | kFlushBits); }
+FlushDenormals::FlushDenormals() : saved_(float_mode()) {
+  set_float_mode((saved_ | kFlushBits) & ~kHalfBits);
+}
 FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
 
 bool ThreadPool::start(int threads, int spin_microseconds, const int* cores, int core_count) {

@@ -81,7 +81,7 @@ def test_no_inner_loop_spills(target, product_object):
     listing = check_call([f"{prefix}objdump", "-dC", "--no-show-raw-insn", product_object(profile)])
     seen = set()
     for function in listing.split("\n\n"):
-        if not (shape := re.search(r"multiply_tiles<(\d+), (\d+)>.*:\n", function)):
+        if not (shape := re.search(r"multiply_tiles<(\d+), (\d+), float>.*:\n", function)):
             continue
         pixels, vectors = map(int, shape.groups())
         for loop in innermost_loops(function):

@@ -1,0 +1,46 @@
+"""Which precision a layer's weights and arithmetic have."""
+
+from enum import Enum
+
+from edgeinfer.generator.fused import PRODUCTS, is_depthwise
+from edgeinfer.generator.graph import Node
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.profiles import Profile
+
+# These turn NaN into zero, and would hide an overflow.
+_MASKING_ACTIVATIONS = ("thresholded_relu", "shrink")
+
+
+class Format(Enum):
+    FLOAT = "fp32"
+    HALF_WEIGHTS = "fp16 weights"
+    HALF = "fp16 arithmetic"
+
+    @property
+    def weight_bytes(self) -> int:
+        return 4 if self is Format.FLOAT else 2
+
+    def lanes(self, profile: Profile) -> int:
+        """Output channels in a vector of sums."""
+        return profile.lanes * (2 if self is Format.HALF else 1)
+
+    def tile_channels(self, profile: Profile) -> int:
+        return profile.tile_vectors * self.lanes(profile)
+
+    def describe(self, kernel: str) -> str:
+        return kernel if self is Format.FLOAT else f"{self.value}, {kernel}"
+
+
+def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
+    """A depthwise layer has too few weights, and too few uses for each input, to repay halves."""
+    if options.precision != "fp16" or node.op not in PRODUCTS or is_depthwise(node):
+        return Format.FLOAT
+    if any(origin.name in options.keep_float for origin in node.origins):
+        return Format.FLOAT
+    capable = profile.isa == "neon" and "asimdhp" in profile.cpu_features
+    outputs = node.output.shape[-1 if node.op == "Dense" else 1] // node.attributes.get("groups", 1)
+    activation = node.attributes.get("activation")
+    masks = activation is not None and activation.kind in _MASKING_ACTIVATIONS
+    if capable and outputs > profile.lanes and options.accumulate == "plain" and not masks:
+        return Format.HALF
+    return Format.HALF_WEIGHTS
