@@ -82,7 +82,7 @@ def scaling_fields(
         "offset": np.clip(rest / (result.scale if result else 1), -3e38, 3e38).astype(np.float32),
         "weight_zero": filters.zero_points,
     }
-    traits = [arrays["offset"].any(), filters.zero_points.any(), (matrix == -128).any()]
+    traits = [filters.zero_points.any(), (matrix == -128).any()]
     stored = {
         name: pad_to_vectors(array.reshape(groups, -1), multiplier.lanes)
         for name, array in arrays.items()

@@ -78,12 +78,13 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
   constexpr int kHeld = Bands * Kernel;
   const int bands = Bands ? Bands : block.bands, kernel = Kernel ? Kernel : block.kernel;
   IntSum start[Vectors];
-  Vec scale[Vectors];
+  Vec scale[Vectors], offset[Vectors];
   IntVec held[Vectors * kHeld + 1];
   EI_UNROLL
   for (int v = 0; v < Vectors; ++v) {
     start[v].start(load_as<IntVec>(scaling.bias + channel + v * kLanes));
     scale[v] = load(scaling.scale + channel + v * kLanes);
+    offset[v] = load(scaling.offset + channel + v * kLanes);
   }
   EI_UNROLL
   for (int i = 0; i < Vectors * kHeld; ++i) held[i] = weights[i];
@@ -113,7 +114,7 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
     }
     Vec real[Vectors];
     EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) real[v] = to_float(sums[v].total()) * scale[v];
+    for (int v = 0; v < Vectors; ++v) real[v] = to_float(sums[v].total()) * scale[v] + offset[v];
     rounding.store(to, real, Vectors * kLanes);
     from += block.pixel_pitch;
     to += block.output.pixel_pitch;
@@ -171,7 +172,7 @@ void compute_row(const IntegerDepthwise& op, Index row, Operand* scratch) {
   const Slide& across = op.window.x;
   const Index width = op.extent.width, column = Index{op.input.channels} * kGroup;
   const Index image = row / op.extent.height, y = row % op.extent.height;
-  const bool is_plain = op.scaling.is_plain() && !op.output.is_float();
+  const bool is_plain = !op.scaling.has_weight_zeros() && !op.output.is_float();
   const Rounding rounding = op.output.rounding();
   Block block;
   block.operands = scratch;

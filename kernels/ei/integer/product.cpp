@@ -151,16 +151,16 @@ EI_INLINE void store_tile(const IntegerProduct& product, const Panel& panel, Ind
   const Index pitch = panel.output.pixel_pitch;
   Byte* to = panel.output.bytes(pixel);
   const Rounding rounding = panel.rounding;
-  Vec scale[Vectors];
+  Vec real[Pixels][Vectors];
   EI_UNROLL
-  for (int v = 0; v < Vectors; ++v) scale[v] = load(panel.scaling.scale + v * kLanes);
-  EI_UNROLL
-  for (int p = 0; p < Pixels; ++p, to += pitch) {
-    Vec real[Vectors];
+  for (int v = 0; v < Vectors; ++v) {
+    const Vec scale = load(panel.scaling.scale + v * kLanes);
+    const Vec offset = load(panel.scaling.offset + v * kLanes);
     EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) real[v] = to_float(sums[p][v].total()) * scale[v];
-    rounding.store(to, real, count);
+    for (int p = 0; p < Pixels; ++p) real[p][v] = to_float(sums[p][v].total()) * scale + offset;
   }
+  EI_UNROLL
+  for (int p = 0; p < Pixels; ++p, to += pitch) rounding.store(to, real[p], count);
 }
 
 // Lines of weights to fetch in each turn: half of what a turn reads keeps up, once two tiles share
@@ -187,6 +187,11 @@ EI_NOINLINE void multiply_tiles(const IntegerProduct& product, Panel& panel, int
     const Operand* rows[Pixels];
     EI_UNROLL
     for (int p = 0; p < Pixels; ++p) rows[p] = product.inputs + (pixel + p) * pitch;
+    if constexpr (kIntegerTileChannels >= kCacheLine) {
+      // A panel writes one line of each pixel, a pattern that hardware does not foresee.
+      EI_UNROLL
+      for (int p = 0; p < Pixels; ++p) __builtin_prefetch(panel.output.bytes(pixel + p), 1);
+    }
     const std::int8_t* weights = panel.weights;
     Index at = 0;
     do {
@@ -225,7 +230,7 @@ TileKernel tile_kernel(int pixels, int vectors, const Scaling& scaling) {
 void multiply(const IntegerProduct& product) {
   if (product.pixels == 0) return;
   const Index depth = product.padded_depth();
-  const bool is_plain = product.scaling.is_plain() && !product.output.is_float();
+  const bool is_plain = !product.scaling.has_weight_zeros() && !product.output.is_float();
   // Tiles of two heights, one apart: a stub of one or two pixels would wait on its own sums.
   const int tiles = (product.pixels + kIntegerTilePixels - 1) / kIntegerTilePixels;
   const int height = product.pixels / tiles;

@@ -7,8 +7,10 @@ namespace EI_NAMESPACE {
 
 // real = (bias + sum of operand * weight - weight_zero * sum of operands) * scale + offset
 //
-// The bias makes up for the input's zero point. Each step after the sums is rounded to float on its
-// own, so every target gives the same bits. Arrays are by channel, padded to whole vectors.
+// The bias makes up for the input's zero point too. The offset is what of the model's bias is not a
+// whole number of the sum's steps, or too many of them. Each step after the sums is rounded to
+// float on its own, so every target gives the same bits. Arrays are by channel, padded to whole
+// vectors.
 struct Scaling {
   const std::int32_t* bias = nullptr;
   const float* scale = nullptr;
@@ -17,10 +19,8 @@ struct Scaling {
   // What holds for these weights. Retraining may change it, so it is stored with them.
   const Byte* traits = nullptr;
 
-  bool has_offsets() const { return traits[0]; }
-  bool has_weight_zeros() const { return traits[1]; }
-  bool has_lowest_weight() const { return traits[2]; }
-  bool is_plain() const { return !has_offsets() && !has_weight_zeros(); }
+  bool has_weight_zeros() const { return traits[0]; }
+  bool has_lowest_weight() const { return traits[1]; }
 
   Scaling from(Index channel) const {
     return {bias + channel, scale + channel, offset + channel, weight_zero + channel, traits};

@@ -145,6 +145,25 @@ void transpose(const Plane plane) {
   }
 }
 
+// Three planes of bytes to pixels, as a quantised picture needs: 16 or more rows of three.
+void interleave_bytes(const Plane plane) {
+  const auto* from = static_cast<const std::uint8_t*>(plane.source);
+  const auto move = [&](const std::uint8_t* __restrict red, const std::uint8_t* __restrict green,
+                        const std::uint8_t* __restrict blue, std::uint8_t* __restrict to) {
+    // The fixed count lets the compiler do this with vector shuffles.
+    for (int i = 0; i < 16; ++i) {
+      to[3 * i] = red[i];
+      to[3 * i + 1] = green[i];
+      to[3 * i + 2] = blue[i];
+    }
+  };
+  for (Index top = 0; top < plane.rows; top += 16) {
+    const Index row = top + 16 <= plane.rows ? top : plane.rows - 16;
+    move(from + row, from + row + plane.source_column, from + row + 2 * plane.source_column,
+         static_cast<std::uint8_t*>(plane.target) + 3 * row);
+  }
+}
+
 void copy_plane(const Plane& plane, int element_bytes) {
   const Index columns = plane.columns;
   if (plane.target_column == 1) {
@@ -162,6 +181,8 @@ void copy_plane(const Plane& plane, int element_bytes) {
       if (columns == 3) return transpose<3>(plane);
       if (columns == 2) return transpose<2>(plane);
     }
+    const bool is_picture = columns == 3 && plane.source_row == 1 && plane.target_row == 3;
+    if (element_bytes == 1 && is_picture && plane.rows >= 16) return interleave_bytes(plane);
   }
   if (element_bytes == 1) return copy_elements<1>(plane);
   if (element_bytes == 2) return copy_elements<2>(plane);
