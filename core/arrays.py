@@ -19,7 +19,7 @@ def describe(info: TensorInfo) -> str:
 
 def find_input(name: str, infos: Sequence[TensorInfo]) -> TensorInfo:
     for info in infos:
-        if info.name == name:
+        if name in (info.name, stored_name(info.name)):
             return info
     hint = suggest(name, (info.name for info in infos), "Inputs")
     raise UsageError(f"The model has no input {name!r}. {hint}")
@@ -79,6 +79,11 @@ def _shape(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape)) or "scalar"
 
 
+def stored_name(name: str) -> str:
+    """A tensor's name in an archive, whose names end at a null character."""
+    return name.replace("\0", "\ufffd")
+
+
 def write_npz(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Unlike `np.savez`, this takes any name, "file" too, and never leaves half an archive."""
     draft = path.with_name(f".{path.name}.new")
@@ -86,7 +91,7 @@ def write_npz(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(draft, "w") as archive:
             for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                with archive.open(f"{stored_name(name)}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
         draft.replace(path)
     except OSError as error:

@@ -4,9 +4,16 @@ import difflib
 from collections.abc import Iterable
 
 
+def closest(typed: str, known: Iterable[str]) -> str | None:
+    """The name that was probably meant, whatever its case."""
+    folded = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(typed.casefold(), folded, n=1)
+    return folded[close[0]] if close else None
+
+
 def suggest(typed: str, known: Iterable[str], plural: str) -> str:
     """For instance "Did you mean 'pi-5'? Targets: pi-5, orin-nx.", where `plural` is "Targets"."""
     names = list(known)
-    close = difflib.get_close_matches(typed, names, n=1)
-    guess = f"Did you mean {close[0]!r}? " if close else ""
+    close = closest(typed, names)
+    guess = f"Did you mean {close!r}? " if close else ""
     return f"{guess}{plural}: {', '.join(names) or 'none'}."

@@ -121,8 +121,13 @@ def _source(written: str, base: Path, other_names: list[str]) -> str | Path:
     if written in BUILTIN_NAMES:
         return written
     path = absolute(written, base)
-    if path.exists():
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long.)
         return path
+    if os.path.lexists(path):
+        raise UsageError(
+            f"The model {path} is a link to {path.readlink()}, which leads to no file. Copy or "
+            "download that file too."
+        )
     if path.suffix.lower() == ".onnx" or "/" in written:
         near = sorted(file.name for file in path.parent.glob("*.onnx"))[:20]
         hint = suggest(path.name, near, "ONNX files in that folder")

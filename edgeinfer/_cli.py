@@ -1,6 +1,7 @@
 """The command line: finds the command, and turns errors into messages and exit statuses."""
 
 import importlib
+import io
 import signal
 import sys
 from types import FrameType
@@ -87,4 +88,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _unwind)
+    # A name may be in a script that the terminal's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     cli(prog_name="edgeinfer")

@@ -1,6 +1,5 @@
 """Turns a target's name or a profile file into a Profile."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Set
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.suggestions import closest, suggest
 from edgeinfer.profiles.host import host_architecture, host_cpu_part, host_features
 from edgeinfer.profiles.schema import FORMAT_VERSION, Profile
 
@@ -80,9 +80,7 @@ def _extended(fields: dict[str, Any], source: str) -> dict[str, Any]:
 
 
 def _hint(typed: object, also: list[str]) -> str:
-    names = builtin_names() + also
-    close = difflib.get_close_matches(str(typed), names, n=1)
-    return (f"Did you mean {close[0]!r}? " if close else "") + f"Targets: {', '.join(names)}."
+    return suggest(str(typed), builtin_names() + also, "Targets")
 
 
 def _validate(fields: dict[str, Any], source: str) -> Profile:
@@ -99,7 +97,7 @@ def _validate(fields: dict[str, Any], source: str) -> Profile:
             key = ".".join(map(str, problem["loc"]))
             message = problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
-                close = difflib.get_close_matches(key, [*Profile.model_fields, "extends"], n=1)
-                message = "unknown key" + (f"; did you mean {close[0]!r}?" if close else "")
+                close = closest(key, [*Profile.model_fields, "extends"])
+                message = "unknown key" + (f"; did you mean {close!r}?" if close else "")
             problems.append(f"  {key}: {message}" if key else f"  {message}")
         raise UsageError("\n".join([f"The profile {source} is not valid:", *problems])) from error

@@ -52,7 +52,7 @@ def _compile(bundle: Path, folders: tuple[str, ...], toolchain: Toolchain, debug
     # Not in the bundle: its path holds the model's name, and CMake cannot carry ; " \ or $.
     with scratch_folder() as scratch:
         source, output, installed = scratch / "src", scratch / "out", scratch / "installed"
-        shutil.copytree(bundle / "src", source)
+        _copy_folder(bundle / "src", source)
         relative_paths = [str(FILES / "cmake" / "relative-paths.cmake")]
         arguments: list[str | Path] = [
             *("build", source, "--output-folder", output),
@@ -64,4 +64,13 @@ def _compile(bundle: Path, folders: tuple[str, ...], toolchain: Toolchain, debug
         install: list[str | Path] = [CMAKE, "--install", cache.parent, "--prefix", installed]
         run_tool("Installing the compiled files", install, toolchain.environment(), scratch)
         for folder in folders:
-            shutil.copytree(installed / folder, bundle / folder, symlinks=True, dirs_exist_ok=True)
+            _copy_folder(installed / folder, bundle / folder)
+
+
+def _copy_folder(source: Path, target: Path) -> None:
+    """Stops at the first error, where `copytree` would go on and then list them all as text."""
+    for path in source.rglob("*"):
+        if path.is_symlink() or path.is_file():
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, copy, follow_symlinks=False)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -72,7 +73,14 @@ def run_tool(
                 os.killpg(process.pid, signal.SIGTERM)
             raise
     if process.returncode != 0:
-        raise ToolError(f"{purpose} failed:\n{_excerpt(output) or f'status {process.returncode}'}")
+        message = f"{purpose} failed:\n{_excerpt(output) or f'status {process.returncode}'}"
+        # CMake does not say why it could not write a file.
+        if "No space left" in output or not shutil.disk_usage(cwd).free:
+            message += (
+                f"\nThe temporary folder {tempfile.gettempdir()} is full. Free some space there, "
+                "or name another in TMPDIR."
+            )
+        raise ToolError(message)
     return output
 
 

@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
@@ -22,6 +23,9 @@ from edgeinfer.generator.limits import MAX_INTERFACE_BYTES, format_bytes
 from edgeinfer.generator.ops.source import Refusal
 from edgeinfer.generator.passes.rewrite import drop_dead_nodes
 
+# Remarks, which exporters on Windows write in any encoding.
+_UNREAD = ("doc_string", "metadata_props", "producer_name", "producer_version", "value_info")
+
 
 def import_model(
     model: onnx.ModelProto,
@@ -33,7 +37,7 @@ def import_model(
     """`shapes` pins inputs; the tensors named in `cut_at` replace the model's outputs."""
     ops.load_all()
     check_node_count(len(model.graph.node))
-    _check_text(model.graph)
+    _check_text(model)
     if model.graph.sparse_initializer:
         raise ModelError("the model has sparse weights. Export it with dense ones.")
     scope = Scope(ChainMap(), _opset(model))
@@ -76,17 +80,21 @@ def _opset(model: onnx.ModelProto) -> int:
     return opset
 
 
-def _check_text(graph: onnx.GraphProto) -> None:
+def _check_text(message: Message) -> None:
     """Protocol Buffers hands over a string that is not UTF-8 as bytes."""
-    texts: list[object] = [value.name for value in (*graph.input, *graph.output)]
-    texts += [tensor.name for tensor in graph.initializer]
-    for node in graph.node:
-        texts += [node.name, node.op_type, *node.input, *node.output]
-    for text in texts:
-        if isinstance(text, bytes):
-            raise ModelError(
-                f"the name {text!r} is not UTF-8. The model is damaged: export it again."
-            )
+    for field in message.DESCRIPTOR.fields:
+        if field.name in _UNREAD or field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            continue
+        value = getattr(message, field.name)
+        if isinstance(value, Message) and not message.HasField(field.name):
+            continue
+        for item in [value] if isinstance(value, str | bytes | Message) else value:
+            if isinstance(item, Message):
+                _check_text(item)
+            elif isinstance(item, bytes):
+                raise ModelError(
+                    f"the name {item!r} is not UTF-8. The model is damaged: export it again."
+                )
 
 
 def _output_names(graph: onnx.GraphProto, cut_at: Sequence[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Settles the shape of each input from the model and the user's pins."""
 
-import difflib
 import shlex
 from collections.abc import Collection, Mapping
 
@@ -8,6 +7,7 @@ import onnx
 
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.progress import Progress
+from edgeinfer.core.suggestions import closest
 from edgeinfer.generator.frontend.checks import check_runtime_tensor
 from edgeinfer.generator.frontend.protos import check_size, declared_sizes, dtype_of, format_sizes
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
@@ -17,8 +17,8 @@ Sizes = tuple[int | str, ...]
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+    close = closest(name, known)
+    return f" Did you mean {close!r}?" if close else ""
 
 
 def read_inputs(

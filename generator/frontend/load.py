@@ -22,6 +22,7 @@ _OTHER_FORMATS = (
     (4, b"TFL3", "a TensorFlow Lite model. Convert it with tf2onnx"),
     (4, b"ORTM", "in ONNX Runtime's own format. Use the .onnx file that it was made from"),
     (8, b'{"', "a safetensors file, which holds weights but no graph. Export the model to ONNX"),
+    (0, b'{"', "JSON, such as a server's error message. Download the model again"),
     (0, b"<!doctype", _WEB_PAGE),
     (0, b"<html", _WEB_PAGE),
 )

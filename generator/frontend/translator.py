@@ -98,6 +98,8 @@ class Translator:
             return None
         if node.op_type in _DATA_DEPENDENT:
             return "the shape of its result depends on data"
+        if node.op_type == "ConvInteger":
+            return "not supported; build the float model with --precision int8 instead"
         return "this operator is not supported"
 
     def _results(self, node: onnx.NodeProto, scope: Scope) -> Tensors:

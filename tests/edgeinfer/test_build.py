@@ -181,6 +181,20 @@ def test_running_out_of_space_leaves_the_last_bundle_whole():
     assert contents(BUNDLE.parent) == before
 
 
+def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
+    before = contents()
+    compiler = tmp_path / "c++"
+    compiler.write_text("#!/bin/sh\necho 'error writing x.s: No space left on device'; exit 1")
+    compiler.chmod(0o755)
+    with pytest.raises(edgeinfer.ToolError, match=r"is full\. Free some space"):
+        edgeinfer.build("tiny", compiler=compiler)
+
+    monkeypatch.setattr(shutil, "copyfile", lambda *_, **__: Path("/dev/full").write_text("x"))
+    with pytest.raises(edgeinfer.ToolError, match=r"left on device\. .* Free some space"):
+        edgeinfer.build("tiny", force=True)
+    assert contents() == before
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_build_leaves_the_last_bundle_whole(tmp_path, stop):
     before = contents()

@@ -2,12 +2,14 @@ import re
 from importlib import metadata
 from pathlib import Path
 
+import onnx
 import pytest
 from click.testing import CliRunner
 
 from edgeinfer._build_options import BuildOptions
 from edgeinfer._cli import COMMANDS, cli
 from edgeinfer._settings import find_settings
+from tests.support.cli import edgeinfer
 from tests.support.tiny import save_tiny
 
 
@@ -89,3 +91,11 @@ def test_init_writes_settings_whose_examples_are_valid_too():
 
     assert invoke("init").exit_code == 2
     assert path.read_text() == edited
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelled_out(tmp_path):
+    model = onnx.load(save_tiny(tmp_path / "tiny.onnx"))
+    model.graph.node[0].name = "猫"
+    onnx.save(model, tmp_path / "tiny.onnx")
+    latin = {"PYTHONIOENCODING": "latin-1"}
+    assert r"\u732b" in edgeinfer("inspect", "tiny.onnx", cwd=tmp_path, env=latin, status=0).stdout

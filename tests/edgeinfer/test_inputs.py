@@ -121,3 +121,10 @@ def test_an_archive_takes_any_output_name(tmp_path):
     arrays = {name: np.array(n) for n, name in enumerate(["file", "/a/b:0", "allow_pickle", "ü\n"])}
     write_npz(tmp_path / "out", arrays)
     assert dict(np.load(tmp_path / "out")) == arrays
+
+
+def test_names_that_differ_after_a_null_survive_an_archive(tmp_path):
+    arrays = {"a\0b": np.float32([1]), "a\0c": np.float32([2])}
+    infos = tuple(TensorInfo(name=name, shape=(1,), dtype="float32") for name in arrays)
+    write_npz(tmp_path / "both.npz", arrays)
+    assert read_inputs(["both.npz"], MANIFEST.model_copy(update={"inputs": infos})) == arrays

@@ -110,6 +110,9 @@ def test_a_bundle_s_default_place(tmp_path):
     [
         ("clasifier", {}, "Did you mean 'classifier'?"),
         ("resnet-50", {}, "Did you mean 'resnet50'?"),
+        ("RESNET50", {}, "Did you mean 'resnet50'?"),
+        ("dangling.onnx", {}, "a link to gone"),
+        ("n" * 300 + ".onnx", {}, "does not exist"),
         ("nte.onnx", {}, "Did you mean 'net.onnx'?"),
         ("net.onnx", {"random_weights": True}, "holds its own weights"),
         ("...onnx", {}, "cannot be named '..'"),
@@ -121,6 +124,7 @@ def test_a_wrong_request_is_explained(tmp_path, monkeypatch, model, flags, messa
     monkeypatch.chdir(tmp_path)
     Path("net.onnx").touch()
     Path("...onnx").touch()
+    Path("dangling.onnx").symlink_to("gone")
     with pytest.raises(UsageError, match=re.escape(message)):
         make_request(model, "pi-5", settings_from(tmp_path), flags)
 

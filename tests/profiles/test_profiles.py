@@ -40,9 +40,10 @@ def test_a_file_saved_on_windows_extends_a_builtin(tmp_path):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
+        ('extends = "PI-CM4"', "Did you mean 'pi-cm4'"),
         ('extends = "pi-cm5"', "Did you mean 'pi-cm4'"),
         ('extends = "pi-cm4"\nl2_kb = 1', "did you mean 'l2_kib'"),
-        ('extends = "x86-avx2"\ntile_pixels = 7', "needs 17 registers"),
+        ('extends = "x86-avx2"\ntile_pixels = 7\ntile_vectors = 2', "needs 17 registers"),
         ('extends = "pi-cm4"\nisa = "avx2"', "does not exist on aarch64"),
         ('extends = "pi-cm4"\nformat_version = 2', "Upgrade"),
         ("extends = ", "Cannot read"),

@@ -198,3 +198,19 @@ def test_a_huge_input_and_a_short_weight_are_refused():
     model = text_model("float[4] x", "y = Add(x, w)", w=np.ones(4))
     model.graph.initializer[0].raw_data = b"123"
     assert "'w': its data is damaged" in refusal(model)
+
+
+@pytest.mark.parametrize("word", [b"LeakyRelu", b"alpha", b"Softmax", b"inner", b"local", b"rows"])
+def test_text_that_is_not_utf_8_is_refused_wherever_it_is(word):
+    branch = "g() => (float[1,1] z) { inner = Softmax(x) z = local.F(inner) }"
+    model = text_model(
+        "float[rows,1] x",
+        f"y = If<then_branch = {branch}, else_branch = {branch}>(c)",
+        functions=f"{LOCAL} F(a) => (b) {{ b = LeakyRelu<alpha = 0.5>(a) }}",
+        c=True,
+    )
+    model.doc_string = "remark"
+    content = model.SerializeToString().replace(b"remark", b"r\xe9mark")
+    assert ops_of(onnx.ModelProto.FromString(content))
+    damaged = onnx.ModelProto.FromString(content.replace(word, b"\xff" + word[1:]))
+    assert "is not UTF-8" in refusal(damaged)

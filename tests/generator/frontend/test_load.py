@@ -32,6 +32,7 @@ def external(tmp_path):
         (b"PK\x03\x04archive/data.pkl", "PyTorch checkpoint"),
         (pickle.dumps({"weight": 1}), "PyTorch checkpoint"),
         (b"\n\n<!DOCTYPE html><html>", "web page"),
+        (b'{"error": "not found"}', "JSON"),
         (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
     ],
 )
