@@ -15,7 +15,7 @@ from edgeinfer.generator.graph import Array, Tensor
 from edgeinfer.generator.reference.calibration.merge import merge_into_layers
 from edgeinfer.generator.reference.calibration.prepare import OPSET, prepare
 from edgeinfer.generator.reference.calibration.quantiser import run_quantiser
-from edgeinfer.generator.reference.calibration.selection import nodes_to_quantize
+from edgeinfer.generator.reference.calibration.selection import select
 from edgeinfer.generator.reference.oracle import Oracle
 
 # Of an output's largest value: above what merging rounds, and below one 8-bit step.
@@ -32,8 +32,8 @@ def quantize_model(
     """`inputs` and `outputs` are the imported graph's. There must be at least one sample."""
     draft = prepare(model, inputs, outputs, keep_float)
     merge_into_layers(draft)
-    chosen = nodes_to_quantize(draft)
-    if not chosen:
+    selection = select(draft)
+    if not selection.quantised:
         besides = ", besides those kept in float" if keep_float else ""
         raise UsageError(
             "int8 has nothing to work on: the model has no convolution or dense layer with "
@@ -42,7 +42,7 @@ def quantize_model(
     prepared, remaining = draft.model(), iter(samples)
     first = next(remaining)
     _check_same_results(model, prepared, first)
-    return run_quantiser(prepared, chosen, chain([first], remaining))
+    return run_quantiser(prepared, selection, chain([first], remaining))
 
 
 def _check_same_results(

@@ -7,7 +7,15 @@ the structure of a model would depend on its weights.
 from collections import ChainMap
 from collections.abc import Collection, Sequence
 
-from onnx import ModelProto, NodeProto, ValueInfoProto, helper, inliner, version_converter
+from onnx import (
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    inliner,
+    version_converter,
+)
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.frontend.checks import LAST_OPSET
@@ -37,7 +45,7 @@ def prepare(
 ) -> Draft:
     model = _trimmed(model, inputs, outputs)
     try:
-        model = _upgraded(_inlined(model, keep_float))
+        model = _upgraded(_inlined(model, keep_float), inputs)
         tensors = _tensors(model, inputs)
     except (RuntimeError, version_converter.ConvertError, Refusal) as error:
         raise ModelError(
@@ -95,10 +103,17 @@ def _inlined(model: ModelProto, keep_float: Collection[str]) -> ModelProto:
     return inliner.inline_selected_functions(model, whole, exclude=True)
 
 
-def _upgraded(model: ModelProto) -> ModelProto:
+def _upgraded(model: ModelProto, inputs: Sequence[Tensor]) -> ModelProto:
     opset = model.opset_import[0].version
     if opset >= OPSET:
         return model
+    # Without ranks, the converter wraps each Softmax in reshapes, which hides attention.
+    tensors = _tensors(model, inputs)
+    for name in (node.input[0] for node in model.graph.node if node.op_type == "Softmax"):
+        open_sizes = [None] * len(tensors[name].shape)
+        model.graph.value_info.append(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, open_sizes)
+        )
     upgraded = version_converter.convert_version(model, OPSET)
     for node in upgraded.graph.node:
         # The converter leaves Resize with the defaults of opset 11, which sample elsewhere.

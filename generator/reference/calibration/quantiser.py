@@ -22,6 +22,7 @@ from onnx import GraphProto, ModelProto
 from edgeinfer.core.errors import EdgeinferError, ToolError, UsageError
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
 from edgeinfer.generator.graph import Array
+from edgeinfer.generator.reference.calibration.selection import Selection
 from edgeinfer.generator.reference.structure import writers
 
 _SAMPLES_AT_ONCE = 64
@@ -35,12 +36,12 @@ _OPTIONS = {
 
 
 def run_quantiser(
-    model: ModelProto, nodes: list[str], samples: Iterable[Mapping[str, Array]]
+    model: ModelProto, selection: Selection, samples: Iterable[Mapping[str, Array]]
 ) -> ModelProto:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from onnxruntime.quantization import QDQQuantizer, QuantType
 
-    names = set(nodes)
+    names = set(selection.quantised)
     chosen = [node for node in model.graph.node if node.name in names]
     op_types = sorted({node.op_type for node in chosen})
     try:
@@ -54,7 +55,7 @@ def run_quantiser(
                 weight_qType=QuantType.QInt8,
                 activation_qType=QuantType.QUInt8,
                 tensors_range=ranges,
-                nodes_to_quantize=nodes,
+                nodes_to_quantize=selection.quantised,
                 nodes_to_exclude=[],
                 op_types_to_quantize=op_types,
                 extra_options=_OPTIONS,
@@ -66,6 +67,8 @@ def run_quantiser(
             f"ONNX Runtime could not quantise the model: {error}\nCheck that the calibration data "
             "suits the model. If the message names a node, try --keep-float on it."
         ) from error
+    _leave_unrounded(quantised.graph, selection.unrounded)
+    _spare_float_readers(quantised.graph, selection)
     _round_parts_as_their_concat(quantised.graph)
     _tidy(quantised.graph)
     return quantised
@@ -102,7 +105,7 @@ def _silence() -> Iterator[None]:
     root, handler = logging.getLogger(), logging.NullHandler()
 
     def is_from_elsewhere(record: logging.LogRecord) -> bool:
-        return not record.pathname.startswith(os.path.dirname(onnxruntime.__file__))
+        return not Path(record.pathname).is_relative_to(Path(onnxruntime.__file__).parent)
 
     root.addHandler(handler)
     root.addFilter(is_from_elsewhere)
@@ -112,6 +115,38 @@ def _silence() -> Iterator[None]:
     finally:
         root.removeFilter(is_from_elsewhere)
         root.removeHandler(handler)
+
+
+def _leave_unrounded(graph: GraphProto, layers: set[str]) -> None:
+    """The quantiser can spare only all the results of an operator, or none."""
+    written_by, outputs = writers(graph), {value.name for value in graph.output}
+    renamed = {}
+    for node in graph.node:
+        rounding = written_by.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
+        layer = written_by.get(rounding.input[0]) if rounding else None
+        if layer is None or layer.name not in layers:
+            continue
+        if node.output[0] in outputs:
+            layer.output[0], node.output[0] = node.output[0], layer.output[0]
+        else:
+            renamed[node.output[0]] = layer.output[0]
+    for node in graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+
+
+def _spare_float_readers(graph: GraphProto, selection: Selection) -> None:
+    """The quantiser gives all readers the rounded tensor: a transformer's residual sum too."""
+    written_by, quantised = writers(graph), set(selection.quantised)
+    exact = {
+        node.output[0]: rounding.input[0]
+        for node in graph.node
+        if node.op_type == "DequantizeLinear"
+        and (rounding := written_by.get(node.input[0]))
+        and rounding.input[0] in selection.floats
+    }
+    for node in graph.node:
+        if node.name not in quantised:
+            node.input[:] = [exact.get(name, name) for name in node.input]
 
 
 def _round_parts_as_their_concat(graph: GraphProto) -> None:
@@ -127,7 +162,7 @@ def _round_parts_as_their_concat(graph: GraphProto) -> None:
             last = written_by.get(part)
             if last is None or last.op_type != "DequantizeLinear":
                 continue
-            # A scale with further uses is shared with the moves before it, or with a bias.
+            # A scale with further uses is shared with the moves before it.
             if uses[part] == uses[last.input[0]] == 1 and uses[last.input[1]] == 2:
                 last.input[1:] = written_by[last.input[0]].input[1:] = whole.input[1:]
 

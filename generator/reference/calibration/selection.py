@@ -5,6 +5,8 @@ decoding, where boxes and scores would share one scale; and softmax, normalisati
 which no chain of the operators below passes through.
 """
 
+from dataclasses import dataclass
+
 from onnx import NodeProto
 
 from edgeinfer.generator.graph import FLOAT
@@ -32,10 +34,22 @@ _POINTWISE = frozenset(
 )
 
 
-def nodes_to_quantize(draft: Draft) -> list[str]:
+@dataclass(frozen=True)
+class Selection:
+    # Nodes, by name.
+    quantised: list[str]
+    # Those among them whose result only float nodes read, so that rounding it would gain nothing.
+    unrounded: set[str]
+    # Tensors that exist as floats anyway, which float nodes should read as they are.
+    floats: set[str]
+
+
+def select(draft: Draft) -> Selection:
     _keep_whole_layers(draft)
     layers = _layers(draft)
-    carriers, passers = _between_layers(draft, layers)
+    # Bytes start again behind a node that is kept, or a whole residual stream would be float.
+    carriers, passers = (names - draft.kept for names in _between_layers(draft, layers))
+    layers -= draft.kept
     chosen, needed = set(layers), set()
     for node in reversed(draft.nodes):
         is_link = node.name in carriers or node.name in passers
@@ -43,13 +57,22 @@ def nodes_to_quantize(draft: Draft) -> list[str]:
             needed.update(draft.data_inputs(node))
             if node.name in carriers:
                 chosen.add(node.name)
+    unrounded = {n.name for n in draft.nodes if n.name in layers and n.output[0] not in needed}
     readers = draft.sole_readers()
     for node in draft.nodes:
         clamp = _clamp_after(draft, node, readers)
-        # The quantiser drops it, and spends all steps on the range that it lets through.
-        if clamp and node.name in chosen:
+        if clamp is None or node.name not in chosen or node.name in unrounded:
+            continue
+        reader = readers.get(clamp.output[0])
+        if reader and reader.op_type == "Concat":
+            # It is rounded to the range of the whole, so saturation cannot stand in for the clamp.
+            unrounded.add(node.name)
+        else:
+            # The quantiser drops it, and spends all steps on the range that it lets through.
             chosen.add(clamp.name)
-    return [node.name for node in draft.nodes if node.name in chosen]
+    on_bytes = chosen | passers
+    floats = needed.difference(*(node.output for node in draft.nodes if node.name in on_bytes))
+    return Selection([node.name for node in draft.nodes if node.name in chosen], unrounded, floats)
 
 
 def _keep_whole_layers(draft: Draft) -> None:
@@ -79,7 +102,7 @@ def _layers(draft: Draft) -> set[str]:
         is_of_probabilities = not probabilities.isdisjoint(node.input[:1])
         if node.op_type == "Softmax" or (node.op_type in _MOVES and is_of_probabilities):
             probabilities.update(node.output)
-        elif is_layer(draft, node) and not is_of_probabilities and node.name not in draft.kept:
+        elif is_layer(draft, node) and not is_of_probabilities:
             layers.add(node.name)
     return layers
 
@@ -92,7 +115,7 @@ def _between_layers(draft: Draft, layers: set[str]) -> tuple[set[str], set[str]]
     for node in draft.nodes:
         inputs = draft.data_inputs(node)
         if node.name not in layers:
-            if node.name in draft.kept or node.domain or not all(name in roots for name in inputs):
+            if node.domain or not all(name in roots for name in inputs):
                 continue
             sources = {roots[name] for name in inputs}
             if node.op_type in _POINTWISE and len(sources) == 1:
