@@ -94,6 +94,8 @@ def main(
                     Entry(engine=f"edgeinfer {profile}", is_ours=True, problem=str(error))
                 )
         for peer in chosen_peers:
+            if case.is_quantised and peer == "ncnn":
+                continue  # It has a quantiser of its own, and cannot run the same file.
             try:
                 ready.append(engines.peer(case, peer))
             except EngineFailed as error:

@@ -1,5 +1,6 @@
 """The models to time. Each becomes a folder with the ONNX file and input that all engines get."""
 
+import importlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, helper
+from PIL import Image
 
 from benchmarks import networks
 from edgeinfer._build_options import BuildOptions
@@ -21,29 +23,59 @@ from edgeinfer.core.tensor_file import write_tensors
 from edgeinfer.generator.frontend.builtin import builtin_model
 from edgeinfer.generator.frontend.builtin.hub import fetch
 from edgeinfer.generator.frontend.builtin.network import Description
+from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.load import load_model
+from edgeinfer.generator.reference.calibration import quantize_model
 from edgeinfer.generator.reference.oracle import Oracle
+from edgeinfer.generator.reference.pictures import preprocess
 from edgeinfer.generator.reference.samples import sample_inputs
 from edgeinfer.networks import RandomWeights, describe
 
-
-def _builtin(name: str, *shape: int) -> ModelProto:
-    return builtin_model(name, shapes={"input": shape} if shape else None).model
-
-
-def _described(description: Description, side: int) -> ModelProto:
-    return describe("benchmark", description, (1, 3, side, side), RandomWeights())
+# From scikit-image. An int8 model is calibrated on the first ones, and timed on the last.
+_CALIBRATION_PHOTOS = ("astronaut", "coffee", "rocket", "hubble_deep_field", "retina", "camera")
+_TIMED_PHOTO = "chelsea"
 
 
-def _minilm() -> ModelProto:
+@dataclass(frozen=True)
+class Subject:
+    model: ModelProto
+    # Default: seeded noise.
+    inputs: dict[str, NDArray[Any]] | None = None
+
+
+def _builtin(name: str, *shape: int) -> Subject:
+    return Subject(builtin_model(name, shapes={"input": shape} if shape else None).model)
+
+
+def _quantised(name: str) -> Subject:
+    """On a photo: noise would leave the calibrated ranges, where right engines drift far apart."""
+    photos, builtin = importlib.import_module("skimage.data"), builtin_model(name)
+    (info,), graph = _inputs(builtin.model), import_model(builtin.model)
+
+    def feeds(photo: str) -> dict[str, NDArray[Any]]:
+        image = Image.fromarray(getattr(photos, photo)())
+        return {info.name: preprocess(image, builtin.preprocessing, info)}
+
+    samples = map(feeds, _CALIBRATION_PHOTOS)
+    model = quantize_model(builtin.model, graph.inputs, graph.outputs, samples)
+    return Subject(model, feeds(_TIMED_PHOTO))
+
+
+def _described(description: Description, side: int) -> Subject:
+    return Subject(describe("benchmark", description, (1, 3, side, side), RandomWeights()))
+
+
+def _minilm() -> Subject:
     model = load_model(fetch("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", SILENT))
-    return _pinned(model, {value.name: (1, 128) for value in model.graph.input})
+    return Subject(_pinned(model, {value.name: (1, 128) for value in model.graph.input}))
 
 
-MODELS: dict[str, Callable[[], ModelProto]] = {
+MODELS: dict[str, Callable[[], Subject]] = {
     "resnet50": partial(_builtin, "resnet50"),
     "resnet18": partial(_builtin, "resnet18"),
     "mobilenetv2": partial(_builtin, "mobilenetv2"),
+    "resnet50-int8": partial(_quantised, "resnet50"),
+    "mobilenetv2-int8": partial(_quantised, "mobilenetv2"),
     "resnet50-160x160": partial(_builtin, "resnet50", 1, 3, 160, 160),
     "resnet50-250x190": partial(_builtin, "resnet50", 1, 3, 250, 190),
     "resnet50-batch4": partial(_builtin, "resnet50", 4, 3, 224, 224),
@@ -61,13 +93,14 @@ class Case:
     inputs: dict[str, NDArray[Any]]
     # From ONNX Runtime with its optimiser off.
     expected: dict[str, NDArray[Any]]
+    is_quantised: bool = False
 
     @property
     def model_path(self) -> Path:
         return self.folder / "model.onnx"
 
 
-def find_model(written: str) -> tuple[str, Callable[[], ModelProto]]:
+def find_model(written: str) -> tuple[str, Callable[[], Subject]]:
     """`written` is a name from MODELS, or FILE.onnx with any number of :INPUT=1x3x224x224."""
     if written in MODELS:
         return written, MODELS[written]
@@ -85,17 +118,19 @@ def find_model(written: str) -> tuple[str, Callable[[], ModelProto]]:
     except ValueError as error:
         raise UsageError(f"{match[2]}: write a shape as in 1x3x224x224.") from error
     name = "-".join([path.stem, *dict.fromkeys(sizes.values())])
-    return name, lambda: _pinned(load_model(path), shapes)
+    return name, lambda: Subject(_pinned(load_model(path), shapes))
 
 
-def prepare(name: str, make: Callable[[], ModelProto], work: Path, progress: Progress) -> Case:
+def prepare(name: str, make: Callable[[], Subject], work: Path, progress: Progress) -> Case:
     with progress.step(f"Preparing {name}"):
-        model = make()
-        infos = _inputs(model)
-        inputs = sample_inputs(model, infos)
+        subject = make()
+        model = subject.model
+        inputs = subject.inputs or sample_inputs(model, _inputs(model))
         outputs = [value.name for value in model.graph.output]
         values = Oracle(model).evaluate(inputs, outputs)
-        case = Case(name, work / name, inputs, {output: values[output] for output in outputs})
+        expected = {output: values[output] for output in outputs}
+        is_quantised = any(node.op_type.endswith("QuantizeLinear") for node in model.graph.node)
+        case = Case(name, work / name, inputs, expected, is_quantised)
 
         case.folder.mkdir(parents=True, exist_ok=True)
         # Conversions are redone when this file is newer than they are.

@@ -36,7 +36,7 @@ def _openvino(openvino: Any, folder: Path, inputs: Arrays, threads: int) -> Infe
     cores = len({path.read_text() for path in siblings})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",  # It would pick bf16 or fp16.
+        "INFERENCE_PRECISION_HINT": "f32",  # Not bf16 or fp16. Quantised layers stay int8.
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": threads > cores,  # Else it would use fewer threads than we do.
     }

@@ -10,12 +10,18 @@ from benchmarks.engines import Engine
 from benchmarks.results import Entry
 from benchmarks.server import EngineFailed, Server, serving
 from edgeinfer.deploy.parity.compare import TOLERANCE, compare
+from edgeinfer.deploy.parity.noise import snr_db
+from edgeinfer.generator.graph import BYTES, FLOAT
 
 _TURN_MS = 200
 # The first runs of a turn refill the caches and wake the threads.
 _UNTIMED_SHARE = 0.2
 # A peer's larger Winograd tiles round more than ours, which is no reason to leave it out.
 _PEER_TOLERANCE = 10 * TOLERANCE
+# Single rounding steps compound, until two right int8 engines differ by up to 8% of the largest
+# logit. Few values come near that, which the second limit holds an engine to.
+_QUANTISED_TOLERANCE = 0.1
+_QUANTISED_LEAST_DB = 25
 
 
 def race(entrants: Sequence[tuple[Case, Engine]], threads: int, rounds: int) -> list[Entry]:
@@ -67,11 +73,15 @@ def _check_outputs(entry: Entry, engine: Engine, case: Case) -> None:
         entry.problem = "wrong output: the sizes are not the model's"
         return
     tolerance = TOLERANCE if engine.is_ours else _PEER_TOLERANCE
+    tolerance = _QUANTISED_TOLERANCE if case.is_quantised else tolerance
     for actual, (name, expected) in zip(outputs, case.expected.items(), strict=True):
         # ncnn drops the batch axis and narrows integers.
-        parity = compare(
-            name, actual.reshape(expected.shape).astype(expected.dtype), expected, tolerance
-        )
+        actual = actual.reshape(expected.shape).astype(expected.dtype)
+        if case.is_quantised and expected.dtype in BYTES:
+            actual, expected = actual.astype(FLOAT), expected.astype(FLOAT)
+        parity = compare(name, actual, expected, tolerance)
         entry.relative_error = max(entry.relative_error, parity.relative_error)
         if not parity.passed:
             entry.problem = f"wrong output: {name} {parity.problem}"
+        elif case.is_quantised and (ratio := snr_db(actual, expected)) < _QUANTISED_LEAST_DB:
+            entry.problem = f"wrong output: {name} has a signal-to-noise ratio of {ratio:.0f} dB"

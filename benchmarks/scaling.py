@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import click
-from onnx import ModelProto
 
 from benchmarks import engines
-from benchmarks.cases import Case, prepare
+from benchmarks.cases import Case, Subject, prepare
 from benchmarks.command import rounds_option, run, work_option
 from benchmarks.machine import describe_machine
 from benchmarks.race import race
@@ -60,8 +59,9 @@ def main(models: tuple[str, ...], target: str, threads: int, rounds: int, work: 
 
 
 def _case(model: str, side: int, work: Path, progress: Progress) -> Case:
-    def make() -> ModelProto:
-        return builtin_model(model, random_seed=0, shapes={"input": (1, 3, side, side)}).model
+    def make() -> Subject:
+        shapes = {"input": (1, 3, side, side)}
+        return Subject(builtin_model(model, random_seed=0, shapes=shapes).model)
 
     return prepare(f"{model}-scaling-{side}", make, work, progress)
 

@@ -39,7 +39,10 @@ def markdown(results: Results) -> str:
         if entry.problem
     )
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
-    parts = [f"{results.machine}; {versions}; fp32, {results.rounds} rounds, {results.date}."]
+    parts = [
+        f"{results.machine}; {versions}; {results.rounds} rounds, {results.date}. Every engine "
+        "runs the same ONNX file, in fp32 unless that file is quantised."
+    ]
     if warning := results.warning():
         parts.append(f"**{warning}**")
     if ours:

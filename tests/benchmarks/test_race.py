@@ -40,8 +40,8 @@ for turn, line in enumerate(sys.stdin):
 """
 
 
-def race_of(folder, answers, rounds):
-    case = Case("case", folder, {}, {"y": np.float32([1, 2])})
+def race_of(folder, answers, rounds, expected=(1, 2), is_quantised=False):
+    case = Case("case", folder, {}, {"y": np.float32(expected)}, is_quantised)
     entrants = [
         engines.Engine(
             name,
@@ -69,6 +69,16 @@ def test_an_engine_that_is_wrong_or_crashes_does_not_count(tmp_path):
     assert "wrong output" in wrong.problem
     assert "sizes" in short.problem
     assert "out of luck" in crashes.problem
+
+
+def test_int8_allows_rounding_steps_and_no_more(tmp_path):
+    logits = np.float32([10, *np.resize([1, -1], 99)])
+    one = np.arange(100) == 5
+    answers = {"steps": logits + 0.7 * one, "far": logits + 1.1 * one, "noisy": logits + 0.5}
+    steps, far, noisy = race_of(tmp_path, answers, 2, logits, is_quantised=True)
+    assert steps.problem == ""
+    assert "is off by 1.1" in far.problem
+    assert "signal-to-noise ratio of 9 dB" in noisy.problem
 
 
 def test_the_ratio_pairs_rounds_with_the_fastest_correct_peer():
@@ -106,7 +116,7 @@ def test_real_engines_agree_on_a_file_with_a_pinned_shape(open_model, tmp_path, 
     monkeypatch.setattr("benchmarks.race._TURN_MS", 1)
     name, make = find_model(f"{open_model}:input=2x1x28x28")
     case = prepare(name, make, tmp_path, SILENT)
-    ready = [engines.ours(case, compile_model(make()).directory)]
+    ready = [engines.ours(case, compile_model(make().model).directory)]
     ready += [engines.peer(case, peer) for peer in PEERS if engines.is_installed(peer)]
     for entry in race([(case, engine) for engine in ready], threads=1, rounds=2):
         assert (entry.problem, len(entry.rounds_ms)) == ("", 2)
