@@ -22,8 +22,6 @@ _LEAST_EXPONENT = -5
 _LEAST_SCALE_EXPONENT = int(np.finfo(np.float32).minexp)
 # In multiply-adds: making a vector of floats from halves, or the reverse.
 _CONVERSION_COST = 3
-# arithmetic.cpp's kStretch.
-_STRETCH = 64
 
 
 def stored(
@@ -67,7 +65,8 @@ def stages_weights(layer: Layer, profile: Profile, block: int) -> bool:
 def conversion_cost(layer: Layer, profile: Profile, block: int, depth: int, outputs: int) -> float:
     """What conversions add to a product's multiply-adds, as a factor."""
     if layer.format is Format.HALF:
-        return 1 + 2 * _CONVERSION_COST * (1 / min(depth, _STRETCH) + 1 / outputs)
+        stretch = min(depth, 32) if depth <= 128 else 64  # arithmetic.cpp's stretch_for().
+        return 1 + 2 * _CONVERSION_COST * (1 / stretch + 1 / outputs)
     return 1 + _CONVERSION_COST / block if stages_weights(layer, profile, block) else 1
 
 

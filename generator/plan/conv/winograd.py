@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing, weights
+from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
 from edgeinfer.generator.plan.conv.operands import (
@@ -44,54 +46,61 @@ def applies(layer: Layer, lanes: int) -> bool:
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
     """For each tile the model's blocking, then another that `tune` may try."""
-    profile = machine.profile
+    for algorithm, tile in TILES.items():
+        if layer.window.strides[0] == 1 or tile[0] == tile[1]:
+            yield from _blockings(_accurate_enough(layer, tile), machine, algorithm)
+
+
+def _accurate_enough(layer: Layer, tile: tuple[int, int]) -> Layer:
+    """F(4x4) amplifies the rounding of half sums to 52 dB, too much for a network of them."""
+    if layer.format is Format.HALF and tile == (4, 4):
+        return replace(layer, format=Format.HALF_WEIGHTS)
+    return layer
+
+
+def _blockings(layer: Layer, machine: Machine, algorithm: str) -> Iterator[Candidate]:
+    profile, tile = machine.profile, TILES[algorithm]
     lanes = layer.format.lanes(profile)
     groups = layer.merged_groups(lanes)
     inputs, outputs = layer.input_channels, layer.output_channels
-    for algorithm, tile in TILES.items():
-        if layer.window.strides[0] == 2 and tile[0] != tile[1]:
-            continue
-        positions = _positions(layer, tile)
-        tiles = _tile_count(layer, tile)
-        products = inputs * align(outputs // groups, lanes)
-        size = (tile[0] + 2) * (tile[1] + 2) * products * layer.format.weight_bytes
-        tile_bytes = (positions + 1) * _tile_pitch(layer) * FLOAT_BYTES
-        transforms = _TRANSFORM_COST * (inputs + outputs) / profile.lanes
+    positions = _positions(layer, tile)
+    tiles = _tile_count(layer, tile)
+    products = inputs * align(outputs // groups, lanes)
+    size = (tile[0] + 2) * (tile[1] + 2) * products * layer.format.weight_bytes
+    tile_bytes = (positions + 1) * _tile_pitch(layer) * FLOAT_BYTES
+    transforms = _TRANSFORM_COST * (inputs + outputs) / profile.lanes
 
-        resident = size <= machine.l2 * 0.6
-        own_room = machine.own_l2 * (0.3 if resident else 0.6)
-        own = (max(int(own_room) // tile_bytes, 2 * profile.tile_pixels), "tiles")
-        shared = (max(int(machine.l2 * 0.7) // tile_bytes, 4 * profile.tile_pixels), "positions")
-        plenty = tiles >= profile.cores * 2 * profile.tile_pixels
-        # Blocks of their own spare the threads each other's data, but each reads all the weights.
-        apart = plenty and size <= machine.last_level * 0.6
-        for most, split in (own, shared) if apart else (shared, own):
-            blocks = divide_up(tiles, min(most, _MOST_BLOCK_TILES))
-            block = divide_up(tiles, blocks)
-            traffic = machine.weight_traffic(size, blocks)
-            traffic += machine.activation_traffic(
-                layer.node.input(0).nbytes, layer.node.output.nbytes
-            )
-            if size + block * tile_bytes > machine.last_level:
-                # The passing weights push the planes out: they are fetched to be written, then
-                # written back and read again both as inputs and as products.
-                traffic += 5 * tiles * tile_bytes
-            factor = weights.conversion_cost(
-                layer, profile, block, inputs // groups, outputs // groups
-            )
-            work = tiles * positions * (products / lanes * factor + transforms)
-            choice: Choice = {
-                "algorithm": algorithm,
-                "block": block,
-                "split": split,
-                "prefetch": profile.prefetch_bytes,
-            }
-            yield Candidate(choice, machine.seconds(work, traffic), traffic)
+    resident = size <= machine.l2 * 0.6
+    own_room = machine.own_l2 * (0.3 if resident else 0.6)
+    own = (max(int(own_room) // tile_bytes, 2 * profile.tile_pixels), "tiles")
+    shared = (max(int(machine.l2 * 0.7) // tile_bytes, 4 * profile.tile_pixels), "positions")
+    plenty = tiles >= profile.cores * 2 * profile.tile_pixels
+    # Blocks of their own spare the threads each other's data, but each reads all the weights.
+    apart = plenty and size <= machine.last_level * 0.6
+    for most, split in (own, shared) if apart else (shared, own):
+        blocks = divide_up(tiles, min(most, _MOST_BLOCK_TILES))
+        block = divide_up(tiles, blocks)
+        traffic = machine.weight_traffic(size, blocks)
+        traffic += machine.activation_traffic(layer.node.input(0).nbytes, layer.node.output.nbytes)
+        if size + block * tile_bytes > machine.last_level:
+            # The passing weights push the planes out: they are fetched to be written, then
+            # written back and read again both as inputs and as products.
+            traffic += 5 * tiles * tile_bytes
+        factor = weights.conversion_cost(layer, profile, block, inputs // groups, outputs // groups)
+        work = tiles * positions * (products / lanes * factor + transforms)
+        choice: Choice = {
+            "algorithm": algorithm,
+            "block": block,
+            "split": split,
+            "prefetch": profile.prefetch_bytes,
+        }
+        yield Candidate(choice, machine.seconds(work, traffic), traffic)
 
 
 def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
     profile, name = builder.profile, layer.node.name
     tile = TILES[str(choice["algorithm"])]
+    layer = _accurate_enough(layer, tile)
     groups = layer.merged_groups(layer.format.lanes(profile))
     block = min(int(choice["block"]), _tile_count(layer, tile))
     tile_pitch = _tile_pitch(layer)

@@ -9,8 +9,9 @@
 namespace EI_NAMESPACE {
 namespace {
 
-// How many products are summed in halves, which leaves an error of about a thousandth.
-constexpr Index kStretch = 64;
+// How many products are summed in halves, which leaves an error of about a thousandth. A network's
+// short sums come first, where every later layer amplifies their error, so they get more care.
+constexpr Index stretch_for(Index depth) { return depth <= 128 ? 32 : 64; }
 
 alignas(Vec) constexpr float kNoBias[kTileVectors * kHalfLanes] = {};
 
@@ -182,6 +183,7 @@ template <int Pixels, int Vectors>
 EI_NOINLINE void multiply_halves(const Product& product, Panel& panel, int first, int end) {
   constexpr int kWidth = Vectors * kHalfLanes;
   const Index depth = product.total_depth(), pitch = round_up(depth, kHalfLanes);
+  const Index stretch = stretch_for(depth);
   const bool partial = panel.channels != kWidth, has_high = product.high < __builtin_inff();
   std::uintptr_t prefetch = panel.prefetch;
   const std::uintptr_t prefetch_step = panel.prefetch_step;
@@ -201,7 +203,7 @@ EI_NOINLINE void multiply_halves(const Product& product, Panel& panel, int first
     const auto* weights = static_cast<const Half*>(panel.weights);
     Index left = depth;
     do {
-      const Index count = left < kStretch ? left : kStretch;
+      const Index count = left < stretch ? left : stretch;
       left -= count;
       const Half* const steps_end = weights + (count & -kHalfLanes) * kWidth;
       for (; weights != steps_end; weights += kHalfLanes * kWidth) {
