@@ -11,6 +11,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    # Every core has a worker already, so NumPy's own threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Tests build many bundles from the same kernels, each in a scratch folder of its own.
     if shutil.which("ccache") and "CMAKE_CXX_COMPILER_LAUNCHER" not in os.environ:
         os.environ["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"

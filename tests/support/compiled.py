@@ -78,7 +78,7 @@ def _version(compiler):
     return check_call([compiler, "--version"])
 
 
-def _object(source, path, command):
+def cached_object(source, path, command):
     """Hand-written files are cached on disk under a hash of all that goes into them."""
     if path.startswith("model/"):
         built = Path(tempfile.mkdtemp(dir=_scratch())) / "model.o"
@@ -110,7 +110,7 @@ def compile_objects(directory, profile, folders, *, compiler=None, flags=()):
         for folder in folders
         for path in (source / folder).rglob("*.cpp")
     )
-    return [_object(source, path, common if is_baseline(path) else tuned) for path in paths]
+    return [cached_object(source, path, common if is_baseline(path) else tuned) for path in paths]
 
 
 @dataclasses.dataclass

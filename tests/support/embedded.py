@@ -70,11 +70,11 @@ def compiled_network():
     return compile_model(small_network(), identity=WITH_PICTURES)
 
 
-def prepare_files(folder, identity=WITH_PICTURES, x=INPUT):
+def prepare_files(folder, identity=WITH_PICTURES, x=INPUT, target="native"):
     """A bundle in `folder`, and beside it the files that tests/kernels/runtime/programs/ read."""
     for name, seed, classes in (("other", 0, 9), ("new", 1, 10), ("old", 0, 10)):
         model = small_network(seed, classes, x=x)
-        program = plan_model(model)
+        program = plan_model(model, target)
         emit_bundle(program, folder, identity)
         (folder / "weights.bin").rename(folder / f"{name}.bin")
         onnxruntime_outputs(model, {"x": x})["y"].tofile(folder / f"{name}.expected")

@@ -41,7 +41,8 @@ def test_api_under_address_and_undefined_behaviour_sanitizers(api_cases, case):
 
 
 def test_four_threads_see_old_or_new_weights_through_1000_swaps(tmp_path):
-    profile = prepare_files(tmp_path, IDENTITY, INPUT[..., :10, :10].copy())
+    # Threads work alike on every target, and this one compiles fastest.
+    profile = prepare_files(tmp_path, IDENTITY, INPUT[..., :10, :10].copy(), "portable")
     flags = ["-O1", "-fsanitize=thread"]
     program = link_c_program(PROGRAMS / "swaps.c", tmp_path, profile, flags=flags)
     old, new = map(int, run_sanitized(program).split())

@@ -1,11 +1,10 @@
-import subprocess
 from importlib import resources
 from pathlib import Path
 
 import pytest
 
 from edgeinfer.profiles.loader import load_profile
-from tests.support.compiled import compiler_for, emulator_for
+from tests.support.compiled import cached_object, check_call, compiler_for, emulator_for
 from tests.support.vision import Probe
 
 KERNELS = Path(str(resources.files("edgeinfer.kernels")))
@@ -23,7 +22,8 @@ def probe(request, tmp_path_factory):
     program = tmp_path_factory.mktemp("vision") / "probe"
     sources = [Path(__file__).with_name("probe.cpp"), *sorted(KERNELS.glob("ei/vision/*.cpp"))]
     flags += ["-std=c++17", "-ffp-contract=off", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-    subprocess.run([compiler, *flags, f"-I{KERNELS}", *sources, "-o", program], check=True)
+    objects = [cached_object(KERNELS, str(path), [compiler, *flags, "-I."]) for path in sources]
+    check_call([compiler, *flags, *objects, "-o", program])
     running = Probe([*emulator, program])
     with running.process:
         yield running

@@ -19,6 +19,8 @@ static void* infer(void* context) {
     const int version = memcmp(output, answers[0], sizeof output) != 0;
     CHECK(memcmp(output, answers[version], sizeof output) == 0);
     __atomic_fetch_add(&seen[version], 1, __ATOMIC_RELAXED);
+    // With fewer cores than threads, each swap would otherwise wait out whole time slices.
+    usleep(100);
   }
   return NULL;
 }
