@@ -42,3 +42,17 @@ def test_lenet5_probabilities(target):
 def test_a_batch_at_an_odd_size(name, target):
     model = builtin_model(name, random_seed=0, shapes={"input": (2, 3, 75, 102)}).model
     assert_matches_onnxruntime(model, target=target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["native", "orin-nx"])
+def test_trained_resnet50_in_half_precision(target):
+    builtin = trained("resnet50")
+    compiled = compile_model(builtin.model, target, precision="fp16")
+    assert sum(call.kernel.startswith("fp16 ") for call in compiled.program.calls) >= 49
+    for photo, best in PHOTO_CLASSES.items():
+        feeds = photo_feeds(builtin, photo)
+        actual = compiled.run(feeds, threads=2)["logits"][0].astype(np.float64)
+        expected = onnxruntime_outputs(builtin.model, feeds)["logits"][0].astype(np.float64)
+        assert actual.argmax() == expected.argmax() == best
+        assert actual @ expected >= 0.9999 * np.linalg.norm(actual) * np.linalg.norm(expected)

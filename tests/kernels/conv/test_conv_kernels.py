@@ -1,14 +1,14 @@
 """The C++ tests beside this file, and the microkernel's machine code, for each instruction set."""
 
-import re
 from functools import cache
 from pathlib import Path
 
 import pytest
 
 from edgeinfer.generator.emit.flags import COMMON_FLAGS, GCC_ARM_FLAGS
-from edgeinfer.profiles import host_architecture, load_profile
+from edgeinfer.profiles import load_profile
 from tests.support.compiled import check_call, compiler_for, emulator_for
+from tests.support.disassembly import assert_tiles_do_not_spill, spills
 
 HERE = Path(__file__).parent
 KERNELS = HERE.parents[2] / "kernels"
@@ -47,25 +47,6 @@ def test_every_partial_tile_and_edge_between_guard_pages(target, product_object,
     assert pool == 600
 
 
-def innermost_loops(listing):
-    """Each stretch from a backward branch's target to that branch, with no branch between."""
-    lines = re.findall(r"^\s*([0-9a-f]+):\t(.*)$", listing, re.MULTILINE)
-    addresses = [address for address, _ in lines]
-    branch = re.compile(r"^(?:j\w+|b\.\w+|b|cbn?z|tbn?z)\s.*?([0-9a-f]+) <")
-    for end, (_, text) in enumerate(lines):
-        if (jump := branch.match(text)) and jump[1] in addresses[:end]:
-            body = [text for _, text in lines[addresses.index(jump[1]) : end]]
-            if not any(map(branch.match, body)):
-                yield body
-
-
-def spills(loop):
-    """The loop only reads its operands, so any vector that it stores or stacks is a spill."""
-    arm = r"^(str|stp|stur|st1)\s+\{?[qv]|^ld\w+\s+[qv].*\[sp"
-    x86 = r"%[xyz]mm\d+,\S*\(|\(%r[sb]p\),%[yz]mm"
-    return [text for text in loop if re.search(f"{arm}|{x86}", text)]
-
-
 def test_the_spill_detector_knows_a_spill():
     stacked = ["str\tq0, [sp, #224]", "ldp\tq1, q2, [sp]", "vmovaps %ymm4,0xa0(%rsp)"]
     streamed = ["ldp\tq31, q30, [x3]", "vbroadcastss (%rsi,%rax,4),%ymm14"]
@@ -75,20 +56,4 @@ def test_the_spill_detector_knows_a_spill():
 @pytest.mark.parametrize("target", ["x86-avx512", "x86-avx2", "pi-cm4", "orin-nx"])
 def test_no_inner_loop_spills(target, product_object):
     profile = load_profile(target)
-    prefix = (
-        "" if profile.architecture == host_architecture() else f"{profile.architecture}-linux-gnu-"
-    )
-    listing = check_call([f"{prefix}objdump", "-dC", "--no-show-raw-insn", product_object(profile)])
-    seen = set()
-    for function in listing.split("\n\n"):
-        if not (shape := re.search(r"multiply_tiles<(\d+), (\d+), float>.*:\n", function)):
-            continue
-        pixels, vectors = map(int, shape.groups())
-        for loop in innermost_loops(function):
-            multiplies = sum(text.startswith(("fmla", "vfmadd")) for text in loop)
-            assert not (multiplies and spills(loop)), (pixels, vectors)
-            if multiplies == 4 * pixels * vectors:
-                seen.add((pixels, vectors))
-    assert seen >= {
-        (p + 1, v + 1) for p in range(profile.tile_pixels) for v in range(profile.tile_vectors)
-    }
+    assert_tiles_do_not_spill(product_object(profile), profile, "multiply_tiles", depth_step=4)
