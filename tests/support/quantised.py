@@ -140,6 +140,11 @@ class QuantisedNet:
         self.output(name, taps.max(axis=(4, 5)))
         return Value(name, self.expected[name], x.scale, x.zero, x.encoding)
 
+    def alternate_channels(self, x, start):
+        bounds = (self.constant([value]) for value in (start, 1 << 30, 1, 2))
+        name = self.op("Slice", x.name, *bounds)
+        return Value(name, x.data[:, start::2], x.scale, x.zero, x.encoding)
+
     def average_pool(self, x, kernel=None, strides=(1, 1), pads=(0, 0, 0, 0), count_pads=0):
         if kernel is None:
             name, kernel = self.op("GlobalAveragePool", self.real(x)), x.data.shape[2:]

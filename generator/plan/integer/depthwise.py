@@ -39,5 +39,5 @@ def kernel(builder: Builder, node: Node, layer: Layer) -> Kernel:
     return Kernel(
         Op("IntegerDepthwise", "ei/integer/depthwise.h", fields),
         f"int8 depthwise {multiplier.name}",
-        scratch_bytes=reach * column_bytes + 4 * lanes,
+        scratch_bytes=reach * column_bytes + 4 * 4 * lanes,
     )

@@ -5,19 +5,20 @@ namespace {
 
 constexpr int kMostVectors = kVectorRegisters >= 32 ? 4 : 2;
 
-// One group of operands from each `count` bytes of the rows. A null row is padding.
+// One group of operands from each `count` bytes of the rows. A null row is padding. A short
+// run is followed by rubbish, up to kVectorBytes groups in all.
 void interleave_run(const Byte* const (&rows)[kGroup], Index offset, Index count,
                     const Encoding& encoding, Operand* to) {
   const Byte flip = operand_flip(encoding), padding = encoding.zero() ^ encoding.flip();
-  if (count < kVectorBytes) {
-    for (Index at = 0; at < count; ++at) {
-      for (int i = 0; i < kGroup; ++i) {
-        *to++ = static_cast<Operand>((rows[i] ? rows[i][offset + at] : padding) ^ flip);
-      }
-    }
-    return;
-  }
   const Bytes padded = Bytes{} + padding;
+  if (count < kVectorBytes) {
+    Bytes bytes[kGroup];
+    EI_UNROLL
+    for (int i = 0; i < kGroup; ++i) {
+      bytes[i] = (rows[i] ? load_first(rows[i] + offset, count) : padded) ^ flip;
+    }
+    return interleave(bytes, to);
+  }
   const Byte* from[kGroup];
   Index moves[kGroup];
   EI_UNROLL
@@ -74,7 +75,7 @@ void interleave_band(const IntegerDepthwise& op, Index image, Index y, int band,
 // 0, the window is the block's.
 template <int Bands, int Kernel, int Vectors>
 EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Scaling& scaling,
-                              Index channel, const Rounding rounding) {
+                              Index channel, int count, const Rounding rounding) {
   constexpr int kHeld = Bands * Kernel;
   const int bands = Bands ? Bands : block.bands, kernel = Kernel ? Kernel : block.kernel;
   IntSum start[Vectors];
@@ -115,13 +116,13 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
     Vec real[Vectors];
     EI_UNROLL
     for (int v = 0; v < Vectors; ++v) real[v] = to_float(sums[v].total()) * scale[v] + offset[v];
-    rounding.store(to, real, Vectors * kLanes);
+    rounding.store(to, real, count);
     from += block.pixel_pitch;
     to += block.output.pixel_pitch;
   }
 }
 
-// Returns how many channels it computed: all but a partial vector.
+// Returns the first channel that it left: without masks, those of a partial vector.
 template <int Bands, int Kernel>
 EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
                               const Rounding& rounding) {
@@ -129,9 +130,14 @@ EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
   Index channel = 0;
   const auto take = [&](auto vectors) __attribute__((always_inline)) {
     constexpr int kVectors = decltype(vectors)::value;
-    for (; channel + kVectors * kLanes <= channels; channel += kVectors * kLanes) {
+    constexpr int kWhole = kVectors * kLanes,
+                  kLeast = kBytesAreMasked ? kWhole - kLanes + 1 : kWhole;
+    while (channel + kLeast <= channels) {
       const IntVec* weights = static_cast<const IntVec*>(op.weights) + channel / kLanes * taps;
-      plain_channels<Bands, Kernel, kVectors>(block, weights, op.scaling, channel, rounding);
+      const int count =
+          kBytesAreMasked ? static_cast<int>(smaller(channels - channel, kWhole)) : kWhole;
+      plain_channels<Bands, Kernel, kVectors>(block, weights, op.scaling, channel, count, rounding);
+      channel += kWhole;
     }
   };
   if constexpr (kMostVectors == 4) take(Constant<4>{});

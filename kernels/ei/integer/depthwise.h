@@ -23,7 +23,7 @@ struct IntegerDepthwise {
   int block_columns = 0;  // Output pixels whose inputs are interleaved in one go.
 };
 
-// Scratch: 4 bytes for each band, input column of a block and channel, and one vector more.
+// Scratch: 4 bytes for each band, input column of a block and channel, and four vectors more.
 void run(const Workers& workers, const IntegerDepthwise& op);
 
 }  // namespace EI_NAMESPACE

@@ -1,17 +1,22 @@
 #include "ei/integer/pointwise.h"
 
+#include "ei/conv/image.h"
+
 namespace EI_NAMESPACE {
 namespace {
 
-// Calls body(row, columns) on stretches that cover the op's output.
-template <class Op, class Body>
-EI_INLINE void for_rows(const Workers& workers, const Op& op, const Body& body) {
-  const Index vectors = divide_up(op.columns, kVectorBytes);
+// Calls body(row, column, count) on the vectors that cover the op's output, with a count that is a
+// constant unless the vector ends a row. make_body() is called once for each share of the work.
+template <class Op, class MakeBody>
+EI_INLINE void for_byte_vectors(const Workers& workers, const Op& op, const MakeBody& make_body) {
+  const Index columns = op.columns, vectors = divide_up(columns, kVectorBytes);
   workers.for_ranges(op.rows * vectors, kLanes, [&](Range own, std::byte*) {
+    const auto body = make_body();
     for (Index row = own.begin / vectors; row * vectors < own.end; ++row) {
-      const Index begin = (own.begin - row * vectors) * kVectorBytes;
-      const Index end = (own.end - row * vectors) * kVectorBytes;
-      body(row, Range{begin > 0 ? begin : 0, end < op.columns ? end : op.columns});
+      Index at = larger(own.begin - row * vectors, 0) * kVectorBytes;
+      const Index end = smaller((own.end - row * vectors) * kVectorBytes, columns);
+      for (; at + kVectorBytes <= end; at += kVectorBytes) body(row, at, kVectorBytes);
+      if (const int rest = (end - at) & (kVectorBytes - 1)) body(row, at, rest);
     }
   });
 }
@@ -23,13 +28,6 @@ const Byte* row_of(const Rows<const void>& rows, Index row) {
 Byte* row_of(const Rows<void>& rows, Index row) {
   return static_cast<Byte*>(rows.data) + row * rows.pitch;
 }
-
-// The bytes that end a row, padded to a vector.
-struct Tail {
-  Tail(const Byte* from, Index count) { std::memcpy(bytes, from, count); }
-
-  Byte bytes[kVectorBytes] = {};
-};
 
 // One side of an addition. A byte under the exponent of 2^23 is the float 2^23 + that byte.
 class Term {
@@ -51,45 +49,36 @@ class Term {
 }  // namespace
 
 void run(const Workers& workers, const IntegerAdd& op) {
-  for_rows(workers, op, [&](Index row, Range columns) {
+  for_byte_vectors(workers, op, [&] {
     const Term left_term(op.left_encoding, op.ratios[0]);
     const Term right_term(op.right_encoding, op.ratios[1]);
     const Rounding rounding(op.output_encoding);
-    const auto add = [&](const Byte* left, const Byte* right, Byte* to,
-                         int count) __attribute__((always_inline)) {
+    return [=](Index row, Index at, int count) __attribute__((always_inline)) {
+      const Byte *left = row_of(op.left, row) + at, *right = row_of(op.right, row) + at;
+      Bytes padded[2];
+      if (count != kVectorBytes) {
+        padded[0] = load_first(left, count);
+        padded[1] = load_first(right, count);
+        left = reinterpret_cast<const Byte*>(padded);
+        right = left + kVectorBytes;
+      }
       Vec sums[4];
       EI_UNROLL
       for (int v = 0; v < 4; ++v) {
         sums[v] = left_term(left + v * kLanes) + right_term(right + v * kLanes);
       }
-      rounding.store(to, sums, count);
+      rounding.store(row_of(op.output, row) + at, sums, count);
     };
-    const Byte *left = row_of(op.left, row), *right = row_of(op.right, row);
-    Byte* to = row_of(op.output, row);
-    Index at = columns.begin;
-    for (; at + kVectorBytes <= columns.end; at += kVectorBytes) {
-      add(left + at, right + at, to + at, kVectorBytes);
-    }
-    if (const int rest = (columns.end - at) & (kVectorBytes - 1)) {
-      add(Tail(left + at, rest).bytes, Tail(right + at, rest).bytes, to + at, rest);
-    }
   });
 }
 
 void run(const Workers& workers, const IntegerTable& op) {
-  const Lookup shared(op.table);
-  for_rows(workers, op, [&](Index row, Range columns) {
-    const Lookup lookup = shared;
-    const Byte* from = row_of(op.input, row);
-    Byte* to = row_of(op.output, row);
-    Index at = columns.begin;
-    for (; at + kVectorBytes <= columns.end; at += kVectorBytes) {
-      store_as(to + at, lookup(load_as<Bytes>(from + at)));
-    }
-    if (const int rest = (columns.end - at) & (kVectorBytes - 1)) {
-      const Bytes found = lookup(load_as<Bytes>(Tail(from + at, rest).bytes));
-      std::memcpy(to + at, &found, rest);
-    }
+  for_byte_vectors(workers, op, [&] {
+    return [op, lookup = Lookup(op.table)](Index row, Index at, int count)
+               __attribute__((always_inline)) {
+                 const Bytes found = lookup(load_first(row_of(op.input, row) + at, count));
+                 store_first(row_of(op.output, row) + at, found, count);
+               };
   });
 }
 

@@ -65,12 +65,26 @@ constexpr int kIntegerTileChannels = kIntegerTileVectors * kLanes;
 // What turns a tensor's byte into an Operand.
 EI_INLINE Byte operand_flip(const Encoding& encoding) { return encoding.flip() ^ kOperandOffset; }
 
-// widen() for the first `count` lanes, 1 to kLanes. Memory past them is not touched.
+#if defined(EI_ISA_AVX512)
+constexpr bool kBytesAreMasked = true;
+#else
+constexpr bool kBytesAreMasked = false;
+
+// The first `count` bytes, 1 to kVectorBytes. Memory past them is not touched.
+EI_INLINE Bytes load_first(const Byte* from, Index count) {
+  Bytes value{};
+  std::memcpy(&value, from, count);
+  return value;
+}
+
+EI_INLINE void store_first(Byte* to, Bytes value, Index count) { std::memcpy(to, &value, count); }
+#endif
+
+// widen() for the first `count` lanes, 1 to kLanes.
 EI_INLINE IntVec widen_first(const Byte* from, int count) {
   if (count == kLanes) return widen(from);
-  Byte padded[kLanes] = {};
-  std::memcpy(padded, from, count);
-  return widen(padded);
+  const Bytes padded = load_first(from, count);
+  return widen(reinterpret_cast<const Byte*>(&padded));
 }
 
 template <int Value>

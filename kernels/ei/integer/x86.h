@@ -67,6 +67,14 @@ constexpr IntVec kBeforeUnpacking = kAfterPacking;
 EI_INLINE IntVec widen(const Byte* from) {
   return (IntVec)_mm512_maskz_cvtepu8_epi32(kEveryLane, load_as<__m128i>(from));
 }
+
+EI_INLINE Bytes load_first(const Byte* from, Index count) {
+  return (Bytes)_mm512_maskz_loadu_epi8(~std::uint64_t{0} >> (64 - count), from);
+}
+
+EI_INLINE void store_first(Byte* to, Bytes value, Index count) {
+  _mm512_mask_storeu_epi8(to, ~std::uint64_t{0} >> (64 - count), (Register)value);
+}
 #else
 constexpr IntVec kAfterPacking = {0, 4, 1, 5, 2, 6, 3, 7};
 constexpr IntVec kBeforeUnpacking = {0, 2, 4, 6, 1, 3, 5, 7};
@@ -116,7 +124,7 @@ class Rounding {
     const Register bytes = permute(packed ^ flip_, kAfterPacking);
 #if defined(EI_ISA_AVX512)
     if (!__builtin_constant_p(count) || (count != 16 && count != 32 && count != 64)) {
-      return _mm512_mask_storeu_epi8(to, ~std::uint64_t{0} >> (64 - count), bytes);
+      return store_first(to, (Bytes)bytes, count);
     }
 #endif
     std::memcpy(to, &bytes, count);

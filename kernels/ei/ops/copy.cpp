@@ -45,9 +45,9 @@ void copy_elements(const Plane plane) {
   }
 }
 
-// Rows of a vector or more. The last vector overlaps the one before it, so no remainder is left.
+// Rows of kStep bytes or more. The last step overlaps the one before it, so no remainder is left.
+template <Index kStep>
 void copy_rows(const Plane plane, int element_bytes) {
-  constexpr Index kStep = sizeof(Vec);
   const Index bytes = plane.columns * element_bytes;
   for (Index row = 0; row < plane.rows; ++row) {
     const char* from =
@@ -145,6 +145,26 @@ void transpose(const Plane plane) {
   }
 }
 
+// gather_rows<2> for bytes, in rows of more than 16.
+void gather_alternate_bytes(const Plane plane) {
+  constexpr Index kWidth = 16;
+  using Pairs = std::uint16_t __attribute__((vector_size(2 * kWidth)));
+  using Picked = std::uint8_t __attribute__((vector_size(kWidth)));
+  for (Index row = 0; row < plane.rows; ++row) {
+    const char* from = static_cast<const char*>(plane.source) + row * plane.source_row;
+    char* to = static_cast<char*>(plane.target) + row * plane.target_row;
+    const auto move = [&](Index column, int early) __attribute__((always_inline)) {
+      Pairs pairs;
+      std::memcpy(&pairs, from + 2 * column - early, sizeof pairs);
+      const Picked picked = __builtin_convertvector(pairs >> (8 * early), Picked);
+      std::memcpy(to + column, &picked, sizeof picked);
+    };
+    for (Index column = 0; column + kWidth < plane.columns; column += kWidth) move(column, 0);
+    // The last load starts a byte early, so that it ends on the last one that is wanted.
+    move(plane.columns - kWidth, 1);
+  }
+}
+
 // Three planes of bytes to pixels, as a quantised picture needs: 16 or more rows of three.
 void interleave_bytes(const Plane plane) {
   const auto* from = static_cast<const std::uint8_t*>(plane.source);
@@ -168,7 +188,7 @@ void copy_plane(const Plane& plane, int element_bytes) {
   const Index columns = plane.columns;
   if (plane.target_column == 1) {
     if (plane.source_column == 1 && columns * element_bytes >= Index{sizeof(Vec)}) {
-      return copy_rows(plane, element_bytes);
+      return copy_rows<sizeof(Vec)>(plane, element_bytes);
     }
     if (element_bytes == 4 && columns >= 4) {
       if (plane.source_column == 0) return gather_rows<0>(plane);
@@ -180,6 +200,12 @@ void copy_plane(const Plane& plane, int element_bytes) {
       if (columns >= 4) return transpose<4>(plane);
       if (columns == 3) return transpose<3>(plane);
       if (columns == 2) return transpose<2>(plane);
+    }
+    if (element_bytes == 1 && plane.source_column == 2 && columns > 16) {
+      return gather_alternate_bytes(plane);
+    }
+    if (element_bytes == 1 && plane.source_column == 1 && columns >= 8) {
+      return copy_rows<8>(plane, 1);
     }
     const bool is_picture = columns == 3 && plane.source_row == 1 && plane.target_row == 3;
     if (element_bytes == 1 && is_picture && plane.rows >= 16) return interleave_bytes(plane);

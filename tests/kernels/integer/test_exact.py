@@ -1,11 +1,24 @@
 """Every integer kernel against integer arithmetic in NumPy, bit for bit, on each multiplier."""
 
+import re
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support.compiled import compile_model, onnxruntime_outputs
+from edgeinfer.generator.emit.flags import COMMON_FLAGS
+from edgeinfer.generator.plan.integer import Multiplier
+from edgeinfer.profiles import load_profile
+from tests.support.compiled import (
+    check_call,
+    compile_model,
+    compile_objects,
+    compiler_for,
+    emulator_for,
+    onnxruntime_outputs,
+)
+from tests.support.disassembly import disassemble, innermost_loops, spills
 from tests.support.quantised import QuantisedNet
 
 U8, S8 = np.uint8, np.int8
@@ -35,6 +48,9 @@ def convolutions(net):
         net.conv(x, 64, group=2)
         net.conv(x, 64, (3, 3), group=32)
         net.conv(x, 19, dtype=np.float32, clip=(-1, 2))
+    shuffled = net.input((1, 80, 3, 3))
+    for start in (0, 1):
+        net.conv(net.alternate_channels(net.conv(shuffled, 80), start), 8)
     net.conv(net.input((1, 1, 1, 2)), 4, (5, 5))
     net.conv(net.input((1, 5, 4, 1)), 3, (1, 1), pads=(1, 1, 1, 1))
     net.dense(net.input((1, 301)), 77)
@@ -72,16 +88,44 @@ def cases():
     return net
 
 
+@cache
+def built(target):
+    return compile_model(cases().model(), target)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_integer_layers_are_exact(target):
-    net = cases()
-    compiled = compile_model(net.model(), target)
+    net, compiled = cases(), built(target)
     kernels = [layer.kernel for layer in compiled.manifest.layers]
     assert all(kernel.startswith(("int8 ", "copy")) for kernel in kernels)
     for threads in (1, 3):
         actual = compiled.run(net.feeds, threads)
         for name, expected in net.expected.items():
             np.testing.assert_array_equal(actual[name], expected, err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_partial_tile_and_short_run_between_guard_pages(target, tmp_path):
+    directory, profile = built(target).directory, load_profile(target)
+    command = [compiler_for(profile), "-std=c++17", "-O1", *COMMON_FLAGS, *profile.compiler_flags]
+    command += [f"-I{directory / 'src'}", Path(__file__).with_name("edges_test.cpp")]
+    command += compile_objects(directory, profile, ["ei"])
+    check_call([*command, "-static", "-pthread", "-o", tmp_path / "test"])
+    tiles = 13 * (2 * Multiplier.of(profile).tile_channels + 1)
+    assert int(check_call([*emulator_for(profile), tmp_path / "test"])) == 2 * (tiles + 130 * 6)
+
+
+@pytest.mark.parametrize("target", TARGETS[:4])
+def test_no_inner_loop_spills(target):
+    compiled, profile = built(target), load_profile(target)
+    multiplier, tight = Multiplier.of(profile), set()
+    for function in disassemble(profile, compiled.directory / "bin/runner").split("\n\n"):
+        if shape := re.search(r"multiply_tiles<(\d+), (\d+), \w+>.*Integer.*:\n", function):
+            for loop in innermost_loops(function):
+                if any(text.startswith(("vpdpbusd", "vpmaddwd", "sdot", "smull")) for text in loop):
+                    assert not spills(loop), shape[0]
+                    tight.add(shape.groups())
+    assert len(tight) == multiplier.tile_pixels * multiplier.tile_vectors
 
 
 def test_the_arithmetic_by_hand_is_what_onnx_means():
