@@ -1,12 +1,13 @@
 """Checks that the precision options suit a model, and quantises it if they ask for that."""
 
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from onnx import ModelProto
 
 from edgeinfer._build_options import BuildOptions
-from edgeinfer._sample_files import sample_files
+from edgeinfer._sample_files import sample_files, samples_digest
 from edgeinfer._samples import read_samples
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
@@ -17,6 +18,10 @@ from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array, Graph
 from edgeinfer.generator.reference.calibration import quantize_model
 from edgeinfer.generator.view import channels_last
+
+# The latest result, by all that went into it: tuning, or a deploy to several targets, builds one
+# model many times.
+_latest: dict[str, ModelProto] = {}
 
 
 def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> None:
@@ -64,6 +69,27 @@ def calibrated(
 ) -> ModelProto:
     assert options.calibration is not None
     files = sample_files(options.calibration)
+    key = repr(
+        [
+            hashlib.sha256(model.SerializeToString()).digest(),
+            samples_digest(options.calibration),
+            (graph.inputs, graph.outputs, options.keep_float, options.input_layout, preprocessing),
+        ]
+    )
+    if (result := _latest.get(key)) is None:
+        _latest.clear()
+        result = _latest[key] = _calibrate(model, graph, files, options, preprocessing, progress)
+    return result
+
+
+def _calibrate(
+    model: ModelProto,
+    graph: Graph,
+    files: list[Path],
+    options: BuildOptions,
+    preprocessing: Preprocessing | None,
+    progress: Progress,
+) -> ModelProto:
     nhwc = [t.name for t in graph.inputs if options.input_layout == "nhwc" and len(t.shape) == 4]
     inputs = [
         TensorInfo(

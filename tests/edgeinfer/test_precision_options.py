@@ -95,6 +95,14 @@ def test_the_samples_alone_make_a_bundle_stale(project):
         build_key(request(**INT8), ())
 
 
+def test_one_process_calibrates_again_only_if_it_must():
+    first = load_source(request(**INT8)).model
+    assert load_source(request(**INT8, disable=["winograd"])).model is first
+    np.save("data/b.npy", 9 * normal(1, 3, 4, 5))
+    second = load_source(request(**INT8)).model
+    assert first != second != load_source(request(**INT8, keep_float=["first"])).model
+
+
 @pytest.mark.parametrize("layout", ["onnx", "nhwc"])
 def test_pictures_are_preprocessed_and_arrays_are_as_the_bundle_takes_them(layout):
     np.save("data/night/a.npy", np.full((1, 4, 5, 3) if layout == "nhwc" else X.shape, -4.0))

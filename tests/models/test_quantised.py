@@ -22,7 +22,7 @@ def calibrated(model, samples):
 
 
 def kernels_of(compiled, *operators):
-    calls = compiled.program.calls
+    calls = [call for call in compiled.program.calls if call.kernel != "copy"]
     return [call.kernel for call in calls if call.operator.split("+")[0] in operators]
 
 

@@ -141,6 +141,7 @@ def test_attention_and_its_mask_stay_in_float():
     assert "attention" in [call.kernel for call in plan_model(result).calls]
 
 
+MATRICES = "f = Flatten(x) m = Reshape(flat, matrix)"
 WEIGHTS = {"w": normal(6, 4, 3, 3), "v": normal(6, 6, 1, 1), "c": normal(6, 1, 1)}
 
 
@@ -151,15 +152,15 @@ WEIGHTS = {"w": normal(6, 4, 3, 3), "v": normal(6, 6, 1, 1), "c": normal(6, 1, 1
         (9, "p = Pad<pads=[0,0,1,0,0,0,2,1], value=1.0>(x) y = Conv(p, w)", "Pad Conv"),
         (8, "a = Conv(x, w) b = Mul(c, a) d = Sub(c, b) e = Dropout(d) y = Div(e, c)", "Conv"),
         (8, "a = Conv(x, w) b = Clip<min=1.0, max=4.0>(a) y = Conv(b, v)", "Conv Clip Conv"),
-        (8, "a = Conv(x, w) b = Upsample<scales=[1.0,1.0,3.0,3.0]>(a) y = Conv(b, v)", "Conv Resize Conv"),
-        (10, 'a = Conv(x, w) b = Resize<mode="linear">(a, twice) y = Conv(b, v)', "Conv Resize Conv"),
+        (9, "a = Conv(x, w) b = Upsample(a, thrice) y = Conv(b, v)", "Conv Resize Conv"),
+        (10, 'a = Conv(x, w) y = Resize<mode="linear">(a, thrice)', "Conv Resize"),
         (13, "a = Conv(x, w) b = Add(a, c) y = Add(a, b)", "Conv Add Add"),
-        (13, "f = Flatten(x) m = Reshape(flat, matrix) a = MatMul(f, m) y = Add(a, row)", "Flatten Gemm"),
-        (13, "f = Flatten(x) m = Reshape(flat, matrix) y = Gemm<alpha=2.0, beta=3.0>(f, m, row)", "Flatten Gemm"),
+        (13, f"{MATRICES} a = MatMul(f, m) y = Add(a, row)", "Flatten Gemm"),
+        (13, f"{MATRICES} y = Gemm<alpha=2.0, beta=3.0>(f, m, row)", "Flatten Gemm"),
         (13, "a = Conv(x, w, bias) b = Conv(a, v, bias) y = Conv(b, v, bias)", "Conv Conv Conv"),
         (13, "y = local.Layer(x, w)", "Conv Tanh"),
     ],
-)  # fmt: skip
+)
 def test_layers_as_exporters_spell_them(opset, body, left):
     more = {"flat": normal(720), "matrix": [144, 5], "row": normal(1, 5) * 9, "bias": normal(6)}
     function = '<domain: "local", opset_import: ["": 13]> Layer (a, k) => (b) '
@@ -169,7 +170,7 @@ def test_layers_as_exporters_spell_them(opset, body, left):
         body,
         opset=opset,
         functions=function if "local" in body else "",
-        twice=[1.0, 1.0, 2.0, 2.0],
+        thrice=[1.0, 1.0, 3.0, 3.0],
         **WEIGHTS | more | ({"w": WEIGHTS["w"] / 6} if "local" in body else {}),
     )
     assert operators(checked(model)) == Counter(left.split())
