@@ -1,6 +1,5 @@
 """Reads what `--data` and `--float-model` name, so that a mistake shows before any work."""
 
-import difflib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,6 +11,7 @@ from edgeinfer._samples import read_samples
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.suggestions import closest
 from edgeinfer.deploy.price import DataSet, PriceRequest
 from edgeinfer.deploy.price.float_model import FloatModel
 from edgeinfer.deploy.price.outputs import has_classes
@@ -63,8 +63,8 @@ def _data_set(folder: Path, manifest: Manifest) -> DataSet:
         if len(classes) > 1:
             raise UsageError(f"{folder / name} is the label of classes {classes}. Use an index.")
         if not classes:
-            close = difflib.get_close_matches(name, manifest.labels, n=1)
-            guess = f"Did you mean {close[0]!r}? " if close else ""
+            close = closest(name, manifest.labels)
+            guess = f"Did you mean {close!r}? " if close else ""
             raise UsageError(f"{folder / name} names no class. {guess}Name each class {rule}.")
     return DataSet(folder, files, read, {f: meanings[name][0] for f, name in subfolders.items()})
 

@@ -14,10 +14,9 @@ from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.inference import Inference, infer
 from edgeinfer.deploy.parity.expected import Expected
-from edgeinfer.deploy.parity.layers import judge_layers
 from edgeinfer.deploy.parity.limits import Limits
 from edgeinfer.deploy.parity.result import LayerParity, ParityResult
-from edgeinfer.deploy.parity.rules import Rule
+from edgeinfer.deploy.parity.rules import apply_rule
 from edgeinfer.deploy.staging import Staged
 from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array
@@ -92,16 +91,7 @@ def _judge(
     limits: Limits,
     given: Mapping[str, Array],
 ) -> ParityResult:
-    rule = Rule(manifest, inference, expected, limits)
-    outputs = rule.outputs()
-    layers = []
-    if inference.layers:
-        compared = [rule.compare_all(tensors) for tensors in inference.layers]
-        layers = judge_layers(manifest.layers, compared, expected.inputs)
-    if manifest.precision != "fp32":
-        # Rounding makes the error jump at the first layer that is not fp32.
-        for layer in layers:
-            layer.jumped = False
+    outputs, layers = apply_rule(manifest, inference, expected, limits)
     first_bad = next((each for each in layers if each.jumped or not each.passed), None)
     seeded = [info.name for info in manifest.inputs if info.name not in given]
     return ParityResult(

@@ -13,7 +13,6 @@ __all__ = ["TOLERANCE", "compare", "compare_half", "compare_quantised", "top_cla
 
 # Two classes this close, as a share of the largest score, are tied whatever the tolerance is.
 _CLASS_TIE = 1e-5
-_LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
 def compare(
@@ -68,8 +67,6 @@ def compare_half(
     name: str, actual: Array, expected: Array, limits: Limits, parts: Array | None = None
 ) -> TensorParity:
     """The fp16 rule. Without `parts`, the whole tensor is judged at one scale."""
-    if actual.dtype == np.float16:
-        actual = actual.astype(np.float32)
     result = compare(name, actual, expected, parts=parts)
     if not _alike(actual, expected) or expected.dtype.kind != "f":
         return result
@@ -85,11 +82,8 @@ def compare_half(
             f"{limits.min_snr_db:g} dB is needed"
         )
     lost = np.isfinite(expected) & ~np.isfinite(actual)
-    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     if lost.any():
         problem = f"overflows fp16: {_example(actual, expected, lost)}"
-    elif problem and largest > _LARGEST_HALF:
-        problem += f"; it reaches {largest:.3g}, which overflows fp16"
     result.passed, result.problem = not problem, problem
     return result
 

@@ -78,6 +78,10 @@ class Expected:
         }
         self.values |= self.ties
 
+    def pairs(self, actual: Mapping[str, Array]) -> list[tuple[str, Array, Array]]:
+        """Those that the model has: the name, the device's value and the reference's."""
+        return [(n, value, self.values[n]) for n, value in actual.items() if n in self.values]
+
     def parts(self, name: str) -> Array | None:
         return self._assemblies[name].parts(self.values) if name in self._assemblies else None
 

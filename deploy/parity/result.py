@@ -41,7 +41,8 @@ class LayerParity(BaseModel):
     operator: str
     # Empty when the ONNX model has no tensor to compare this layer's results with.
     tensors: list[TensorParity]
-    # The relative error rose tenfold from the layer's inputs, to above 1e-5.
+    # The relative error rose tenfold from the layer's inputs, to above 1e-5. In fp16: it is the
+    # noisiest layer, and either it or an output is under the ratio.
     jumped: bool = False
 
     @property
@@ -75,7 +76,7 @@ class ParityResult(Limits):
     @property
     def conditions(self) -> str:
         rule = {
-            "fp16": f"with at least {self.min_snr_db:g} dB of signal to noise",
+            "fp16": f"with at least {self.min_snr_db:g} dB of signal to noise in each output",
             "int8": f"each layer on the device's own inputs to it, within {self.max_steps} "
             f"step{'s' * (self.max_steps != 1)} if 8-bit and tolerance {self.tolerance:g} if float",
         }.get(self.precision, f"with tolerance {self.tolerance:g}")
@@ -111,9 +112,11 @@ class ParityResult(Limits):
         if layer is None or layer.worst is None:
             return text
         what = layer.worst.problem or f"jumps to {layer.worst.relative_error:.2g} relative error"
+        which = "first suspect" if layer.passed else "first bad"
+        if layer.passed and layer.worst.snr_db is not None:
+            which, what = "noisiest", f"has {layer.worst.error_text} on the layer's own inputs"
         text += (
-            f" The first {'suspect' if layer.passed else 'bad'} layer is {layer.name!r} "
-            f"({layer.operator}): {layer.worst.name!r} {what}."
+            f" The {which} layer is {layer.name!r} ({layer.operator}): {layer.worst.name!r} {what}."
         )
         if self.keep_float:
             text += f" To compute it in fp32, set {keep_float_setting(self.keep_float)}."

@@ -1,9 +1,9 @@
 """Finds the float model's tensor for each of a device's, and turns 8-bit values into floats."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
-from onnx import ModelProto, numpy_helper
+from onnx import ModelProto, NodeProto, numpy_helper
 
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.reference.quantised import quantiser_of, step_names
@@ -35,8 +35,22 @@ class Counterparts:
             if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
                 self._converted[node.output[0]].append(node.input[0])
                 self._converted[node.input[0]].append(node.output[0])
+        # A QLinear node's range may stand for the Relu after it, while its result keeps its name.
+        kept = {self._namesake(node.output[0]) for node in _clamps(model)}
+        readers = Counter(name for node in float_model.graph.node for name in node.input)
+        self._clamped = {
+            node.input[0]: node.output[0]
+            for node in _clamps(float_model)
+            if node.output[0] not in kept and readers[node.input[0]] == 1
+        }
 
     def float_name(self, name: str) -> str | None:
+        namesake = self._namesake(name)
+        if namesake and quantiser_of(name, self._written_by):
+            return self._clamped.get(namesake, namesake)
+        return namesake
+
+    def _namesake(self, name: str) -> str | None:
         stems = map(name.removesuffix, _SUFFIXES)
         candidates = (*stems, *self._converted.get(name, ()))
         return next((each for each in candidates if each in self._float_names), None)
@@ -44,7 +58,7 @@ class Counterparts:
     def as_float(self, name: str, value: Array) -> Array | None:
         """None for integers that stand for no floats, such as indices."""
         if value.dtype.kind == "f":
-            return value.astype(np.float32) if value.dtype == np.float16 else value
+            return value
         node = quantiser_of(name, self._written_by)
         if node is None or not set(filter(None, step_names(node))) <= self._constants.keys():
             return None
@@ -59,6 +73,10 @@ class Counterparts:
                 return None
             shape[attribute(node, "axis", 1)] = -1
         return np.asarray((value - zero_point.reshape(shape)) * scale.reshape(shape), np.float32)
+
+
+def _clamps(model: ModelProto) -> list[NodeProto]:
+    return [node for node in model.graph.node if node.op_type in ("Relu", "Clip")]
 
 
 def input_names(model: ModelProto) -> list[str]:

@@ -79,8 +79,8 @@ class LayerTally:
         price.layer_samples, price.layers = self._samples, list(worst.values())
         if missing := len(self._manifest.layers) - len(worst):
             price.notes.append(
-                f"{missing} of {len(self._manifest.layers)} layers only copy, or write nothing that "
-                "the float model has as floats. Any noise of theirs counts for the next layer."
+                f"{missing} of {len(self._manifest.layers)} layers only copy, or write nothing "
+                "that the float model has as floats. Any noise of theirs counts for the next layer."
             )
 
     def _to_blame(self, layer: LayerInfo, tensor: str) -> list[str]:

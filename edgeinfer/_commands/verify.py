@@ -109,7 +109,7 @@ def _print_parity(parity: ParityResult, layers: bool) -> None:
     if parity.passed:
         print_text(parity.summary, colour="yellow" if parity.first_bad_layer else "green")
     else:
-        first = f"; first bad layer: {parity.first_bad_layer}" if parity.first_bad_layer else ""
+        first = f"; look first at layer {parity.first_bad_layer}" if parity.first_bad_layer else ""
         print_text(f"FAILED{first}", colour="red")
 
 
@@ -120,5 +120,11 @@ def _cells(tensor: TensorParity, jumped: bool = False) -> tuple[str, ...]:
         f"{tensor.mean_abs_error:.1e}",
         f"{tensor.cosine:.7f}",
         f"{tensor.budget_used:.1%}",
-        "FAILED" if not tensor.passed else "jumps" if jumped else "ok",
+        "FAILED"
+        if not tensor.passed
+        else "ok"
+        if not jumped
+        else "jumps"
+        if tensor.snr_db is None
+        else "noisiest",
     )

@@ -68,3 +68,16 @@ def test_a_layer_over_budget_fails_only_when_layers_were_asked_for(check):
 def test_wrong_outputs_fail_by_default(check):
     result = check(with_weight(classifier(), "w2", lambda w: w * 2))()
     assert (result.passed, result.first_bad_layer) == (False, "second_node")
+
+
+def test_int8_never_does_without_its_layers(tmp_path, server, monkeypatch):
+    monkeypatch.setattr(release_parity, "_SMALL_DUMP_BYTES", 0)
+    # The outputs agree, as above.
+    doubled = with_weight(classifier(), "w2", lambda w: w * 2)
+    reference = with_weight(doubled, "w3", lambda w: w / 2)
+    bundle = make_bundle(tmp_path / "bundle", classifier, reference, precision="int8")
+    with server.device() as device, staged(device, bundle) as ready:
+        candidate = Candidate(bundle, ready.manifest, [])
+        for layers in (None, False):
+            result = release_parity.check_release(ready, candidate, layers, 0, SILENT).result
+            assert (result.passed, result.first_bad_layer) == (False, "second_node")

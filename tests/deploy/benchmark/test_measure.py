@@ -10,7 +10,7 @@ import pytest
 from edgeinfer.core.errors import DeviceError, UsageError
 from edgeinfer.deploy.benchmark import benchmark, monitor
 from edgeinfer.deploy.benchmark.flags import find_flags
-from edgeinfer.deploy.benchmark.measure import thread_counts
+from edgeinfer.deploy.benchmark.measure import layer_timings, thread_counts
 from edgeinfer.deploy.benchmark.paired import Side
 from edgeinfer.deploy.benchmark.result import Latency, Telemetry, Timing
 from edgeinfer.deploy.benchmark.runs import Runs
@@ -77,6 +77,22 @@ def test_layers_against_the_roofline():
     arithmetic, memory = bench(Board(), threads=2, layers=True).layers
     assert (arithmetic.gflops, arithmetic.roofline_ms) == (15, 10)
     assert (memory.bytes, memory.roofline_ms) == (8_000_000, 2)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "features", "ms"),
+    [
+        ("int8 direct", ("asimddp",), 5),
+        ("int8 direct", (), 10),
+        ("fp16 direct", ("asimdhp",), 10),
+        ("fp16 direct", (), 20),
+        ("direct", ("asimddp", "asimdhp"), 20),
+    ],
+)
+def test_the_roofline_follows_a_layers_precision(kernel, features, ms):
+    manifest = MANIFEST.model_copy(deep=True)
+    manifest.layers[0].kernel, manifest.target.cpu_features = kernel, features
+    assert layer_timings(manifest, [1, 1], threads=1)[0].roofline_ms == ms
 
 
 def test_a_soak_gives_energy_and_keeps_its_report_small(monkeypatch):

@@ -53,7 +53,7 @@ def test_any_stored_value_made_wrong_fails_at_its_layer(tmp_path, monkeypatch, f
 )
 def test_a_layer_that_is_off_fails_alone(tmp_path, steps, allowed, failed):
     constants = {each.name: numpy_helper.to_array(each) for each in qdq().graph.initializer}
-    shift = round(steps * constants["b_scale"].item() / constants["b2_quantized_scale"].item())
+    shift = int(steps * constants["b_scale"].item() / constants["b2_quantized_scale"].item())
     reference = with_weight(qdq(), "b2_quantized", lambda bias: bias + shift)
     bundle = int8_bundle(tmp_path, qdq, reference)
     result = verdict(bundle, inputs=INPUTS, limits=Limits(max_steps=allowed))
@@ -116,8 +116,28 @@ def test_fp16_has_its_own_limit(tmp_path):
     bundle = make_bundle(tmp_path, classifier, reference, precision="fp16")
     result = verdict(bundle)
     assert result.passed and result.layers and "60.0 dB" in result.summary
-    assert verdict(bundle, limits=Limits(min_snr_db=61)).first_bad_layer == "logits_node"
+    strict = verdict(bundle, limits=Limits(min_snr_db=61))
+    assert (strict.passed, strict.first_bad_layer) == (False, "logits_node")
     assert "overflow" in verdict(bundle, layers=False).notes[0]
+
+
+def test_a_noisy_fp16_layer_is_pointed_out_and_a_lost_value_fails(tmp_path, monkeypatch):
+    # The next layer undoes the doubling exactly, so the outputs agree.
+    doubled = with_weight(classifier(), "w2", lambda w: w * 2)
+    reference = with_weight(doubled, "w3", lambda w: w / 2)
+    bundle = make_bundle(tmp_path, classifier, reference, precision="fp16")
+    result = verdict(bundle)
+    assert result.passed and "noisiest layer" in result.summary
+
+    def overflowing(*arguments, **options):
+        inference = infer(*arguments, **options)
+        inference.layers[0]["a"].flat[0] = np.nan
+        return inference
+
+    monkeypatch.setattr(check, "infer", overflowing)
+    result = verdict(bundle)
+    assert (result.passed, result.first_bad_layer) == (False, "first_node")
+    assert "overflows fp16" in result.summary and result.outputs[0].passed
 
 
 @pytest.mark.slow

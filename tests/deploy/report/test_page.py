@@ -10,6 +10,7 @@ import pytest
 from edgeinfer.deploy.benchmark.result import Flag, Telemetry
 from edgeinfer.deploy.parity.compare import compare
 from edgeinfer.deploy.parity.result import LayerParity, ParityResult
+from edgeinfer.deploy.price import Price
 from edgeinfer.deploy.report import DeviceReport, Report, write_report
 from edgeinfer.deploy.report.charts import Axis, error_chart, time_chart
 from edgeinfer.deploy.report.page import render_page
@@ -72,6 +73,18 @@ def fleet():
         telemetry=Telemetry(before={"board": HOSTILE}, during=during, after={"seconds": 121}),
     )
     hot.parity = parity(1e-7, 1e-6)
+    noise = {"name": HOSTILE, "operator": "Conv", "precision": "int8", "keep_float": [HOSTILE]}
+    hot.price = Price(
+        precision="int8",
+        float_model=HOSTILE,
+        data=HOSTILE,
+        samples=9,
+        outputs=[{"name": HOSTILE, "snr_db": 20, "worst_sample_snr_db": -150}],
+        layers=[{**noise, "index": n, "snr_db": 20, "own_snr_db": 30 + 120 * n} for n in (0, 1)],
+        accuracy={"samples": 9, "device": 0.5, "float_model": None},
+        classes=[{"index": 0, "label": HOSTILE, "samples": 9, "device": 0.5, "float_model": None}],
+        notes=[HOSTILE],
+    )
     wrong = DeviceReport(name=HOSTILE, model="net", parity=parity(1e-7, np.nan, 0.5))
     dead = DeviceReport(name="dead", model="net", error="No answer.\n" + HOSTILE)
     return Report(devices=[hot, wrong, dead])
@@ -99,6 +112,7 @@ def test_in_a_browser_narrow_and_wide(tmp_path):
         assert set(page["charts"]) == {
             *("Latency distribution", "Thread scaling", "Time by layer", "Error by layer"),
             *("Arena over time", "Latency during the soak", "Temperature", "Clock"),
+            "Noise by layer",
         }
 
 

@@ -124,6 +124,7 @@ def test_weights_of_another_model_or_target_are_refused(net, tmp_path, classes, 
         (["--threads", "65"], "from 1 to 64"),
         (["--runs", "1x"], "whole number"),
         (["--runs"], "needs a value"),
+        (["--samples", "2"], "needs --input and --output"),
         (["--duration", "nan"], "takes seconds"),
         (["--layers=no"], "takes no value"),
         (["--\x1b[2J"], "unknown option '--?[2J'"),
@@ -152,6 +153,16 @@ def test_bad_input_files_are_refused(net, tmp_path, arrays, damage, message):
     write_tensors(tmp_path / "x", arrays)
     (tmp_path / "x").write_bytes(damage((tmp_path / "x").read_bytes()))
     assert message in refusal(net, "--input", tmp_path / "x")
+
+
+def test_several_samples_give_what_each_gives_alone(net, tmp_path):
+    samples = [INPUT, -INPUT, INPUT / 2]
+    write_tensors(tmp_path / "x", samples)
+    files = ("--input", tmp_path / "x", "--output", tmp_path / "y")
+    net.runner("--samples", 3, *files)
+    together = read_tensors(tmp_path / "y", net.manifest.outputs * 3)
+    np.testing.assert_array_equal(together, [net.run({"x": each})["y"] for each in samples])
+    assert "one tensor for each" in refusal(net, "--samples", 2, *files)
 
 
 def test_a_full_disk_is_an_error(net):
