@@ -9,12 +9,12 @@ from edgeinfer.profiles import Profile
 
 # include/NAME.h would hide these system headers, or the name is a macro or one of our own.
 _TAKEN = KEYWORDS | frozenset(
-    """aio alloca ar argp assert byteswap complex cpuid ctype dirent dlfcn edgeinfer edgeinfer_types
-    elf endian err errno error fcntl features fenv getopt glob grp inttypes limits link linux
-    locale malloc math memory poll pthread pwd regex sched search semaphore setjmp signal spawn
-    stdalign stdarg stdatomic stdbool stddef stderr stdin stdint stdio stdlib stdout std string
-    strings syscall syslog termios threads time ucontext unistd unix unwind values wait wchar wctype
-    zlib""".split()  # noqa: SIM905
+    """aio alloca ar argp arm_bf16 arm_fp16 arm_neon assert byteswap complex cpuid ctype dirent
+    dlfcn edgeinfer edgeinfer_types elf endian err errno error fcntl features fenv getopt glob grp
+    inttypes limits link linux locale malloc math memory mm_malloc poll pthread pwd regex sched
+    search semaphore setjmp signal spawn std stdalign stdarg stdatomic stdbool stddef stderr stdin
+    stdint stdio stdlib stdout string strings syscall syslimits syslog termios threads time ucontext
+    unistd unix unwind values wait wchar wctype zlib""".split()  # noqa: SIM905
 )
 
 
@@ -37,7 +37,8 @@ def short_prefix(model_name: str) -> str:
         # What could not be kept must still tell two models apart.
         digest = hashlib.sha256(model_name.encode(errors="replace")).hexdigest()[:6]
         name = identifier(f"{name[:40]}_{digest}")
-    return f"model_{name}" if name[0].isdigit() or name in _TAKEN else name
+    is_taken = name in _TAKEN or name.endswith("intrin")
+    return f"model_{name}" if name[0].isdigit() or is_taken else name
 
 
 def symbol_prefix(model_name: str, profile: Profile) -> str:

@@ -61,6 +61,14 @@ MODELS = {
         text_model("float[1] x", numbered("y# = Expand(x, s)"), numbered("y#"), s=[1 << 28]),
     ),
     "arena": ("intermediate tensors", summed("e# = Expand(x, s) t# = Softmax(e#)", s=[1 << 28])),
+    "window": (
+        "working memory",
+        text_model(
+            "float[1,3,4,4] x",
+            f"{ONES} y = Conv<pads = {[8_000_000] * 4}, strides = {[8_000_000] * 2}>(x, w)",
+            shape=[16, 3, 3, 3],
+        ),
+    ),
     "constants": (
         "folded constants",
         summed("w# = ConstantOfShape(s) t# = Add(x, w#)", s=[1 << 28]),

@@ -176,6 +176,8 @@ def test_hostile_names_stay_text(tmp_path):
         ("3d", "model_3d"),
         ("class", "model_class"),
         ("math", "model_math"),
+        ("immintrin", "model_immintrin"),
+        ("arm_neon", "model_arm_neon"),
         ("__x__", "x"),
     ],
 )
