@@ -15,7 +15,6 @@ _MOST = 1 << 20
 
 
 def ranked_candidates(layer: Layer, machine: Machine, options: PlanOptions) -> list[Candidate]:
-    """Each algorithm's first candidate, cheapest first; then the variations on each."""
     found = list(direct.candidates(layer, machine))
     # The transforms round in ways that no compensation of the sums can undo.
     exact = options.accumulate == "kahan" or not options.enabled("winograd")
@@ -23,6 +22,11 @@ def ranked_candidates(layer: Layer, machine: Machine, options: PlanOptions) -> l
         found += winograd.candidates(layer, machine)
     if not exact and stem.applies(layer, machine.profile.lanes):
         found += stem.candidates(layer, machine)
+    return rank(found)
+
+
+def rank(found: Sequence[Candidate]) -> list[Candidate]:
+    """Each algorithm's first candidate, cheapest first; then the variations on each."""
     families: dict[int | str, list[Candidate]] = {}
     for candidate in found:
         family = families.setdefault(candidate.choice["algorithm"], [])

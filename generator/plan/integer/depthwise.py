@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Machine, divide_up
 from edgeinfer.generator.plan.conv.operands import Kernel
 from edgeinfer.generator.plan.integer.multiplier import Multiplier
 from edgeinfer.generator.plan.integer.numbers import Filters, scaling_fields
+from edgeinfer.generator.plan.integer.operands import Product
 from edgeinfer.generator.program import Argument, Op
 
 # Fewer would not repay loading a vector's weights.
 _LEAST_COLUMNS = 8
 
 
-def kernel(builder: Builder, node: Node, layer: Layer) -> Kernel:
+def kernel(builder: Builder, product: Product) -> Kernel:
+    node, layer = product.node, product.layer
     multiplier, filters = Multiplier.of(builder.profile), Filters.of(layer.node)
     lanes, group = multiplier.lanes, multiplier.group
     channels, window = layer.output_channels, layer.window
@@ -30,7 +30,8 @@ def kernel(builder: Builder, node: Node, layer: Layer) -> Kernel:
     block = divide_up(width, divide_up(width, most))
     reach = (block - 1) * stride + (columns - 1) * window.dilations[1] + 1
     fields: dict[str, Argument] = {
-        **scaling_fields(builder, node, filters),
+        **product.fields,
+        **scaling_fields(builder, node, filters, multiplier.operand_offset),
         "weights": builder.weight(
             f"{node.name}:weights", packed.astype(f"i{multiplier.operand_bytes}")
         ),

@@ -8,54 +8,64 @@ from edgeinfer.generator.graph import Array, Node
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv.choose import decide
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import CACHE_LINE, Candidate, Machine, divide_up
 from edgeinfer.generator.plan.conv.operands import Kernel
-from edgeinfer.generator.plan.integer.images import pixel_pitch
 from edgeinfer.generator.plan.integer.multiplier import Multiplier
 from edgeinfer.generator.plan.integer.numbers import Filters, scaling_fields
-from edgeinfer.generator.program import Argument, Decision, Op
-from edgeinfer.generator.view import View
+from edgeinfer.generator.plan.integer.operands import Product, pixel_pitch
+from edgeinfer.generator.program import Argument, Op
 
 _MOST_BLOCK_TILES = 64
 
 
-def decision(builder: Builder, node: Node, layer: Layer) -> tuple[Decision, int]:
-    ranked: list[Candidate] = []
-    for candidate in _candidates(node, layer, Machine(builder.profile)):
-        if all(candidate.choice != other.choice for other in ranked):
-            ranked.append(candidate)
-    return decide(f"{layer.key} int8", ranked, builder.options)
-
-
-def kernel(builder: Builder, node: Node, layer: Layer, source: View, choice: Choice) -> Kernel:
+def kernel(builder: Builder, product: Product, choice: Choice) -> Kernel:
+    node, layer = product.node, product.layer
     multiplier, filters = Multiplier.of(builder.profile), Filters.of(layer.node)
-    groups, depth = _groups_and_depth(layer, multiplier)
-    block = align(min(int(choice["block"]), layer.pixels), multiplier.tile_pixels)
-    fields: dict[str, Argument] = {"groups": groups} if groups > 1 else {}
-    scratch = 0
-    if _reads_in_place(node, layer, source, multiplier):
-        fields["in_place"] = True
-    else:
-        row_bytes = _row_bytes(depth, multiplier)
-        fields["block_pitch"] = row_bytes // multiplier.operand_bytes
-        scratch = block * row_bytes
-    fields |= scaling_fields(builder, node, filters, groups)
-    packed = _panels(_matrices(layer, filters, groups), multiplier)
-    fields |= {
-        "weights": builder.weight(f"{node.name}:weights", packed),
-        "block_pixels": block,
-        "split_channels": choice["split"] == "channels",
-        "prefetch_bytes": int(choice["prefetch"]),
+    groups, _ = _groups_and_depth(layer, multiplier)
+    blocking, scratch = block_fields(product, choice, multiplier)
+    fields = {
+        **product.fields,
+        **({"groups": groups} if groups > 1 else {}),
+        **scaling_fields(builder, node, filters, multiplier.operand_offset, groups),
+        "weights": builder.weight(
+            f"{node.name}:weights", packed_weights(layer, filters, multiplier)
+        ),
+        **blocking,
     }
     return Kernel(
         Op("IntegerConv", "ei/integer/conv.h", fields),
         f"int8 {'dense' if layer.node.op == 'Dense' else 'direct'} {multiplier.name} "
-        f"{multiplier.tile_pixels}x{multiplier.tile_channels}, block {block}, "
+        f"{multiplier.tile_pixels}x{multiplier.tile_channels}, block {blocking['block_pixels']}, "
         f"split {choice['split']}, prefetch {choice['prefetch']}",
         scratch_bytes=scratch,
     )
+
+
+def block_fields(
+    product: Product, choice: Choice, multiplier: Multiplier
+) -> tuple[dict[str, Argument], int]:
+    """The fields that follow from `choice`, and the scratch that they take."""
+    block = align(min(int(choice["block"]), product.layer.pixels), multiplier.tile_pixels)
+    fields: dict[str, Argument] = {
+        "block_pixels": block,
+        "split_channels": choice["split"] == "channels",
+        "prefetch_bytes": int(choice["prefetch"]),
+    }
+    if _reads_in_place(product, multiplier):
+        return fields | {"in_place": True}, 0
+    row_bytes = _row_bytes(_groups_and_depth(product.layer, multiplier)[1], multiplier)
+    return fields | {"block_pitch": row_bytes // multiplier.operand_bytes}, block * row_bytes
+
+
+def packed_weights(layer: Layer, filters: Filters, multiplier: Multiplier) -> Array:
+    groups, _ = _groups_and_depth(layer, multiplier)
+    return _panels(_matrices(layer, filters, groups), multiplier)
+
+
+def spread(size: int) -> int:
+    """Long rows take an odd number of cache lines, so that neighbours do not share a set."""
+    return size if size <= CACHE_LINE else (divide_up(size, CACHE_LINE) | 1) * CACHE_LINE
 
 
 def _groups_and_depth(layer: Layer, multiplier: Multiplier) -> tuple[int, int]:
@@ -64,12 +74,10 @@ def _groups_and_depth(layer: Layer, multiplier: Multiplier) -> tuple[int, int]:
 
 
 def _row_bytes(depth: int, multiplier: Multiplier) -> int:
-    """Long rows take an odd number of cache lines, so that a tile's do not share a set."""
-    size = align(depth, multiplier.depth_unit) * multiplier.operand_bytes
-    return size if size <= CACHE_LINE else (divide_up(size, CACHE_LINE) | 1) * CACHE_LINE
+    return spread(align(depth, multiplier.depth_unit) * multiplier.operand_bytes)
 
 
-def _candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate]:
+def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate]:
     """The model's choice, then others for `tune`."""
     profile, multiplier = machine.profile, Multiplier.of(machine.profile)
     groups, depth = _groups_and_depth(layer, multiplier)
@@ -96,7 +104,7 @@ def _candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidat
             "split": "channels" if by_channels else "pixels",
             "prefetch": prefetch,
         }
-        operations = layer.pixels * weights / multiplier.lanes / multiplier.group
+        operations = layer.pixels * weights / multiplier.lanes / multiplier.rate
         return Candidate(choice, machine.seconds(operations, traffic), traffic)
 
     prefetch = profile.prefetch_bytes
@@ -107,7 +115,8 @@ def _candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidat
     yield candidate(tiles, by_channels, 0 if prefetch else 1024)
 
 
-def _reads_in_place(node: Node, layer: Layer, source: View, multiplier: Multiplier) -> bool:
+def _reads_in_place(product: Product, multiplier: Multiplier) -> bool:
+    node, layer, source = product.node, product.layer, product.source
     window = layer.window
     pointwise = (window.kernel, window.strides, window.pads) == ((1, 1), (1, 1), (0, 0))
     whole = layer.input_shape[2:] == layer.output_shape[2:]

@@ -11,7 +11,6 @@ from edgeinfer.generator.graph import Array, Node
 from edgeinfer.generator.integer import Encoding
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.packing import pad_to_vectors
-from edgeinfer.generator.plan.integer.multiplier import Multiplier
 from edgeinfer.generator.program import Argument
 
 # A ratio of scales beyond this could take a sum to infinity, and infinities add up to NaN.
@@ -62,10 +61,9 @@ def ratios(node: Node, scales: Array) -> Array:
 
 
 def scaling_fields(
-    builder: Builder, node: Node, filters: Filters, groups: int = 1
+    builder: Builder, node: Node, filters: Filters, operand_offset: int, groups: int = 1
 ) -> dict[str, Argument]:
     """scaling.h's Scaling, with each group's channels padded to whole vectors."""
-    multiplier = Multiplier.of(builder.profile)
     (source,) = node.attributes["encodings"]
     result: Encoding | None = node.attributes["result"]
     matrix = filters.values.reshape(len(filters.values), -1)
@@ -74,7 +72,7 @@ def scaling_fields(
     scale = ratios(node, unit)
     whole, rest = _split_bias(node.attributes["layer"], unit, 2**31 - 255 * 255 * matrix.shape[1])
     totals = matrix.sum(axis=1, dtype=np.int64) - matrix.shape[1] * filters.zero_points
-    operand_zero = source.unsigned_zero - multiplier.operand_offset
+    operand_zero = source.unsigned_zero - operand_offset
     arrays = {
         # This may wrap around; the sum that it starts comes back.
         "bias": (whole - operand_zero * totals).astype(np.int32),
@@ -84,7 +82,7 @@ def scaling_fields(
     }
     traits = [filters.zero_points.any(), (matrix == -128).any()]
     stored = {
-        name: pad_to_vectors(array.reshape(groups, -1), multiplier.lanes)
+        name: pad_to_vectors(array.reshape(groups, -1), builder.profile.lanes)
         for name, array in arrays.items()
     }
     stored["traits"] = np.array(traits, np.uint8)

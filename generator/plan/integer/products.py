@@ -3,13 +3,14 @@
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv.choose import decide, rank
 from edgeinfer.generator.plan.conv.layer import Layer, as_image
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.operands import slide_fields
-from edgeinfer.generator.plan.integer import depthwise, direct
-from edgeinfer.generator.plan.integer.images import image, pixel_pitch
+from edgeinfer.generator.plan.integer import depthwise, direct, winograd
 from edgeinfer.generator.plan.integer.numbers import encoding_field
-from edgeinfer.generator.program import Argument, Decision, Op
+from edgeinfer.generator.plan.integer.operands import Product, image, pixel_pitch
+from edgeinfer.generator.program import Argument, Decision
 from edgeinfer.generator.view import View, channels_last
 
 
@@ -36,17 +37,21 @@ def _lower_product(builder: Builder, node: Node) -> None:
         "extent": (height, width, channels),
         **_output_fields(builder, node, written),
     }
+    product = Product(node, layer, read, fields)
     decisions: tuple[Decision, ...] = ()
     if layer.is_channelwise:
-        kernel = depthwise.kernel(builder, node, layer)
+        kernel = depthwise.kernel(builder, product)
         traffic = Machine(builder.profile).activation_traffic(x.nbytes, y.nbytes)
     else:
-        decision, traffic = direct.decision(builder, node, layer)
-        kernel = direct.kernel(builder, node, layer, read, decision.chosen)
+        decision, traffic = _decide(builder, node, layer)
+        is_direct = decision.chosen["algorithm"] == "direct"
+        kernel = (direct.kernel if is_direct else winograd.kernel)(
+            builder, product, decision.chosen
+        )
         decisions = (decision,)
     builder.call(
         node,
-        Op(kernel.op.struct, kernel.op.header, {**fields, **kernel.op.fields}),
+        kernel.op,
         kernel.description + ("" if node.attributes["result"] else ", float result"),
         [(x, source)],
         [(y, target)],
@@ -56,6 +61,14 @@ def _lower_product(builder: Builder, node: Node) -> None:
         strides=() if layer.node.op == "Dense" else layer.window.strides,
         decisions=decisions,
     )
+
+
+def _decide(builder: Builder, node: Node, layer: Layer) -> tuple[Decision, int]:
+    machine = Machine(builder.profile)
+    found = list(direct.candidates(node, layer, machine))
+    if builder.options.enabled("winograd") and winograd.applies(layer, builder.profile.lanes):
+        found += winograd.candidates(node, layer, machine)
+    return decide(f"{layer.key} int8", rank(found), builder.options)
 
 
 def _output_fields(builder: Builder, node: Node, view: View) -> dict[str, Argument]:

@@ -115,17 +115,12 @@ void compute_block(const IntegerConv& op, Range pixels, Range panels, std::byte*
 
 void run(const Workers& workers, const IntegerConv& op) {
   const Index pixels = Index{op.input.batch} * op.extent.height * op.extent.width;
-  const Index tiles = divide_up(pixels, kIntegerTilePixels);
-  const Index panels = panels_per_group(op) * op.groups;
-  const Index parts = op.split_channels ? smaller(panels, workers.threads) : 1;
-  const Index blocks = smaller(
-      round_up(divide_up(pixels, op.block_pixels), divide_up(workers.threads, parts)), tiles);
-  workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {
-    const Range own = share(tiles, blocks, item % blocks);
-    const Range block{own.begin * kIntegerTilePixels,
-                      smaller(own.end * kIntegerTilePixels, pixels)};
-    compute_block(op, block, share(panels, parts, item / blocks), scratch);
-  });
+  for_blocks(workers, divide_up(pixels, kIntegerTilePixels), op.block_pixels / kIntegerTilePixels,
+             panels_per_group(op) * op.groups, op.split_channels,
+             [&](Range tiles, Range panels, std::byte* scratch) {
+               const Index end = smaller(tiles.end * kIntegerTilePixels, pixels);
+               compute_block(op, {tiles.begin * kIntegerTilePixels, end}, panels, scratch);
+             });
 }
 
 }  // namespace EI_NAMESPACE

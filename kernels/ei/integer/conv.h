@@ -32,6 +32,19 @@ struct IntegerConv {
   int prefetch_bytes = 0;
 };
 
+// Calls body(tiles, panels, scratch) on blocks of at most `block_tiles`, and on all the panels or,
+// if `split_channels`, each thread's share of them.
+template <class Body>
+void for_blocks(const Workers& workers, Index tiles, Index block_tiles, Index panels,
+                bool split_channels, const Body& body) {
+  const Index parts = split_channels ? smaller(panels, workers.threads) : 1;
+  const Index blocks =
+      smaller(round_up(divide_up(tiles, block_tiles), divide_up(workers.threads, parts)), tiles);
+  workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {
+    body(share(tiles, blocks, item % blocks), share(panels, parts, item / blocks), scratch);
+  });
+}
+
 // Scratch: a block of gathered rows.
 void run(const Workers& workers, const IntegerConv& op);
 

@@ -71,6 +71,10 @@ EI_INLINE IntVec widen(const Byte* from) {
   return (IntVec)vqtbl1q_u8(bytes, (uint8x16_t)kSpread);
 }
 
+EI_INLINE IntVec widen_signed(const Byte* from, Byte flip) {
+  return (IntVec)vmovl_s8((int8x8_t)veor_u8(vld1_u8(from), vdup_n_u8(flip)));
+}
+
 EI_INLINE void interleave(const Bytes (&rows)[4], Operand* to) {
   const uint8x16x2_t first = vzipq_u8((uint8x16_t)rows[0], (uint8x16_t)rows[1]);
   const uint8x16x2_t second = vzipq_u8((uint8x16_t)rows[2], (uint8x16_t)rows[3]);

@@ -19,15 +19,25 @@ EI_INLINE IntVec load_weights(const std::int8_t* from) {
   return (IntVec) __builtin_convertvector(load_as<Stored>(from), Wide);
 }
 
+// In each lane, adds the products of two pairs of 16-bit values. NEON has no use for it.
+EI_INLINE void add_pair_products(IntVec& sum, IntVec a, IntVec b) {
+  const auto low = [](IntVec pairs) { return ((pairs & 0xffff) ^ 0x8000) - 0x8000; };
+  sum = (IntVec)((WrappingVec)sum + (WrappingVec)(low(a) * low(b) + (a >> 16) * (b >> 16)));
+}
+
+// 2 * kLanes bytes that are signed once `flip` is applied, as 16-bit values.
+EI_INLINE IntVec widen_signed(const Byte* from, Byte flip) {
+  const auto flipped = load_as<VectorOf<Byte, 2 * kLanes>::Type>(from) ^ flip;
+  return load_weights(reinterpret_cast<const std::int8_t*>(&flipped));
+}
+
 // In each lane, an exact sum of the products of a group of operands with a group of weights.
 struct IntSum {
   IntVec value;
 
   EI_INLINE void start(IntVec first) { value = first; }
   EI_INLINE void add(IntVec operands, IntVec weights) {
-    const IntVec first = (operands & 0xffff) * (((weights & 0xffff) ^ 0x8000) - 0x8000);
-    value =
-        (IntVec)((WrappingVec)value + (WrappingVec)(first + (operands >> 16) * (weights >> 16)));
+    add_pair_products(value, operands, weights);
   }
   EI_INLINE IntVec total() const { return value; }
 };

@@ -62,6 +62,17 @@ namespace EI_NAMESPACE {
 constexpr int kGroup = 4 / sizeof(Operand);
 constexpr int kIntegerTileChannels = kIntegerTileVectors * kLanes;
 
+// As kGroup, kDepthUnit and the tile's width, for products of 16-bit values.
+#if defined(EI_ISA_NEON)
+constexpr int kWideGroup = 1;
+constexpr int kWideDepthUnit = 8;
+#else
+constexpr int kWideGroup = 2;
+constexpr int kWideDepthUnit = 2;
+#endif
+constexpr int kWideTileVectors = kVectorRegisters >= 32 ? 4 : 2;
+constexpr int kWideTileChannels = kWideTileVectors * kLanes;
+
 // What turns a tensor's byte into an Operand.
 EI_INLINE Byte operand_flip(const Encoding& encoding) { return encoding.flip() ^ kOperandOffset; }
 

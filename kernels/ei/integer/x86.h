@@ -20,17 +20,34 @@ constexpr int kIntegerTileVectors = 2;
 constexpr int kIntegerTilePixels = 6;
 constexpr int kOperandOffset = 0;
 
+EI_INLINE IntVec widen_signed(const Byte* from, Byte flip) {
+  using Narrow = VectorOf<long long, kLanes / 4>::Type;
+  const auto flipped = load_as<VectorOf<Byte, 2 * kLanes>::Type>(from) ^ flip;
+  return (IntVec)EI_X86(cvtepi8_epi16)((Narrow)flipped);
+}
+
 #if defined(EI_DOT_PRODUCT)
 using Operand = std::uint8_t;
 constexpr int kDepthUnit = 4;
 
 EI_INLINE IntVec load_weights(const std::int8_t* from) { return load_as<IntVec>(from); }
+
+EI_INLINE void add_pair_products(IntVec& sum, IntVec a, IntVec b) {
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+}
 #else
 using Operand = std::int16_t;
 constexpr int kDepthUnit = 2;
 
 EI_INLINE IntVec load_weights(const std::int8_t* from) {
-  return (IntVec)EI_X86(cvtepi8_epi16)(load_as<VectorOf<long long, kLanes / 4>::Type>(from));
+  return widen_signed(reinterpret_cast<const Byte*>(from), 0);
+}
+
+EI_INLINE void add_pair_products(IntVec& sum, IntVec a, IntVec b) {
+  IntVec products;
+  __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                   : "+v"(sum), "=&v"(products)
+                   : "v"(a), "v"(b));
 }
 #endif
 
@@ -42,10 +59,7 @@ struct IntSum {
 #if defined(EI_DOT_PRODUCT)
     __asm__("vpdpbusd %2, %1, %0" : "+v"(value) : "v"(operands), "v"(weights));
 #else
-    IntVec products;
-    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-                     : "+v"(value), "=&v"(products)
-                     : "v"(operands), "v"(weights));
+    add_pair_products(value, operands, weights);
 #endif
   }
   EI_INLINE IntVec total() const { return value; }

@@ -17,6 +17,7 @@ from tests.support.compiled import (
     compiler_for,
     emulator_for,
     onnxruntime_outputs,
+    plan_model,
 )
 from tests.support.disassembly import disassemble, innermost_loops, spills
 from tests.support.quantised import QuantisedNet
@@ -57,6 +58,20 @@ def convolutions(net):
     net.dense(net.input((9, 48), S8), 10, dtype=np.float32)
 
 
+def winograd(net):
+    """The last has weights too large for Winograd to be exact, and the one before, nearly so."""
+    x = net.input((2, 37, 9, 14), S8)
+    net.conv(x, 70, (3, 3), weights=U8, zeros=None, clip=(0, 6))
+    net.conv(x, 12, (3, 3), pads=(0, 2, 0, 1), dtype=np.float32)
+    for tiles in range(1, 7):
+        x = net.input((1, 32, 2, 4 * tiles - 1))
+        for channels in (68, 88, 108):
+            net.conv(x, channels, (3, 3))
+    for channels in (227, 228):
+        x = net.input((1, channels, 4, 5), only=[0], zero=255)
+        net.conv(x, 3, (3, 3), only=[-128], dtype=np.float32)
+
+
 def depthwise(net):
     for dtype, channels in ((U8, 119), (S8, 3)):
         x = net.input((2, channels, 7, 9), dtype)
@@ -85,12 +100,20 @@ def cases():
     net = QuantisedNet()
     for family in (extremes, convolutions, depthwise, pools_and_sums):
         family(net)
+    first = len(net.nodes)
+    winograd(net)
+    net.for_winograd = {node.name for node in net.nodes[first:]}
     return net
 
 
 @cache
 def built(target):
-    return compile_model(cases().model(), target)
+    net, tuning = cases(), {}
+    for call in plan_model(net.model(), target).calls:
+        for decision in call.decisions:
+            algorithm = "winograd-4x4" if call.name in net.for_winograd else "direct"
+            tuning[decision.key] = {**decision.chosen, "algorithm": algorithm, "block": 7}
+    return compile_model(net.model(), target, tuning=tuning)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -98,6 +121,7 @@ def test_integer_layers_are_exact(target):
     net, compiled = cases(), built(target)
     kernels = [layer.kernel for layer in compiled.manifest.layers]
     assert all(kernel.startswith(("int8 ", "copy")) for kernel in kernels)
+    assert sum("Winograd" in kernel for kernel in kernels) == 22
     for threads in (1, 3):
         actual = compiled.run(net.feeds, threads)
         for name, expected in net.expected.items():
@@ -120,12 +144,17 @@ def test_no_inner_loop_spills(target):
     compiled, profile = built(target), load_profile(target)
     multiplier, tight = Multiplier.of(profile), set()
     for function in disassemble(profile, compiled.directory / "bin/runner").split("\n\n"):
-        if shape := re.search(r"multiply_tiles<(\d+), (\d+), \w+>.*Integer.*:\n", function):
+        if shape := re.search(
+            r"multiply_(wide_)?tiles<(\d+), (\d+).*(?:Integer|Wide).*:\n", function
+        ):
             for loop in innermost_loops(function):
-                if any(text.startswith(("vpdpbusd", "vpmaddwd", "sdot", "smull")) for text in loop):
+                if any(
+                    text.startswith(("vpdp", "vpmaddwd", "sdot", "smull", "smlal")) for text in loop
+                ):
                     assert not spills(loop), shape[0]
                     tight.add(shape.groups())
-    assert len(tight) == multiplier.tile_pixels * multiplier.tile_vectors
+    wide = 6 * multiplier.wide_tile_channels // multiplier.lanes
+    assert len(tight) == multiplier.tile_pixels * multiplier.tile_vectors + wide
 
 
 def test_the_arithmetic_by_hand_is_what_onnx_means():

@@ -1,7 +1,21 @@
-"""The fields that integer layers with a sliding window share."""
+"""The operands and fields that integer layers with a sliding window share."""
 
+from dataclasses import dataclass
+
+from edgeinfer.generator.graph import Node
+from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.program import Argument
 from edgeinfer.generator.view import View
+
+
+@dataclass(frozen=True)
+class Product:
+    """An IntegerProduct node, its input as an image, and the fields that all its kernels have."""
+
+    node: Node
+    layer: Layer
+    source: View
+    fields: dict[str, Argument]
 
 
 def image(view: View) -> Argument:
