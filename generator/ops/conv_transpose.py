@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeinfer.generator.attributes import Window
-from edgeinfer.generator.graph import FLOAT, Array, Node, Shape, Tensor, format_shape
+from edgeinfer.generator.graph import Array, Node, Quantized, Shape, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_TENSOR_BYTES
 from edgeinfer.generator.ops.conv import LIMITS, add_bias, emit_fast, is_fast
 from edgeinfer.generator.ops.operands import (
     float_input,
+    rearranged,
     require_finite,
     reshape,
     shaped_input,
@@ -112,12 +113,31 @@ def _phase_weights(w: Array, window: Window, groups: int, axes: list[_Phases]) -
     """Output channels are ordered by group, then phase, then channel."""
     by_group = w.reshape(groups, -1, *w.shape[1:])
     taps = tuple(axis.taps for axis in axes)
-    result = np.zeros((groups, *window.strides, *by_group.shape[1:3], *taps), FLOAT)
+    result = np.zeros((groups, *window.strides, *by_group.shape[1:3], *taps), w.dtype)
     for tap in np.ndindex(*window.kernel):
         steps, phase = np.divmod(np.multiply(tap, window.dilations), window.strides)
         place = [a.taps - 1 - step // a.dilation for a, step in zip(axes, steps, strict=True)]
         result[:, *phase, :, :, *place] = by_group[..., *tap]
     return result.reshape(-1, w.shape[1], *taps)
+
+
+def _for_each_phase(by_channel: Array, window: Window, groups: int) -> Array:
+    return np.tile(by_channel.reshape(groups, -1), math.prod(window.strides)).ravel()
+
+
+def _phase_integers(
+    w: Quantized, window: Window, groups: int, axes: list[_Phases]
+) -> Quantized | None:
+    """The added taps hold the zero point, which each filter must have one of."""
+    parameters = [each.reshape(len(each), -1) for each in (w.scale, w.zero_point)]
+    if any((rows != rows[:, :1]).any() for rows in parameters):
+        return None
+    centred = _phase_weights(w.values.astype(np.int32) - w.zero_point, window, groups, axes)
+    scale, zero_point = (
+        np.broadcast_to(_for_each_phase(rows[:, 0], window, groups), centred.T.shape).T
+        for rows in parameters
+    )
+    return Quantized((centred + zero_point).astype(w.values.dtype), scale, zero_point)
 
 
 def _emit_phases(
@@ -131,9 +151,11 @@ def _emit_phases(
     axes: list[_Phases],
 ) -> Tensor:
     phases = math.prod(window.strides)
+    integers = w.quantized and _phase_integers(w.quantized, window, groups, axes)
     w = Tensor.constant(w.name, _phase_weights(w.data, window, groups, axes))
+    w.quantized = integers
     if bias is not None:
-        bias = Tensor.constant(bias.name, np.tile(bias.data.reshape(groups, -1), phases).ravel())
+        bias = rearranged(bias, lambda values: _for_each_phase(values, window, groups))
     plain = Window(
         w.shape[2:],
         (1,) * len(axes),

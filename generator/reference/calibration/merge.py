@@ -14,6 +14,9 @@ Affine = tuple[Array | float, Array | float]
 
 def merge_into_layers(draft: Draft) -> None:
     _skip_identities(draft)
+    for node in draft.nodes:
+        if node.op_type == "Sum" and len(node.input) == 2:
+            node.op_type = "Add"
     readers = draft.sole_readers()
     merged = [
         node
@@ -28,13 +31,15 @@ def merge_into_layers(draft: Draft) -> None:
 
 def is_layer(draft: Draft, node: NodeProto) -> bool:
     """Whether this is a product with constant weights, and at most a bias for each channel."""
-    if node.op_type not in ("Conv", "Gemm", "MatMul") or node.domain:
+    if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul") or node.domain:
         return False
     if draft.data_inputs(node) != node.input[:1] or node.input[0] in node.input[1:]:
         return False
     _, weights, *bias = (draft.tensors[name] for name in node.input if name)
-    if node.op_type == "Conv":
-        return len(weights.shape) <= 4 and weights.size > 0
+    if node.op_type.startswith("Conv"):
+        # In groups, no one axis of a transposed convolution's weights is the output channel.
+        has_channel_axis = node.op_type == "Conv" or attributes_of(node).get("group", 1) == 1
+        return has_channel_axis and len(weights.shape) <= 4 and weights.size > 0
     is_by_channel = all(each.shape[:-1] in ((), (1,)) for each in bias)
     return len(weights.shape) == 2 and weights.size > 0 and is_by_channel
 
@@ -92,11 +97,14 @@ def _merge_followers(
         merged.append(reader)
         if reader.name in draft.kept:
             draft.kept.add(layer.name)
+    weights = (weights.T * scale).T.astype(FLOAT)
+    if layer.op_type == "ConvTranspose":
+        weights = weights.swapaxes(0, 1)
     layer.input[1:] = [
-        draft.add_constant(f"{layer.name}.weights", (weights.T * scale).T.astype(FLOAT)),
+        draft.add_constant(f"{layer.name}.weights", weights),
         draft.add_constant(f"{layer.name}.bias", shift.astype(FLOAT)),
     ]
-    if layer.op_type != "Conv":
+    if not layer.op_type.startswith("Conv"):
         layer.op_type = "Gemm"
         set_attributes(layer, {"transA": attributes_of(layer).get("transA", 0), "transB": 1})
     return merged
@@ -107,7 +115,9 @@ def _weights_and_bias(draft: Draft, layer: NodeProto) -> tuple[Array, Array]:
     attributes = attributes_of(layer)
     _, weights, *given = (draft.tensors[name] for name in layer.input if name)
     values = weights.data
-    if layer.op_type != "Conv":
+    if layer.op_type == "ConvTranspose":
+        values = values.swapaxes(0, 1)
+    elif layer.op_type != "Conv":
         values = (values if attributes.get("transB") else values.T) * attributes.get("alpha", 1.0)
     bias = np.zeros(len(values))
     if given:

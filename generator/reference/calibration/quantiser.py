@@ -38,12 +38,18 @@ _OPTIONS = {
 def run_quantiser(
     model: ModelProto, selection: Selection, samples: Iterable[Mapping[str, Array]]
 ) -> ModelProto:
+    """Changes `model` on the way."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from onnxruntime.quantization import QDQQuantizer, QuantType
 
     names = set(selection.quantised)
     chosen = [node for node in model.graph.node if node.name in names]
     op_types = sorted({node.op_type for node in chosen})
+    # The quantiser would have a node write an output that is also an input.
+    outputs = GraphProto(output=model.graph.output).output
+    inputs = {value.name for value in model.graph.input}
+    del model.graph.output[:]
+    model.graph.output.extend(value for value in outputs if value.name not in inputs)
     try:
         with _silence():
             ranges = _ranges(model, op_types, iter(samples))
@@ -67,6 +73,8 @@ def run_quantiser(
             f"ONNX Runtime could not quantise the model: {error}\nCheck that the calibration data "
             "suits the model. If the message names a node, try --keep-float on it."
         ) from error
+    del quantised.graph.output[:]
+    quantised.graph.output.extend(outputs)
     _leave_unrounded(quantised.graph, selection.unrounded)
     _spare_float_readers(quantised.graph, selection)
     _round_parts_as_their_concat(quantised.graph)

@@ -85,7 +85,7 @@ def _keep_whole_layers(draft: Draft) -> None:
 def _clamp_after(draft: Draft, node: NodeProto, readers: dict[str, NodeProto]) -> NodeProto | None:
     """A Relu or Clip that saturation can stand in for. A quantised range always includes zero."""
     reader = readers.get(node.output[0])
-    if node.op_type not in ("Conv", "Gemm", "Add") or reader is None:
+    if node.op_type not in ("Conv", "ConvTranspose", "Gemm", "Add") or reader is None:
         return None
     if reader.op_type not in ("Relu", "Clip") or draft.data_inputs(reader) != reader.input[:1]:
         return None

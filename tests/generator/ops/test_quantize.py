@@ -124,6 +124,8 @@ def test_qlinear_operators_are_within_a_step_of_onnxruntime():
     [
         "y = Gemm<alpha=0.5, transB=1>(x, d, e)",
         "t = Transpose(d) y = MatMul(x, t)",
+        "t = Reshape(d, filters) u = Transpose<perm=[1,0,2]>(t) p = Reshape(x, pixels) "
+        "y = ConvTranspose<strides=[3]>(p, u, e)",
         "t = Reshape(d, filters) p = Reshape(x, pixels) y = Conv(p, t, e)",
     ],
 )

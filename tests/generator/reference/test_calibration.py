@@ -158,6 +158,8 @@ WEIGHTS = {"w": normal(6, 4, 3, 3), "v": normal(6, 6, 1, 1), "c": normal(6, 1, 1
         (13, f"{MATRICES} a = MatMul(f, m) y = Add(a, row)", "Flatten Gemm"),
         (13, f"{MATRICES} y = Gemm<alpha=2.0, beta=3.0>(f, m, row)", "Flatten Gemm"),
         (13, "a = Conv(x, w, bias) b = Conv(a, v, bias) y = Conv(b, v, bias)", "Conv Conv Conv"),
+        (13, "a = ConvTranspose<strides=[2,2]>(x, up) y = Mul(a, c)", "ConvTranspose"),
+        (13, "a = Conv(x, w) b = Sum(a, c) y = Conv(b, v)", "Conv Conv"),
         (13, "y = local.Layer(x, w)", "Conv Tanh"),
     ],
 )
@@ -170,6 +172,7 @@ def test_layers_as_exporters_spell_them(opset, body, left):
         body,
         opset=opset,
         functions=function if "local" in body else "",
+        up=normal(4, 6, 3, 3),
         thrice=[1.0, 1.0, 3.0, 3.0],
         **WEIGHTS | more | ({"w": WEIGHTS["w"] / 6} if "local" in body else {}),
     )
@@ -183,6 +186,13 @@ def test_shapes_are_pinned_and_what_follows_a_cut_is_left_out():
     assert [(t.name, t.shape) for t in import_model(result).outputs] == [
         (name, (2, 6, 3, 4)) for name in "ba"
     ]
+
+
+def test_an_input_or_a_constant_may_be_an_output_too():
+    model = text_model("float[1,4,6,6] x", "y = Conv(x, w) s = Shape(y)", "x s y", **WEIGHTS)
+    result = onnxruntime_outputs(quantised(model), {"x": normal(1, 4, 6, 6)})
+    assert (list(result), result["s"].tolist()) == (["x", "s", "y"], [1, 6, 4, 4])
+    np.testing.assert_array_equal(result["x"], normal(1, 4, 6, 6))
 
 
 def test_a_preparation_that_changes_the_results_is_refused(monkeypatch):
