@@ -25,6 +25,9 @@ _OPERAND_OFFSET = 128
 _EXACT_BELOW = 2**25
 # What transforming one vector at one position costs, in multiplications.
 _TRANSFORM_COST = 6
+# Weights of several times the last cache push every activation out of it, and take memory's time
+# from all other programs. They must win by this margin; `tune` can find that they do.
+_FLOODING_COST = 1.3
 _TILE_ROWS = 6
 _MOST_BLOCK_TILES = 72
 
@@ -47,6 +50,7 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
     most = int(machine.own_l2 * (0.25 if resident else 0.6)) // tile_bytes
     most = min(max(most // _TILE_ROWS, 3) * _TILE_ROWS, _MOST_BLOCK_TILES)
     by_channels = tiles < 3 * _TILE_ROWS * min(profile.cores, 2 if resident else profile.cores)
+    floods = weights > 2 * machine.last_level
     for size, split in ((most, by_channels), (most, not by_channels), (2 * most, by_channels)):
         blocks = divide_up(tiles, size)
         traffic = machine.weight_traffic(weights, blocks)
@@ -57,7 +61,8 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
             "split": "channels" if split else "pixels",
             "prefetch": profile.prefetch_bytes,
         }
-        yield Candidate(choice, machine.seconds(work / multiplier.lanes, traffic), traffic)
+        seconds = machine.seconds(work / multiplier.lanes, traffic)
+        yield Candidate(choice, seconds * _FLOODING_COST if floods else seconds, traffic)
 
 
 def kernel(builder: Builder, product: Product, choice: Choice) -> Kernel:
