@@ -19,6 +19,12 @@ AVX2 = {"avx2", "fma", "sse4_2", "f16c"}
         ("x86_64", AVX2, None, "x86-avx2"),
         ("x86_64", AVX2 | {"avx512f"}, None, "x86-avx2"),
         ("x86_64", AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}, None, "x86-avx512"),
+        (
+            "x86_64",
+            AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512_vnni"},
+            None,
+            "x86-avx512-vnni",
+        ),
     ],
 )
 def test_the_best_profile_for_a_cpu(architecture, features, part, name):
