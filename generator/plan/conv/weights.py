@@ -57,9 +57,12 @@ def stored(
 
 
 def stages_weights(layer: Layer, profile: Profile, block: int) -> bool:
-    """Whether to widen each panel once for a block. x86 does it for next to nothing as it loads."""
-    converts = profile.isa == "avx512" or (profile.isa == "avx2" and "f16c" in profile.cpu_features)
-    return layer.format is Format.HALF_WEIGHTS and not converts and block > profile.tile_pixels
+    """Whether to widen each panel once for a block, rather than in every tile.
+
+    Only AVX-512 has the registers and the spare turns to widen for next to nothing as it loads.
+    """
+    whole_tile = min(block, layer.pixels) >= profile.tile_pixels
+    return layer.format is Format.HALF_WEIGHTS and profile.isa != "avx512" and whole_tile
 
 
 def conversion_cost(layer: Layer, profile: Profile, block: int, depth: int, outputs: int) -> float:

@@ -61,7 +61,7 @@ def test_any_kernel_stride_padding_dilation_and_groups(target):
 @pytest.mark.parametrize("target", ["native", "orin-nx", "pi-cm4"])
 @pytest.mark.parametrize("rank", range(1, 5))
 def test_every_candidate_is_correct(rank, target, monkeypatch):
-    monkeypatch.setattr(choose, "_HOPELESS", np.inf)
+    monkeypatch.setattr(choose, "_HOPELESS", 1e9)
     profile = with_tiny_caches(target)
     decisions = [d for call in plan_half(blocks(), profile).calls for d in call.decisions]
     tuning = {d.key: d.candidates[rank % len(d.candidates)] for d in decisions}
@@ -152,6 +152,14 @@ def test_weights_and_their_modelled_traffic_are_halved(target):
     moved = [max(call.dram_bytes for call in each.calls) for each in (half, full)]
     assert stored[0] < 0.51 * stored[1]
     assert moved[0] < 0.6 * moved[1]
+
+
+@pytest.mark.parametrize(("rows", "header"), [(3, "widened"), (4, "staged")])
+def test_avx2_never_widens_in_its_largest_tile_which_has_no_register_to_spare(rows, header):
+    net = ConvNet()
+    model = net.model(net.op("MatMul", net.input(rows, 64), net.constant(np.ones((64, 48)))))
+    (call,) = plan_half(model, "x86-avx2").calls
+    assert call.op.fields["weights"].header == f"ei/half/{header}.h"
 
 
 def test_retraining_keeps_the_structure():

@@ -24,7 +24,7 @@ FORMATS = {
     "orin-nx": ["arithmetic", "staged", "widened"],
     "pi-cm4": ["staged", "widened"],
     "portable": ["staged", "widened"],
-    "x86-avx2": ["widened"],
+    "x86-avx2": ["staged", "widened"],
     "x86-avx512": ["widened"],
 }
 
@@ -91,4 +91,6 @@ def test_half_arithmetic_does_not_spill(compiler, sources):
 def test_widening_does_not_spill(target, sources):
     profile = load_profile(target)
     built = _object_defining("widened", sources(target), profile)
-    assert_tiles_do_not_spill(built, profile, "multiply_tiles", depth_step=4)
+    # Where weights can be staged, they are from one whole tile of pixels up.
+    unused = [(profile.tile_pixels, profile.tile_vectors)] if "staged" in FORMATS[target] else []
+    assert_tiles_do_not_spill(built, profile, "multiply_tiles", depth_step=4, unused=unused)
