@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 from onnx import ModelProto, NodeProto, numpy_helper
 
-from edgeinfer.generator.graph import Array
+from edgeinfer.generator.graph import Array, DType
 from edgeinfer.generator.reference.quantised import quantiser_of, step_names
 from edgeinfer.generator.reference.structure import attribute, writers
 
@@ -59,6 +59,22 @@ class Counterparts:
         """None for integers that stand for no floats, such as indices."""
         if value.dtype.kind == "f":
             return value
+        if (steps := self._steps(name, value.ndim)) is None:
+            return None
+        scale, zero_point = steps
+        return np.asarray((value - zero_point) * scale, np.float32)
+
+    def rounded(self, name: str, dtype: DType, floats: Array) -> Array:
+        """The nearest to `floats` that the device's tensor `name` can hold."""
+        if dtype.kind == "f" or (steps := self._steps(name, floats.ndim)) is None:
+            return floats
+        scale, zero_point = steps
+        limits = np.iinfo(dtype)
+        levels = np.clip(np.rint(floats / scale) + zero_point, limits.min, limits.max)
+        return np.asarray((levels - zero_point) * scale, np.float32)
+
+    def _steps(self, name: str, rank: int) -> tuple[Array, Array] | None:
+        """The scale and zero point, if they are constant."""
         node = quantiser_of(name, self._written_by)
         if node is None or not set(filter(None, step_names(node))) <= self._constants.keys():
             return None
@@ -66,13 +82,13 @@ class Counterparts:
             numpy_helper.to_array(self._constants[each]).astype(np.float32) if each else np.zeros(1)
             for each in step_names(node)
         )
-        shape = [1] * value.ndim
+        shape = [1] * rank
         if scale.size > 1:
             # A move may have taken the axis elsewhere.
             if name != node.output[0] or scale.ndim > 1:
                 return None
             shape[attribute(node, "axis", 1)] = -1
-        return np.asarray((value - zero_point.reshape(shape)) * scale.reshape(shape), np.float32)
+        return scale.reshape(shape), zero_point.reshape(shape)
 
 
 def _clamps(model: ModelProto) -> list[NodeProto]:

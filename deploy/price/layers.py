@@ -7,13 +7,17 @@ from statistics import fmean
 
 from edgeinfer.core.manifest import LayerInfo, Manifest
 from edgeinfer.deploy.inference import Inference
-from edgeinfer.deploy.parity.noise import snr_db
+from edgeinfer.deploy.parity.noise import EXACT_DB, snr_db
 from edgeinfer.deploy.price.counterparts import Counterparts
 from edgeinfer.deploy.price.float_model import FloatModel
 from edgeinfer.deploy.price.result import LayerNoise, Price
 from edgeinfer.generator.frontend.order import node_name
-from edgeinfer.generator.graph import Array
+from edgeinfer.generator.graph import Array, DType
 from edgeinfer.generator.reference.oracle import Oracle
+from edgeinfer.generator.reference.structure import RESHAPES
+
+_PASS_ON = RESHAPES | {"Transpose", "MaxPool", "Relu", "Clip"}
+_HALF_THE_POWER_DB = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class _Stored:
     layer: int
     name: str
     value: Array
+    # As the device has it.
+    source: str
+    dtype: DType
 
 
 class LayerTally:
@@ -32,8 +39,8 @@ class LayerTally:
         self._original = original
         self._names = names
         self._whole, self._stepwise = Oracle(original.model), Oracle(original.model)
-        # By layer and tensor, for each sample: the ratio in all, and of the layer's own noise.
-        self._ratios: defaultdict[tuple[int, str], list[tuple[float, float]]] = defaultdict(list)
+        # By layer and tensor, for each sample: the ratio in all, alone, and by rounding alone.
+        self._ratios: defaultdict[tuple[int, str], list[tuple[float, ...]]] = defaultdict(list)
 
     def add(self, inputs: Mapping[str, Array], inference: Inference) -> None:
         feeds = self._original.feeds(inputs)
@@ -45,7 +52,12 @@ class LayerTally:
         rounded_feeds = {name: latest.get(name, value) for name, value in feeds.items()}
         before = self._stepwise.evaluate_stepwise(rounded_feeds, list(latest), latest) | feeds
         for each in stored:
-            ratios = snr_db(each.value, right[each.name]), snr_db(each.value, before[each.name])
+            ideal = before[each.name]
+            ratios = (
+                snr_db(each.value, right[each.name]),
+                snr_db(each.value, ideal),
+                snr_db(self._names.rounded(each.source, each.dtype, ideal), ideal),
+            )
             self._ratios[each.layer, each.name].append(ratios)
             before[each.name] = each.value
         self._samples += 1
@@ -58,14 +70,16 @@ class LayerTally:
                 if float_name and name not in seen:
                     seen.add(name)
                     if (floats := self._names.as_float(name, value)) is not None:
-                        yield _Stored(index, float_name, floats)
+                        yield _Stored(index, float_name, floats, name, value.dtype)
 
     def fill(self, price: Price) -> None:
         """A layer with several results counts as the noisiest."""
         worst: dict[int, LayerNoise] = {}
         for (index, tensor), ratios in self._ratios.items():
             layer = self._manifest.layers[index]
-            in_all, own = map(fmean, zip(*ratios, strict=True))
+            in_all, own, rounding = map(fmean, zip(*ratios, strict=True))
+            # Keeping the layer alone in float would leave this noise where it is.
+            is_rounding = rounding < min(own + _HALF_THE_POWER_DB, EXACT_DB)
             if index not in worst or own < worst[index].own_snr_db:
                 worst[index] = LayerNoise(
                     index=index,
@@ -74,7 +88,7 @@ class LayerTally:
                     precision=layer.precision,
                     snr_db=in_all,
                     own_snr_db=own,
-                    keep_float=self._to_blame(layer, tensor),
+                    keep_float=self._to_blame(layer, tensor if is_rounding else None),
                 )
         price.layer_samples, price.layers = self._samples, list(worst.values())
         if missing := len(self._manifest.layers) - len(worst):
@@ -83,19 +97,19 @@ class LayerTally:
                 "that the float model has as floats. Any noise of theirs counts for the next layer."
             )
 
-    def _to_blame(self, layer: LayerInfo, tensor: str) -> list[str]:
-        """The layer's own nodes; and if it rounds floats to 8 bits, those that it does so for."""
+    def _to_blame(self, layer: LayerInfo, rounded: str | None) -> list[str]:
+        """The layer's nodes, and those for whose sake the tensor `rounded` is 8-bit."""
         # ONNX Runtime's quantiser adds this to the name of a node that becomes a QLinear one.
         own = {*layer.nodes, *(name.removesuffix("_quant") for name in layer.nodes)}
-        rounds = all(info.dtype.startswith("float") for info in layer.inputs) and any(
-            info.dtype in ("uint8", "int8") for info in layer.outputs
-        )
-        nodes = self._original.model.graph.node
         kept = self._manifest.options.get("keep_float") or ()
-        names = [node_name(node) for node in nodes if node_name(node) in own]
-        if (rounds and layer.precision == "fp32") or not names:
-            names += [node_name(node) for node in nodes if tensor in node.input]
-        return [name for name in dict.fromkeys(names) if name not in kept]
+        carriers, names = {rounded}, []
+        for node in self._original.model.graph.node:
+            is_reader = not carriers.isdisjoint(node.input) and node.op_type != "Shape"
+            if is_reader and node.op_type in _PASS_ON:
+                carriers.update(node.output)
+            if is_reader or node_name(node) in own:
+                names.append(node_name(node))
+        return [name for name in names if name not in kept]
 
 
 def _alike(ours: Array, theirs: Array) -> bool:

@@ -73,6 +73,10 @@ def test_the_layer_that_adds_the_noise_is_named_and_not_its_heirs(tmp_path, form
     assert worst["own_snr_db"] < second["own_snr_db"] - 10
     (heir,) = (layer for layer in price["layers"] if layer["name"].startswith("third_node"))
     assert heir["snr_db"] < heir["own_snr_db"] - 10
+    # Its weights are to blame. In the pool it is rounding, which its readers ask for.
+    assert "third_node" not in worst["keep_float"]
+    blamed = [layer["keep_float"] for layer in price["layers"]]
+    assert ["pooled_node", "flat_node", "logits_node"] in blamed
     assert set(price["keep_float"]) <= {node.name for node in original().graph.node}
 
 
