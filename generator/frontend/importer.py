@@ -24,7 +24,10 @@ from edgeinfer.generator.ops.source import Refusal
 from edgeinfer.generator.passes.rewrite import drop_dead_nodes
 
 # Remarks, which exporters on Windows write in any encoding.
-_UNREAD = ("doc_string", "metadata_props", "producer_name", "producer_version", "value_info")
+_UNREAD = (
+    *("doc_string", "metadata_props", "producer_name", "producer_version", "value_info"),
+    *("GraphProto.name", "ModelProto.domain"),
+)
 
 
 def import_model(
@@ -83,7 +86,8 @@ def _opset(model: onnx.ModelProto) -> int:
 def _check_text(message: Message) -> None:
     """Protocol Buffers hands over a string that is not UTF-8 as bytes."""
     for field in message.DESCRIPTOR.fields:
-        if field.name in _UNREAD or field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE):
+        holds_text = field.type in (field.TYPE_STRING, field.TYPE_MESSAGE)
+        if not holds_text or field.full_name.endswith(_UNREAD):
             continue
         value = getattr(message, field.name)
         if isinstance(value, Message) and not message.HasField(field.name):

@@ -209,7 +209,7 @@ def test_text_that_is_not_utf_8_is_refused_wherever_it_is(word):
         functions=f"{LOCAL} F(a) => (b) {{ b = LeakyRelu<alpha = 0.5>(a) }}",
         c=True,
     )
-    model.doc_string = "remark"
+    model.doc_string = model.graph.name = "remark"
     content = model.SerializeToString().replace(b"remark", b"r\xe9mark")
     assert ops_of(onnx.ModelProto.FromString(content))
     damaged = onnx.ModelProto.FromString(content.replace(word, b"\xff" + word[1:]))
