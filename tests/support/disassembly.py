@@ -31,20 +31,22 @@ def spills(loop):
     return [text for text in loop if re.search(f"{arm}|{x86}", text)]
 
 
-def assert_tiles_do_not_spill(built, profile, template, depth_step, unused=()):
+def assert_tiles_do_not_spill(built, profile, template, depth_step, tallest=None):
     """The object holds `template<pixels, vectors>` for every tile, each with an unrolled loop."""
     seen = set()
     for function in disassemble(profile, built).split("\n\n"):
         if not (shape := re.search(rf"{template}<(\d+), (\d+)[,>].*:\n", function)):
             continue
         pixels, vectors = map(int, shape.groups())
-        if (pixels, vectors) in unused:
+        if tallest and pixels > tallest:
             continue
         for loop in innermost_loops(function):
             multiplies = sum(text.startswith(("fmla", "vfmadd")) for text in loop)
             assert not (multiplies and spills(loop)), (pixels, vectors)
             if multiplies == depth_step * pixels * vectors:
                 seen.add((pixels, vectors))
-    assert seen | set(unused) >= {
-        (p + 1, v + 1) for p in range(profile.tile_pixels) for v in range(profile.tile_vectors)
+    assert seen >= {
+        (p + 1, v + 1)
+        for p in range(tallest or profile.tile_pixels)
+        for v in range(profile.tile_vectors)
     }

@@ -92,5 +92,5 @@ def test_widening_does_not_spill(target, sources):
     profile = load_profile(target)
     built = _object_defining("widened", sources(target), profile)
     # Where weights can be staged, they are from one whole tile of pixels up.
-    unused = [(profile.tile_pixels, profile.tile_vectors)] if "staged" in FORMATS[target] else []
-    assert_tiles_do_not_spill(built, profile, "multiply_tiles", depth_step=4, unused=unused)
+    tallest = profile.tile_pixels - 1 if "staged" in FORMATS[target] else None
+    assert_tiles_do_not_spill(built, profile, "multiply_tiles", depth_step=4, tallest=tallest)
