@@ -53,6 +53,7 @@ def _quantised(name: str) -> Subject:
     (info,), graph = _inputs(builtin.model), import_model(builtin.model)
 
     def feeds(photo: str) -> dict[str, NDArray[Any]]:
+        assert builtin.preprocessing is not None
         image = Image.fromarray(getattr(photos, photo)())
         return {info.name: preprocess(image, builtin.preprocessing, info)}
 

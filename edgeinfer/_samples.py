@@ -63,7 +63,7 @@ def _picture(path: Path, info: TensorInfo, preprocessing: Preprocessing | None) 
 def _arrays(path: Path, inputs: Sequence[TensorInfo]) -> dict[str, Array]:
     if path.suffix.lower() == ".npy":
         return {inputs[0].name: np.lib.format.open_memmap(path, "r")}
-    with np.lib.npyio.NpzFile(path) as archive:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         if len(inputs) == len(archive) == 1:
             return {inputs[0].name: np.asarray(archive[archive.files[0]])}
         if missing := [info for info in inputs if info.name not in archive]:

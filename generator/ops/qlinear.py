@@ -1,6 +1,8 @@
 """Operators on quantised tensors. Each is read as its float operator between a Dequantize and a
 Quantize, so that the passes meet one form of quantised model."""
 
+from typing import Any
+
 from edgeinfer.generator.graph import BYTES, Tensor, format_shape
 from edgeinfer.generator.ops.formula import BOOL, apply
 from edgeinfer.generator.ops.operands import flag, reshape, transpose
@@ -76,7 +78,9 @@ def read_qlinear_binary(source: Source) -> Tensor:
 def read_qlinear_activation(source: Source) -> Tensor:
     source.require_inputs(4, 5)
     op = source.op_type.removeprefix("QLinear")
-    attributes = {"alpha": source.typed_attribute("alpha", 0.01)} if op == "LeakyRelu" else {}
+    attributes: dict[str, Any] = {}
+    if op == "LeakyRelu":
+        attributes["alpha"] = source.typed_attribute("alpha", 0.01)
     return _result(source, source.read_as(op, [_operand(source, 0)], **attributes), 3)
 
 

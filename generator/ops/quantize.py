@@ -156,9 +156,11 @@ def _require_float_attribute(source: Source, name: str) -> None:
 @folds("Quantize")
 def fold_quantize(node: Node) -> Array:
     x, scale, zero_point = (tensor.data for tensor in operands(node))
-    limits = ml_dtypes.iinfo(node.output.dtype)
+    dtype = node.output.dtype
+    wide = np.iinfo(_NIBBLES.get(dtype, dtype))
+    shift = 4 if dtype in _NIBBLES else 0
     steps = np.rint(x / scale) + zero_point.astype(FLOAT)
-    return np.asarray(np.fmin(np.fmax(steps, int(limits.min)), int(limits.max)), INT32)
+    return np.asarray(np.fmin(np.fmax(steps, wide.min >> shift), wide.max >> shift), INT32)
 
 
 @folds("Dequantize")

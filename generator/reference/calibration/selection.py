@@ -50,7 +50,7 @@ def select(draft: Draft) -> Selection:
     # Bytes start again behind a node that is kept, or a whole residual stream would be float.
     carriers, passers = (names - draft.kept for names in _between_layers(draft, layers))
     layers -= draft.kept
-    chosen, needed = set(layers), set()
+    chosen, needed = set(layers), set[str]()
     for node in reversed(draft.nodes):
         is_link = node.name in carriers or node.name in passers
         if node.name in layers or (is_link and not needed.isdisjoint(node.output)):
