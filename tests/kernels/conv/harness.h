@@ -42,11 +42,11 @@ inline void fill_with_integers(const Guarded<float>& values) {
   }
 }
 
-#define EXPECT(condition, ...)                  \
-  if (!(condition)) {                           \
-    std::printf("%s:%d: ", __FILE__, __LINE__); \
-    std::printf(__VA_ARGS__);                   \
-    std::exit(1);                               \
+#define EXPECT(condition, ...)                           \
+  if (!(condition)) {                                    \
+    std::fprintf(stderr, "%s:%d: ", __FILE__, __LINE__); \
+    std::fprintf(stderr, __VA_ARGS__);                   \
+    std::exit(1);                                        \
   }
 
 // Each returns how many cases it ran.
