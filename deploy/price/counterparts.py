@@ -38,7 +38,7 @@ class Counterparts:
         # A QLinear node's range may stand for the Relu after it, while its result keeps its name.
         kept = {self._namesake(node.output[0]) for node in _clamps(model)}
         readers = Counter(name for node in float_model.graph.node for name in node.input)
-        self._clamped = {
+        self._clamped: dict[str, str] = {
             node.input[0]: node.output[0]
             for node in _clamps(float_model)
             if node.output[0] not in kept and readers[node.input[0]] == 1

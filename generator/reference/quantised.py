@@ -40,5 +40,6 @@ def quantiser_of(
 
 def step_names(quantiser: NodeProto) -> tuple[str, str]:
     """The names of the scale and zero point of its result. An omitted one is empty."""
-    scale, zero_point, *_ = (*quantiser.input[_SCALE_POSITION[quantiser.op_type] :], "", "")
-    return scale, zero_point
+    names: list[str] = [*quantiser.input, "", ""]
+    position = min(_SCALE_POSITION[quantiser.op_type], len(quantiser.input))
+    return names[position], names[position + 1]
