@@ -7,9 +7,12 @@ session option against that is part of the optimiser, which the reference runs w
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
-# Positions among the inputs of each.
-_FIRST_ZERO_POINT, _SECOND, _SECOND_ZERO_POINT = 2, 3, 5
+# The positions of the second factor and its zero point among the inputs.
+_SECOND_FACTOR = {
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)),
+    "MatMulInteger": (1, 3),
+}
+_FIRST_ZERO_POINT = 2
 
 
 def make_products_exact(graph: GraphProto) -> None:
@@ -20,12 +23,19 @@ def make_products_exact(graph: GraphProto) -> None:
         for node in graph.node
         if node.op_type == "Constant"
     }
+    types |= {info.name: info.type.tensor_type.elem_type for info in graph.input}
+    types |= {
+        node.output[2]: TensorProto.UINT8
+        for node in graph.node
+        if node.op_type == "DynamicQuantizeLinear"
+    }
 
     def is_mixed(node: NodeProto) -> bool:
-        return node.op_type in _PRODUCTS and (
-            types.get(node.input[_FIRST_ZERO_POINT]),
-            types.get(node.input[_SECOND_ZERO_POINT]),
-        ) == (TensorProto.UINT8, TensorProto.INT8)
+        positions = _SECOND_FACTOR.get(node.op_type)
+        if positions is None or len(node.input) <= positions[1]:
+            return False
+        pair = types.get(node.input[_FIRST_ZERO_POINT]), types.get(node.input[positions[1]])
+        return pair == (TensorProto.UINT8, TensorProto.INT8)
 
     if not any(map(is_mixed, graph.node)):
         return
@@ -33,7 +43,7 @@ def make_products_exact(graph: GraphProto) -> None:
     graph.initializer.append(numpy_helper.from_array(np.array(128, np.int32), shift))
     nodes = []
     for index, node in enumerate(graph.node):
-        for position in (_SECOND, _SECOND_ZERO_POINT) if is_mixed(node) else ():
+        for position in _SECOND_FACTOR[node.op_type] if is_mixed(node) else ():
             wide, moved, unsigned = (f"{step} (unsigned {index}.{position})" for step in range(3))
             nodes += [
                 helper.make_node("Cast", [node.input[position]], [wide], to=TensorProto.INT32),

@@ -28,6 +28,8 @@ def quantiser_of(
 ) -> NodeProto | None:
     """The node that rounded this tensor's values, unless one of `short_of` lies between them."""
     while node := written_by.get(name):
+        if node.op_type == "DynamicQuantizeLinear":
+            return node if name == node.output[0] else None
         if node.op_type in _SCALE_POSITION:
             # Without a scale for its result, QGemm gives floats.
             return node if step_names(node)[0] else None
@@ -40,6 +42,8 @@ def quantiser_of(
 
 def step_names(quantiser: NodeProto) -> tuple[str, str]:
     """The names of the scale and zero point of its result. An omitted one is empty."""
+    if quantiser.op_type == "DynamicQuantizeLinear":
+        return quantiser.output[1], quantiser.output[2]
     names: list[str] = [*quantiser.input, "", ""]
     position = min(_SCALE_POSITION[quantiser.op_type], len(quantiser.input))
     return names[position], names[position + 1]

@@ -17,13 +17,17 @@ def test_products_at_the_extremes_do_not_saturate():
             y = QLinearConv(x, one, u0, w, one, s0, step, u0)
             rows = Reshape(x, shape)
             z = QLinearMatMul(rows, one, u0, m, one, s0, step, u0)
+            floats = Cast<to = 1>(rows)
+            bytes, scale, zero = DynamicQuantizeLinear(floats)
+            sums = MatMulInteger(bytes, m, zero, s0)
         }""",
         **{"w": np.full((16, 64, 1, 1), 127, np.int8), "m": np.full((64, 16), 127, np.int8)},
         **{"one": np.float32(1), "step": np.float32(10_000), "shape": [4, 64]},
         **{"u0": np.uint8(0), "s0": np.int8(0)},
     )
     oracle = Oracle(model)
-    values = oracle.evaluate({"x": np.full((1, 64, 2, 2), 255, np.uint8)}, ["y", "z"])
+    values = oracle.evaluate({"x": np.full((1, 64, 2, 2), 255, np.uint8)}, ["y", "z", "sums"])
+    assert set(values["sums"].flat) == {64 * 255 * 127}
     assert oracle.engine.startswith("ONNX Runtime")
     assert {*values["y"].flat, *values["z"].flat} == {round(64 * 255 * 127 / 10_000)}
 
