@@ -1,8 +1,9 @@
 """Which precision a layer's weights and arithmetic have."""
 
+import math
 from enum import Enum
 
-from edgeinfer.generator.fused import PRODUCTS, is_depthwise
+from edgeinfer.generator.fused import PRODUCTS, Fused, is_depthwise
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.profiles import Profile
@@ -38,9 +39,17 @@ def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
     if any(origin.name in options.keep_float for origin in node.origins):
         return Format.FLOAT
     capable = profile.isa == "neon" and "asimdhp" in profile.cpu_features
-    outputs = node.output.shape[-1 if node.op == "Dense" else 1] // node.attributes.get("groups", 1)
     activation = node.attributes.get("activation")
     masks = activation is not None and activation.kind in _MASKING_ACTIVATIONS
-    if capable and outputs > profile.lanes and options.accumulate == "plain" and not masks:
+    if capable and _repays_halves(node, profile) and options.accumulate == "plain" and not masks:
         return Format.HALF
     return Format.HALF_WEIGHTS
+
+
+def _repays_halves(node: Node, profile: Profile) -> bool:
+    outputs = node.output.shape[-1 if node.op == "Dense" else 1] // node.attributes.get("groups", 1)
+    # A small window on a picture: conversions eat the gain, and its edges are small differences
+    # between large values, whose error every later layer amplifies.
+    window = node.input(Fused.WEIGHTS).shape[2:]
+    on_picture = node.op == "Conv" and node.input(0).shape[1] <= 4 and 1 < math.prod(window) <= 9
+    return outputs > profile.lanes and not on_picture
