@@ -47,7 +47,11 @@ def test_a_healthy_board():
         (board(features=A76, part="0xd0b"), "x86-avx2", ["is aarch64", '"pi-5" would fit']),
         (board(features=A76, part="0xd42"), "x86-avx2", ['"orin-nx" would fit']),
         (board(part="0xd03"), "pi-5", ['"aarch64" would fit']),
-        (board("x86_64", "avx2 fma sse4_2 f16c"), "x86-avx512", ["avx512f", '"x86-avx2" would fit']),
+        (
+            board("x86_64", "avx2 fma sse4_2 f16c"),
+            "x86-avx512",
+            ["avx512f", '"x86-avx2" would fit'],
+        ),
         (board("armv7l", "neon vfpv4"), "pi-cm4", ["armv7l", "install a 64-bit system"]),
         (board("riscv64"), "pi-cm4", ["No target fits"]),
         (board(features=A76, more=f"cpuinfo Features : {A72}\n"), "pi-5", ["lacks"]),

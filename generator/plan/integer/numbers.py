@@ -29,11 +29,11 @@ class Filters:
     def of(layer: Node) -> "Filters":
         weights = layer.input(Fused.WEIGHTS).quantized
         assert weights is not None
-        first = (slice(None), *[0] * (weights.values.ndim - 1))
-        values, zero_points = weights.values, weights.zero_point[first].astype(np.int32)
+        first = weights.rearranged(lambda array: np.moveaxis(array, 0, -1)[(0,) * (array.ndim - 1)])
+        values, zero_points = weights.values, first.zero_point.astype(np.int32)
         if values.dtype == np.uint8:
             values, zero_points = (values ^ 0x80).view(np.int8), zero_points - 128
-        return Filters(values, zero_points, weights.scale[first].astype(np.float32))
+        return Filters(values, zero_points, first.scale.astype(np.float32))
 
 
 def encoding_field(

@@ -29,4 +29,6 @@ def pixel_pitch(view: View) -> int | None:
     """Of an NCHW-shaped view whose pixels are evenly spaced through the whole batch."""
     channels = view.shape[1]
     matrix = view.transposed((0, 2, 3, 1)).reshaped((view.size // channels, channels))
-    return matrix and (matrix.strides[0] if matrix.shape[0] > 1 else channels)
+    if matrix is None:
+        return None
+    return matrix.strides[0] if matrix.shape[0] > 1 else channels
