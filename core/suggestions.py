@@ -11,9 +11,13 @@ def closest(typed: str, known: Iterable[str]) -> str | None:
     return folded[close[0]] if close else None
 
 
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """Where the names are too many to list: a question after a space, or nothing."""
+    close = closest(typed, known)
+    return f" Did you mean {close!r}?" if close else ""
+
+
 def suggest(typed: str, known: Iterable[str], plural: str) -> str:
     """For instance "Did you mean 'pi-5'? Targets: pi-5, orin-nx.", where `plural` is "Targets"."""
     names = list(known)
-    close = closest(typed, names)
-    guess = f"Did you mean {close!r}? " if close else ""
-    return f"{guess}{plural}: {', '.join(names) or 'none'}."
+    return f"{did_you_mean(typed, names)} {plural}: {', '.join(names) or 'none'}.".lstrip()

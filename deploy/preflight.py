@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from edgeinfer.core.errors import DeviceError, UsageError
+from edgeinfer.core.figures import size_text
 from edgeinfer.core.manifest import Manifest, TensorInfo
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts, gather_facts
-from edgeinfer.deploy.shell import printable, size_text
+from edgeinfer.deploy.shell import printable
 from edgeinfer.profiles.loader import best_profile
 
 # Left free for the application and the system's logs.

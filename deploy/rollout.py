@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError
+from edgeinfer.core.figures import size_text
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.benchmark import benchmark
 from edgeinfer.deploy.benchmark.flags import ENOUGH_RUNS
@@ -18,7 +19,6 @@ from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
 from edgeinfer.deploy.releases.switch import health_problem, settled_history, switch
 from edgeinfer.deploy.report import BuildInfo, DeviceReport, compare_with_baseline
-from edgeinfer.deploy.shell import size_text
 from edgeinfer.deploy.staging import Staged, push
 
 

@@ -82,9 +82,3 @@ def fields(output: str) -> list[tuple[str, str]]:
     """Reads the `key value` lines that our scripts print."""
     parts = (line.partition(" ") for line in output.split("\n") if line)
     return [(key, value.strip()) for key, _, value in parts]
-
-
-def size_text(count: int) -> str:
-    if count >= 1e9:
-        return f"{count / 1e9:,.2f} GB"
-    return f"{count / 1e6:,.1f} MB" if count >= 100_000 else f"{count:,} bytes"

@@ -11,6 +11,7 @@ from edgeinfer._build_request import make_request
 from edgeinfer._devices import prompter_for, ssh_device
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import DeviceError, EdgeinferError, ToolError
+from edgeinfer.core.figures import size_text
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy import preflight
 from edgeinfer.deploy.benchmark.monitor import Monitor
@@ -18,7 +19,7 @@ from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import gather_facts
 from edgeinfer.deploy.fleet import for_each
 from edgeinfer.deploy.local import emulator_for
-from edgeinfer.deploy.shell import printable, size_text
+from edgeinfer.deploy.shell import printable
 from edgeinfer.profiles import load_profile
 from edgeinfer.profiles.host import runs_here
 from edgeinfer.toolchains.compilers import ToolchainChoice, find_toolchain

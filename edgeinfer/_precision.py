@@ -13,7 +13,7 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import Advance, Progress
-from edgeinfer.generator.frontend.inputs import suggestion
+from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array, Graph
 from edgeinfer.generator.reference.calibration import quantize_model
@@ -55,7 +55,7 @@ def _check_node_names(model: ModelProto, graph: Graph, names: tuple[str, ...]) -
             hint = (
                 f" That is a tensor; the node {node_name(writer)!r} writes it."
                 if writer
-                else suggestion(name, known) or " `edgeinfer inspect` lists the layers."
+                else did_you_mean(name, known) or " `edgeinfer inspect` lists the layers."
             )
             raise UsageError(f"--keep-float names {name!r}, and the model has no such node.{hint}")
 

@@ -11,7 +11,7 @@ from edgeinfer._samples import read_samples
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
-from edgeinfer.core.suggestions import closest
+from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.deploy.price import DataSet, PriceRequest
 from edgeinfer.deploy.price.float_model import FloatModel
 from edgeinfer.deploy.price.outputs import has_classes
@@ -63,9 +63,8 @@ def _data_set(folder: Path, manifest: Manifest) -> DataSet:
         if len(classes) > 1:
             raise UsageError(f"{folder / name} is the label of classes {classes}. Use an index.")
         if not classes:
-            close = closest(name, manifest.labels)
-            guess = f"Did you mean {close!r}? " if close else ""
-            raise UsageError(f"{folder / name} names no class. {guess}Name each class {rule}.")
+            guess = did_you_mean(name, manifest.labels)
+            raise UsageError(f"{folder / name} names no class.{guess} Name each class {rule}.")
     return DataSet(folder, files, read, {f: meanings[name][0] for f, name in subfolders.items()})
 
 

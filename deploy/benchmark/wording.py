@@ -1,23 +1,9 @@
-"""Figures and telemetry as people read them, the same on the terminal and in the report."""
+"""Telemetry as people read it, the same on the terminal and in the report."""
 
-import math
 from collections.abc import Sequence
 
 from edgeinfer.deploy.benchmark.result import Telemetry
 from edgeinfer.deploy.benchmark.telemetry import Reading
-
-
-def figure(value: float) -> str:
-    """About three significant digits, with no exponent."""
-    digits = 2 - math.floor(math.log10(value)) if value > 0 else 0
-    return f"{value:,.{min(max(digits, 0), 5)}f}"
-
-
-def size(count: float) -> str:
-    for unit, factor in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= factor:
-            return f"{figure(count / factor)} {unit}"
-    return f"{count:.0f} B"
 
 
 def telemetry_rows(telemetry: Telemetry) -> list[tuple[str, ...]]:

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from edgeinfer.core.figures import figure, size_text
 from edgeinfer.deploy.benchmark.result import BenchmarkResult
-from edgeinfer.deploy.benchmark.wording import figure, size
 from edgeinfer.deploy.parity.noise import db_text
 from edgeinfer.deploy.parity.result import ParityResult
 from edgeinfer.deploy.price.result import Price
@@ -213,12 +213,12 @@ def arena_chart(build: BuildInfo) -> Chart:
     y = Axis.covering(0, build.arena_bytes / factor)
     return Chart(
         "Arena over time",
-        f"{unit} in use at each layer; the dashes are the arena's {size(build.arena_bytes)}.",
+        f"{unit} in use at each layer; the dashes are the arena's {size_text(build.arena_bytes)}.",
         _layer_ticks(len(build.arena_by_layer)),
         y.ticks(),
         _columns(
             [y.place(used / factor) for _, used in build.arena_by_layer],
-            [f"{name}: {size(used)}" for name, used in build.arena_by_layer],
+            [f"{name}: {size_text(used)}" for name, used in build.arena_by_layer],
         ),
         [_steps([y.place(build.arena_bytes / factor)])],
     )

@@ -5,7 +5,8 @@ from importlib import resources
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from edgeinfer.deploy.benchmark.wording import figure, size, telemetry_rows
+from edgeinfer.core.figures import figure, size_text
+from edgeinfer.deploy.benchmark.wording import telemetry_rows
 from edgeinfer.deploy.parity.noise import db_text
 from edgeinfer.deploy.report import charts
 from edgeinfer.deploy.report.schema import DeviceReport, Report
@@ -23,7 +24,7 @@ def render_page(report: Report) -> str:
     )
     environment.filters.update(
         figure=figure,
-        size=size,
+        size=size_text,
         db=db_text,
         share=lambda value: "–" if value is None else f"{value:.2%}",
         noise_chart=charts.noise_chart,

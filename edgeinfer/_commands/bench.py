@@ -10,6 +10,7 @@ import click
 from edgeinfer._commands import _measuring
 from edgeinfer._console import TerminalProgress, print_table, print_text
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.figures import figure, size_text
 
 if TYPE_CHECKING:
     from edgeinfer.deploy.benchmark import BenchmarkResult
@@ -103,7 +104,7 @@ def command(
 
 
 def _print_benchmark(result: BenchmarkResult) -> None:
-    from edgeinfer.deploy.benchmark.wording import figure, size, telemetry_rows
+    from edgeinfer.deploy.benchmark.wording import telemetry_rows
 
     for flag in result.flags:
         print_text(flag.text, colour="yellow")
@@ -120,7 +121,7 @@ def _print_benchmark(result: BenchmarkResult) -> None:
     energy = f", {figure(result.energy_mj)} mJ an inference" if result.energy_mj else ""
     print_text(
         f"\nLoad {figure(result.load_ms)} ms, first result at {figure(result.first_result_ms)} ms, "
-        f"peak memory {size(result.peak_memory_bytes)}{energy}."
+        f"peak memory {size_text(result.peak_memory_bytes)}{energy}."
     )
     if conditions := telemetry_rows(result.telemetry):
         print_text()
@@ -132,8 +133,6 @@ def _print_benchmark(result: BenchmarkResult) -> None:
 
 
 def _print_layers(result: BenchmarkResult) -> None:
-    from edgeinfer.deploy.benchmark.wording import figure, size
-
     total = sum(layer.ms for layer in result.layers)
     headers = ("#", "layer", "operator", "kernel", "ms", "share", "GFLOP/s", "bytes", "roofline ms")
     rows = [
@@ -145,7 +144,7 @@ def _print_layers(result: BenchmarkResult) -> None:
             f"{layer.ms:.4f}",
             f"{layer.ms / (total or 1):.1%}",
             f"{layer.gflops:.1f}",
-            size(layer.bytes),
+            size_text(layer.bytes),
             f"{layer.roofline_ms:.4f}",
         )
         for index, layer in enumerate(result.layers)

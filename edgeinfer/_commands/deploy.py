@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgeinfer._console import TerminalProgress, print_error, print_json, print_table, print_text
+from edgeinfer.core.figures import figure, size_text
 
 if TYPE_CHECKING:
     from edgeinfer._deploy import Deployment
@@ -115,9 +116,6 @@ def _print_summary(result: "Deployment") -> None:
 
 
 def _row(outcome: "Outcome") -> list[str]:
-    from edgeinfer.deploy.benchmark.wording import figure
-    from edgeinfer.deploy.shell import size_text
-
     entry, parity, latency = outcome.entry, outcome.entry.parity, outcome.entry.latency_ms
     label = " (emulated)" if entry.emulated else ""
     verdict = "passed" if parity and parity.passed else "FAILED"

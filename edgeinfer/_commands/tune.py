@@ -9,6 +9,7 @@ import click
 from edgeinfer._commands._measuring import json_option
 from edgeinfer._console import TerminalProgress, print_json, print_text
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.figures import figure
 
 if TYPE_CHECKING:
     from edgeinfer._tune import TuneResult
@@ -79,8 +80,6 @@ def command(
 
 
 def _print_result(result: TuneResult) -> None:
-    from edgeinfer.deploy.benchmark.wording import figure
-
     print_text(
         f"{result.model} on {result.device} ({result.target}), with threads = {result.threads}; "
         f"trials: {result.trials}."

@@ -1,5 +1,6 @@
 """The layer table, as graph.txt and `inspect` show it."""
 
+from edgeinfer.core.figures import size_text
 from edgeinfer.generator.emit.calls import shapes
 from edgeinfer.generator.emit.text import shown
 from edgeinfer.generator.emit.usage import weight_bytes
@@ -32,9 +33,9 @@ def layer_table(program: Program) -> str:
             shown(shapes(call.writes)),
             "x".join(map(str, call.strides)) or "-",
             shown(call.kernel),
-            _size(weight_bytes(call)),
+            size_text(weight_bytes(call)),
             f"{call.flops / 1e6:.2f}",
-            _size(call.dram_bytes),
+            size_text(call.dram_bytes),
         ]
         for number, call in enumerate(program.calls)
     ]
@@ -50,14 +51,8 @@ def layer_table(program: Program) -> str:
     traffic = sum(call.dram_bytes for call in program.calls)
     lines += [
         f"layers   {len(program.calls)}, {flops / 1e9:.3f} GFLOP",
-        f"weights  {_size(file_bytes(program))}",
-        f"arena    {_size(program.arena_bytes)}, and {_size(program.scratch_bytes)} per thread",
-        f"DRAM     {_size(traffic)} per inference (modelled, not measured)",
+        f"weights  {size_text(file_bytes(program))}",
+        f"arena    {size_text(program.arena_bytes)}, and {size_text(program.scratch_bytes)} per thread",
+        f"DRAM     {size_text(traffic)} per inference (modelled, not measured)",
     ]
     return "\n".join(lines) + "\n"
-
-
-def _size(count: int) -> str:
-    if count < 1000:
-        return f"{count} B"
-    return f"{count / 1e3:.1f} kB" if count < 999_950 else f"{count / 1e6:.1f} MB"

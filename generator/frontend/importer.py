@@ -10,11 +10,12 @@ from google.protobuf.message import Message
 
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend import checks, protos
 from edgeinfer.generator.frontend.folding import infer_outputs
 from edgeinfer.generator.frontend.functions import default_opset
-from edgeinfer.generator.frontend.inputs import fits, read_inputs, suggestion
+from edgeinfer.generator.frontend.inputs import fits, read_inputs
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
 from edgeinfer.generator.frontend.refusals import Refusals
 from edgeinfer.generator.frontend.translator import Scope, Translator, check_node_count
@@ -110,7 +111,7 @@ def _output_names(graph: onnx.GraphProto, cut_at: Sequence[str]) -> list[str]:
             hint = (
                 f" That is a node; it writes {written[0]!r}."
                 if written
-                else suggestion(name, known)
+                else did_you_mean(name, known)
             )
             raise UsageError(f"--cut-at names {name!r}, and the model has no such tensor.{hint}")
     names = list(dict.fromkeys(cut_at or [value.name for value in graph.output]))

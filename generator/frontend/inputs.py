@@ -1,24 +1,19 @@
 """Settles the shape of each input from the model and the user's pins."""
 
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import onnx
 
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.progress import Progress
-from edgeinfer.core.suggestions import closest
+from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator.frontend.checks import check_runtime_tensor
 from edgeinfer.generator.frontend.protos import check_size, declared_sizes, dtype_of, format_sizes
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
 from edgeinfer.generator.ops.source import Refusal
 
 Sizes = tuple[int | str, ...]
-
-
-def suggestion(name: str, known: Collection[str]) -> str:
-    close = closest(name, known)
-    return f" Did you mean {close!r}?" if close else ""
 
 
 def read_inputs(
@@ -68,7 +63,7 @@ def _check_pins(declared: Mapping[str, Sizes | None], pins: Mapping[str, Shape])
         if name not in declared:
             raise UsageError(
                 f"--shape names {name!r}, but the model's inputs are "
-                f"{', '.join(map(repr, declared)) or 'none'}.{suggestion(name, declared)}"
+                f"{', '.join(map(repr, declared)) or 'none'}.{did_you_mean(name, declared)}"
             )
         sizes = declared[name]
         if sizes is None:

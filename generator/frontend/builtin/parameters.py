@@ -1,6 +1,5 @@
 """Where a described network's numbers come from: a state dict, or a seeded generator."""
 
-import difflib
 import math
 import zipfile
 import zlib
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from edgeinfer.core.errors import ModelError
+from edgeinfer.core.suggestions import closest
 
 Array = NDArray[Any]
 
@@ -58,8 +58,8 @@ class StateDict:
         unused = sorted(self._unused)
         missing = []
         for key in self._missing[:5]:
-            close = difflib.get_close_matches(key, unused, n=1)
-            missing.append(f"{key!r} is missing" + (f" (is it {close[0]!r}?)" if close else ""))
+            close = closest(key, unused)
+            missing.append(f"{key!r} is missing" + (f" (is it {close!r}?)" if close else ""))
         lines = [
             *_first_few(self._faults, len(self._faults)),
             *_first_few(missing, len(self._missing)),
