@@ -1,1 +1,1 @@
-"""Errors, progress events and the manifest's schema."""
+"""What several layers share: errors, progress events, file formats and wording."""

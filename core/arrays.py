@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.files import replacing
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.suggestions import suggest
 
@@ -86,15 +87,10 @@ def stored_name(name: str) -> str:
 
 def write_npz(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Unlike `np.savez`, this takes any name, "file" too, and never leaves half an archive."""
-    draft = path.with_name(f".{path.name}.new")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(draft, "w") as archive:
+        with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{stored_name(name)}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
-        draft.replace(path)
     except OSError as error:
-        if draft.is_file():
-            draft.unlink()
         raise UsageError(f"Cannot write {path}: {error.strerror}. Name another place.") from error

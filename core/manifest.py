@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.files import Versioned, refuse_newer
 from edgeinfer.core.preprocessing import Preprocessing
 
 FORMAT_VERSION = 1
@@ -90,20 +91,11 @@ class Manifest(BaseModel):
     files: dict[str, str] = {}
 
 
-class _Versioned(BaseModel):
-    format_version: int
-
-
 def read_manifest(bundle: Path) -> Manifest:
     path = bundle / "manifest.json"
     try:
         text = path.read_bytes()
-        version = _Versioned.model_validate_json(text).format_version
-        if version > FORMAT_VERSION:
-            raise UsageError(
-                f"{path} has format version {version}, and this edgeinfer reads up to "
-                f"{FORMAT_VERSION}. Upgrade edgeinfer."
-            )
+        refuse_newer(Versioned.model_validate_json(text).format_version, FORMAT_VERSION, path)
         return Manifest.model_validate_json(text)
     except OSError as error:
         raise UsageError(

@@ -1,6 +1,5 @@
 """Finds and reads edgeinfer.toml."""
 
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -12,6 +11,7 @@ from edgeinfer._device_settings import DeviceSettings
 from edgeinfer._parity_settings import ParitySettings
 from edgeinfer._setting_types import Section, absolute
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.files import read_toml
 from edgeinfer.core.suggestions import suggest
 from edgeinfer.core.validation import describe_problems
 
@@ -99,15 +99,7 @@ def find_settings(start: Path | None = None) -> Settings:
 
 def read_settings(path: Path) -> Settings:
     path = absolute(path)
-    try:
-        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}") from error
-    version = fields.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UsageError(f"{path} has format version {version}. Upgrade edgeinfer to read it.")
+    fields = read_toml(path, FORMAT_VERSION, "the settings")
     try:
         settings = Settings.model_validate(fields, context={"root": path.parent})
     except ValidationError as error:

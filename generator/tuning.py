@@ -1,7 +1,6 @@
 """The tuning file: for the layers that it names, the choice to use in place of the planner's."""
 
 import json
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
@@ -9,9 +8,12 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr, ValidationError
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.files import read_toml, replacing
+from edgeinfer.core.validation import describe_problems
 from edgeinfer.generator.options import Choice
 
 FORMAT_VERSION = 1
+_WAY_OUT = "Correct it, or delete it and tune again."
 
 _HEADER = """\
 # Written by `edgeinfer tune`, and used by every later build of this model for this target.
@@ -37,20 +39,12 @@ class Tuning(BaseModel):
 
 
 def read_tuning(path: Path) -> Tuning:
+    fields = read_toml(path, FORMAT_VERSION, "the tuning file", _WAY_OUT)
     try:
-        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        found = fields.get("format_version")
-        if isinstance(found, int) and found > FORMAT_VERSION:
-            raise UsageError(f"{path} has format version {found}. Upgrade edgeinfer to read it.")
         return Tuning.model_validate(fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except (OSError, ValueError) as error:
-        cause = str(error)
-    raise UsageError(
-        f"Cannot read the tuning file {path} ({cause}). Correct it, or delete it and tune again."
-    )
+        problems = describe_problems(error, Tuning)
+        raise UsageError(f"The tuning file {path} is not valid:\n{problems}\n{_WAY_OUT}") from error
 
 
 def write_tuning(tuning: Tuning, path: Path) -> None:
@@ -59,10 +53,8 @@ def write_tuning(tuning: Tuning, path: Path) -> None:
     for key, choice in tuning.layers.items():
         fields = ", ".join(f"{name} = {_toml(value)}" for name, value in choice.items())
         lines.append(f"{_toml(key)} = {{ {fields} }}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_text(_HEADER + "\n".join(lines) + "\n", encoding="utf-8")
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(_HEADER + "\n".join(lines) + "\n", encoding="utf-8")
 
 
 def _toml(value: object) -> str:

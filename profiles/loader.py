@@ -10,11 +10,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.suggestions import closest, suggest
+from edgeinfer.core.files import read_toml
+from edgeinfer.core.suggestions import suggest
+from edgeinfer.core.validation import describe_problems
 from edgeinfer.profiles.host import host_architecture, host_cpu_part, host_features
 from edgeinfer.profiles.schema import FORMAT_VERSION, Profile
 
 _BUILTIN = resources.files("edgeinfer.profiles")
+
+
+class _ProfileFile(Profile):
+    """The keys that a file may have, to suggest after a misspelt one."""
+
+    extends: str
 
 
 def builtin_names() -> list[str]:
@@ -22,19 +30,16 @@ def builtin_names() -> list[str]:
     return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
 
 
-def load_profile(target: str, base: Path = Path()) -> Profile:
-    """`target` is a built-in name, `native`, or a file's path, relative to `base`."""
+def load_profile(target: str) -> Profile:
+    """`target` is a built-in name, `native`, or a file's path."""
     if target == "native":
         return best_profile(host_architecture(), host_features(), host_cpu_part())
     if target in builtin_names():
         return _validate(_builtin_fields(target), target)
-    path = base / Path(target).expanduser()
+    path = Path(target).expanduser()
     if path.suffix != ".toml" and not path.is_file():
         raise UsageError(f"Unknown target {target!r}. {_hint(target, ['native'])}")
-    try:
-        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the profile {path}: {error}") from error
+    fields = read_toml(path, FORMAT_VERSION, "the profile")
     name = "-".join(re.findall(r"[A-Za-z0-9]+", path.stem)) or "custom"
     return _validate(_extended({"name": name} | fields, str(path)), str(path))
 
@@ -84,20 +89,10 @@ def _hint(typed: object, also: list[str]) -> str:
 
 
 def _validate(fields: dict[str, Any], source: str) -> Profile:
-    version = fields.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UsageError(f"{source} has format version {version}. Upgrade edgeinfer to read it.")
     if fields.get("architecture") == "host":
         fields["architecture"] = host_architecture()
     try:
         return Profile.model_validate(fields)
     except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            key = ".".join(map(str, problem["loc"]))
-            message = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "extra_forbidden":
-                close = closest(key, [*Profile.model_fields, "extends"])
-                message = "unknown key" + (f"; did you mean {close!r}?" if close else "")
-            problems.append(f"  {key}: {message}" if key else f"  {message}")
-        raise UsageError("\n".join([f"The profile {source} is not valid:", *problems])) from error
+        problems = describe_problems(error, _ProfileFile)
+        raise UsageError(f"The profile {source} is not valid:\n{problems}") from error

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.files import replacing
 from edgeinfer.deploy.report.page import render_page
 from edgeinfer.deploy.report.schema import Report
 
@@ -33,11 +34,9 @@ def write_report(report: Report, directory: Path) -> Path:
     """Returns the page's path."""
     texts = {"report.json": report.model_dump_json(indent=1), "report.html": render_page(report)}
     try:
-        directory.mkdir(parents=True, exist_ok=True)
         for name, text in texts.items():
-            draft = directory / f".{name}.new"
-            draft.write_text(text + "\n", encoding="utf-8")
-            draft.replace(directory / name)
+            with replacing(directory / name) as draft:
+                draft.write_text(text + "\n", encoding="utf-8")
     except OSError as error:
         raise UsageError(
             f"Cannot write the report to {directory}: {error.strerror}. "

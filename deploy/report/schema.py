@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationError, computed_field
 
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.files import Versioned, refuse_newer
 from edgeinfer.core.manifest import Manifest, TargetInfo, TensorInfo
 from edgeinfer.deploy.benchmark.result import BenchmarkResult, Latency
 from edgeinfer.deploy.parity.result import ParityResult
@@ -113,18 +114,12 @@ class Report(BaseModel):
         return not any(device.failures for device in self.devices)
 
 
-class _Versioned(BaseModel):
-    format_version: int
-
-
 def read_report(path: Path) -> Report:
     """`path` is a report.json, or the folder that holds one."""
     path = path / "report.json" if path.is_dir() else path
     try:
         text = path.read_text(encoding="utf-8-sig")
-        found = _Versioned.model_validate_json(text).format_version
-        if found > FORMAT_VERSION:
-            raise UsageError(f"{path} has format version {found}. Upgrade edgeinfer to read it.")
+        refuse_newer(Versioned.model_validate_json(text).format_version, FORMAT_VERSION, path)
         return Report.model_validate_json(text)
     except OSError as error:
         raise UsageError(f"Cannot read the report {path}: {error.strerror}.") from error

@@ -49,10 +49,11 @@ def layer_table(program: Program) -> str:
     lines += ["", *("  ".join(map(format, row, specs)) for row in rows), ""]
     flops = sum(call.flops for call in program.calls)
     traffic = sum(call.dram_bytes for call in program.calls)
+    arena, scratch = size_text(program.arena_bytes), size_text(program.scratch_bytes)
     lines += [
         f"layers   {len(program.calls)}, {flops / 1e9:.3f} GFLOP",
         f"weights  {size_text(file_bytes(program))}",
-        f"arena    {size_text(program.arena_bytes)}, and {size_text(program.scratch_bytes)} per thread",
+        f"arena    {arena}, and {scratch} per thread",
         f"DRAM     {size_text(traffic)} per inference (modelled, not measured)",
     ]
     return "\n".join(lines) + "\n"

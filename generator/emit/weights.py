@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from edgeinfer.core.files import replacing
 from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.program import Program
 
@@ -32,8 +33,7 @@ def file_bytes(program: Program) -> int:
 def write_weights(program: Program, structure_hash: str, path: Path) -> None:
     """Replaces `path` by a new file, so that a program that has the old one mapped keeps it."""
     checksum = xxhash.xxh64()
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
 
         def write_at(offset: int, data: bytes | memoryview) -> None:
             for part in (bytes(offset - file.tell()), data):
@@ -53,4 +53,3 @@ def write_weights(program: Program, structure_hash: str, path: Path) -> None:
         file.write(
             _HEADER.pack(_MAGIC, FORMAT_VERSION, _BYTE_ORDER, digest, size, checksum.intdigest())
         )
-    partial.replace(path)

@@ -39,7 +39,7 @@ def test_native_runs_here():
 def test_a_file_saved_on_windows_extends_a_builtin(tmp_path):
     text = 'extends = "pi-cm4"\r\nl2_kib = 512\r\n'
     (tmp_path / "my board é.toml").write_bytes(text.encode("utf-8-sig"))
-    profile = load_profile("my board é.toml", tmp_path)
+    profile = load_profile(str(tmp_path / "my board é.toml"))
     assert (profile.name, profile.l2_kib, profile.emulator_cpu) == ("my-board", 512, "cortex-a72")
 
 
@@ -48,18 +48,19 @@ def test_a_file_saved_on_windows_extends_a_builtin(tmp_path):
     [
         ('extends = "PI-CM4"', "Did you mean 'pi-cm4'"),
         ('extends = "pi-cm5"', "Did you mean 'pi-cm4'"),
-        ('extends = "pi-cm4"\nl2_kb = 1', "did you mean 'l2_kib'"),
+        ('extends = "pi-cm4"\nl2_kb = 1', "Did you mean 'l2_kib'"),
+        ('extend = "pi-cm4"', "Did you mean 'extends'"),
         ('extends = "x86-avx2"\ntile_pixels = 7\ntile_vectors = 2', "needs 17 registers"),
         ('extends = "pi-cm4"\nisa = "avx2"', "does not exist on aarch64"),
         ('extends = "pi-cm4"\nformat_version = 2', "Upgrade"),
         ("extends = ", "Cannot read"),
-        ("", "isa: Field required"),
+        ("", "isa: this key is required"),
     ],
 )
 def test_a_bad_file_is_explained(tmp_path, text, complaint):
     (tmp_path / "board.toml").write_text(text)
     with pytest.raises(UsageError, match=complaint):
-        load_profile("board.toml", tmp_path)
+        load_profile(str(tmp_path / "board.toml"))
 
 
 def test_a_misspelt_target_gets_a_suggestion():
