@@ -3,7 +3,7 @@
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes import PASS_NAMES, run_passes
-from edgeinfer.generator.plan import PLAN_OPTIMISATIONS, plan
+from edgeinfer.generator.plan.lower import PLAN_OPTIMISATIONS, plan
 from edgeinfer.generator.program import Program
 from edgeinfer.profiles import Profile
 

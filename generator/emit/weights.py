@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from edgeinfer.core.files import replacing
-from edgeinfer.generator.plan.arena import align
+from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Program
 
 FORMAT_VERSION = 1

@@ -1,7 +1,7 @@
 """ScaledAttention, which passes/fuse_attention.py makes of two products and a Softmax."""
 
 from edgeinfer.generator.graph import Node
-from edgeinfer.generator.ops.lines import axes_op, loops
+from edgeinfer.generator.ops.lines import axes_op
 from edgeinfer.generator.ops.matmul import (
     batched,
     product_order,
@@ -10,7 +10,7 @@ from edgeinfer.generator.ops.matmul import (
 )
 from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import Loop
+from edgeinfer.generator.plan.copy import Loop, merged_loops
 from edgeinfer.generator.program import Argument, Op
 
 
@@ -27,7 +27,7 @@ def lower_attention(builder: Builder, node: Node) -> None:
         reads.append((mask, with_contiguous_rows(builder, node, mask)))
         mask_view = reads[-1][1].broadcast((*y.shape[:-1], length))
     y_view = builder.output(y, product_order(builder, y))
-    nest = loops([*sources, y_view, mask_view or y_view], range(len(batch)))
+    nest = merged_loops([*sources, y_view, mask_view or y_view], range(len(batch)))
     # The scores of a block of rows take about half of L1.
     tiles = profile.l1_kib * 1024 // 2 // (4 * length * profile.tile_pixels)
     block_rows = min(max(tiles, 2), 12) * profile.tile_pixels

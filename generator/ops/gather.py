@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinfer.generator.graph import Array, Node, Tensor, format_shape
-from edgeinfer.generator.ops.lines import axes_op, element_type, loops, memory_order, split_run
+from edgeinfer.generator.ops.lines import axes_op, element_type, memory_order, split_run
 from edgeinfer.generator.ops.operands import reshape
 from edgeinfer.generator.ops.registry import folds, lowers, reads
 from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import merged_loops
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import View
 
@@ -97,7 +98,7 @@ def _call(
     """The steps are the input's and the indices' along each axis of the output."""
     x, indices = builder.view(node.input(0)), builder.view(node.input(1))
     walked = [replace(y, strides=x_steps), y, replace(y, strides=index_steps)]
-    nest, width = split_run(loops(walked, y.order), (1, 1, 0))
+    nest, width = split_run(merged_loops(walked, y.order), (1, 1, 0))
     fields: dict[str, Argument] = {
         "input": x,
         "indices": indices,

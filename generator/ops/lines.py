@@ -1,30 +1,17 @@
 """How kernels that work along some axes of a strided view walk the others (ei/ops/axes.h)."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from edgeinfer.generator.graph import DType
 from edgeinfer.generator.limits import MAX_LONG_AXES
-from edgeinfer.generator.plan.copy import Loop
+from edgeinfer.generator.plan.copy import Loop, merged_loops
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import Order, View
 
 
-def loops(views: Sequence[View], axes: Iterable[int]) -> list[Loop]:
-    """Loops over `axes`, outermost first, merged wherever every view allows it."""
-    merged: list[Loop] = []
-    for axis in axes:
-        length, strides = views[0].shape[axis], tuple(view.strides[axis] for view in views)
-        if length == 1:
-            continue
-        if merged and merged[-1].strides == tuple(stride * length for stride in strides):
-            length *= merged.pop().length
-        merged.append(Loop(length, strides))
-    return merged
-
-
 def other_loops(views: Sequence[View], axes: Collection[int]) -> list[Loop]:
     """Loops over all but `axes`, in the first view's memory order."""
-    return loops(views, (axis for axis in views[0].order if axis not in axes))
+    return merged_loops(views, (axis for axis in views[0].order if axis not in axes))
 
 
 def split_run(nest: list[Loop], strides: tuple[int, ...] = (1, 1)) -> tuple[list[Loop], int]:

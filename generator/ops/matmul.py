@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinfer.generator.graph import Node, Tensor, format_shape
-from edgeinfer.generator.ops.lines import axes_op, loops
+from edgeinfer.generator.ops.lines import axes_op
 from edgeinfer.generator.ops.operands import (
     derived,
     flag,
@@ -19,6 +19,7 @@ from edgeinfer.generator.ops.operands import (
 from edgeinfer.generator.ops.registry import lowers, reads
 from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import merged_loops
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import Order, View
 
@@ -138,7 +139,7 @@ def lower_matmul(builder: Builder, node: Node) -> None:
         "left": a_view,
         "right": right_matrix(b_view),
         "output": y_view,
-        "batch": axes_op(loops(views, range(len(batch)))),
+        "batch": axes_op(merged_loops(views, range(len(batch)))),
         "rows": y.shape[-2],
         "left_step": a_view.strides[-2],
         "output_step": y_view.strides[-2],

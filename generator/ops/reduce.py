@@ -4,7 +4,6 @@ from edgeinfer.generator.graph import FLOAT, Node, Tensor
 from edgeinfer.generator.ops.lines import (
     axes_op,
     element_type,
-    loops,
     memory_order,
     other_loops,
     split_run,
@@ -13,7 +12,7 @@ from edgeinfer.generator.ops.operands import flag, float_input, integers, reshap
 from edgeinfer.generator.ops.registry import lowers, reads
 from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import Loop
+from edgeinfer.generator.plan.copy import Loop, merged_loops
 from edgeinfer.generator.program import Argument, Code, Op
 
 # Members of Reduction in reduction.h.
@@ -98,7 +97,7 @@ def lower_reduce(builder: Builder, node: Node) -> None:
     x_view = builder.view(x)
     y_view = builder.output(y, memory_order(x_view))
     kept = other_loops([x_view, y_view], axes)
-    reduced = loops([x_view], (axis for axis in x_view.order if axis in axes))
+    reduced = merged_loops([x_view], (axis for axis in x_view.order if axis in axes))
     *outer, line = reduced or [Loop(1, (1,))]
     fields: dict[str, Argument] = {
         "kind": Code(f"Reduction::{kind}"),

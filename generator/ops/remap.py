@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from edgeinfer.generator.graph import Array, Node, Tensor
-from edgeinfer.generator.ops.lines import axes_op, element_type, loops, memory_order, split_run
+from edgeinfer.generator.ops.lines import axes_op, element_type, memory_order, split_run
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import Loop
+from edgeinfer.generator.plan.copy import Loop, merged_loops
 from edgeinfer.generator.program import Argument, Op
 
 
@@ -27,12 +27,12 @@ def lower_remap(
         if axis not in tables:
             plain.append(axis)
             continue
-        outer = loops([x_view, y_view], plain)
+        outer = merged_loops([x_view, y_view], plain)
         nest += [*outer, Loop(y.shape[axis], (x_view.strides[axis], y_view.strides[axis]))]
         starts += [-1] * len(outer) + [sum(map(len, entries))]
         entries.append(tables[axis])
         plain = []
-    inner, width = split_run(loops([x_view, y_view], plain))
+    inner, width = split_run(merged_loops([x_view, y_view], plain))
     reads = [(tensor, builder.view(tensor)) for tensor in (x, fill) if tensor]
     fields: dict[str, Argument] = {
         "input": x_view,

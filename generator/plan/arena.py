@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.limits import MAX_ARENA_BYTES, format_bytes
+from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Call
 from edgeinfer.generator.view import Buffer, Space
 
@@ -18,10 +19,6 @@ class _Slot:
     buffers: list[Buffer]
     first: int
     last: int
-
-
-def align(value: int, alignment: int) -> int:
-    return -(-value // alignment) * alignment
 
 
 def lifetimes(calls: Sequence[Call]) -> dict[Buffer, tuple[int, int]]:

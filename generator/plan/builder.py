@@ -9,11 +9,11 @@ from edgeinfer.generator.graph import Array, DType, Graph, Links, Node, Shape, T
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import Placement
+from edgeinfer.generator.plan.sizes import CACHE_LINE
 from edgeinfer.generator.program import Call, Op, Weight
 from edgeinfer.generator.view import Buffer, Order, Space, View, dense_strides
 from edgeinfer.profiles import Profile
 
-_CACHE_LINE = 64
 # Rows whose pitch is a multiple of this many bytes crowd into a few sets of the L1 cache.
 _CROWDING_PITCH = 1024
 
@@ -95,7 +95,7 @@ class Builder:
         """New arena space, live from the first call that touches it to the last."""
         padded = list(shape)
         if spread and order and shape[order[-1]] * dtype.itemsize % _CROWDING_PITCH == 0:
-            padded[order[-1]] += _CACHE_LINE // dtype.itemsize
+            padded[order[-1]] += CACHE_LINE // dtype.itemsize
         buffer = Buffer(name, Space.ARENA, int(np.prod(padded, dtype=object)) * dtype.itemsize)
         return View(buffer, dtype, shape, dense_strides(tuple(padded), order))
 

@@ -1,6 +1,6 @@
 """Loops over strided views, and the copy kernel's parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from edgeinfer.generator.limits import MAX_LONG_AXES
@@ -14,16 +14,22 @@ class Loop(NamedTuple):
     strides: tuple[int, ...]
 
 
-def loops_over(views: Sequence[View]) -> list[Loop]:
-    """At least two loops, and otherwise the fewest, that visit the first view in memory order."""
+def merged_loops(views: Sequence[View], axes: Iterable[int]) -> list[Loop]:
+    """Loops over `axes`, outermost first, merged wherever every view allows it."""
     loops: list[Loop] = []
-    for axis in views[0].order:
+    for axis in axes:
         length, strides = views[0].shape[axis], tuple(view.strides[axis] for view in views)
         if length == 1:
             continue
         if loops and loops[-1].strides == tuple(stride * length for stride in strides):
             length *= loops.pop().length
         loops.append(Loop(length, strides))
+    return loops
+
+
+def loops_over(views: Sequence[View]) -> list[Loop]:
+    """At least two loops, and otherwise the fewest, that visit the first view in memory order."""
+    loops = merged_loops(views, views[0].order)
     assert len(loops) <= MAX_LONG_AXES
     return [Loop(1, (0,) * len(views))] * (2 - len(loops)) + loops
 

@@ -2,6 +2,7 @@
 
 from edgeinfer.generator.graph import BYTES, FLOAT, DType, Node, Tensor
 from edgeinfer.generator.ops.formula import BOOL, FORMULAS, is_vectorised, operands
+from edgeinfer.generator.ops.lines import element_type
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import loop_fields, loops_over
 from edgeinfer.generator.program import Argument, Code, Op
@@ -64,7 +65,7 @@ def _source(builder: Builder, node: Node, tensor: Tensor, order: Order) -> View:
 
 
 def _scalar_type(dtype: DType) -> str:
-    return "float" if dtype == FLOAT else "bool" if dtype == BOOL else f"std::{dtype}_t"
+    return "bool" if dtype == BOOL else element_type(dtype)
 
 
 def _load(index: int, dtype: DType, stride: int, vectorised: bool) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from edgeinfer.generator.graph import Graph, Links, Node
 from edgeinfer.generator.options import PlanOptions
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.conv import direct, stem
 from edgeinfer.generator.plan.conv.choose import ranked_candidates
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import Ring
+from edgeinfer.generator.plan.sizes import align
 from edgeinfer.profiles import Profile
 
 # chain.h's kMostStages.

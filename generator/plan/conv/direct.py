@@ -1,17 +1,17 @@
 """Direct convolution and dense layers: the planner's side of direct.h."""
 
 from collections.abc import Iterator
+from itertools import starmap
 
 import numpy as np
 
 from edgeinfer.generator.fused import Fused, bias_of
 from edgeinfer.generator.options import Choice
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing, weights
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
-from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import (
     Kernel,
     Operands,
@@ -21,13 +21,14 @@ from edgeinfer.generator.plan.conv.operands import (
     window_fields,
     zeros,
 )
+from edgeinfer.generator.plan.sizes import CACHE_LINE, FLOAT_BYTES, align, divide_up
 from edgeinfer.generator.program import Op
 from edgeinfer.generator.view import View
 
 _POINTER_BYTES = 8
 # With fewer channels a tap is too short a run to repay its pointer.
 _FEW_CHANNELS = 8
-_MOST_BLOCK_TILES = 64
+MOST_BLOCK_TILES = 64
 
 
 def copies_input(layer: Layer) -> bool:
@@ -46,7 +47,6 @@ def weight_bytes(layer: Layer, machine: Machine) -> int:
 
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
-    """The model's choice, then others that it cannot tell from it but `tune` can."""
     profile = machine.profile
     size = weight_bytes(layer, machine)
     window = layer.window
@@ -66,11 +66,11 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
         if copies_input(layer):
             # Several rows at a time, since neighbouring rows copy much of the same input.
             row_tiles = divide_up(layer.output_shape[3], profile.tile_pixels)
-            tiles = min(max(4 * row_tiles, tiles), _MOST_BLOCK_TILES)
+            tiles = min(max(4 * row_tiles, tiles), MOST_BLOCK_TILES)
         by_channels = all_tiles < 2 * profile.cores
     else:
         # A block of pixels stays in L2 while all the weights pass by.
-        tiles = min(max(int(machine.l2 * 0.45) // tile_bytes, 4), _MOST_BLOCK_TILES)
+        tiles = min(max(int(machine.l2 * 0.45) // tile_bytes, 4), MOST_BLOCK_TILES)
         by_channels = profile.l2_shared or size > layer.pixels * pixel_bytes
 
     def candidate(tiles: int, by_channels: bool, prefetch: int) -> Candidate:
@@ -90,12 +90,18 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
         operations *= weights.conversion_cost(layer, profile, block, layer.depth, outputs)
         return Candidate(choice, machine.seconds(operations, traffic), traffic)
 
-    prefetch = profile.prefetch_bytes
-    yield candidate(tiles, by_channels, prefetch)
-    yield candidate(tiles, not by_channels, prefetch)
-    yield candidate(min(tiles * 3, 4 * _MOST_BLOCK_TILES), by_channels, prefetch)
-    yield candidate(tiles // 2, by_channels, prefetch)
-    yield candidate(tiles, by_channels, 0 if prefetch else 1024)
+    return starmap(candidate, blockings(tiles, by_channels, profile.prefetch_bytes))
+
+
+def blockings(tiles: int, by_channels: bool, prefetch: int) -> list[tuple[int, bool, int]]:
+    """The model's choice, then others that it cannot tell from it but `tune` can."""
+    return [
+        (tiles, by_channels, prefetch),
+        (tiles, not by_channels, prefetch),
+        (min(tiles * 3, 4 * MOST_BLOCK_TILES), by_channels, prefetch),
+        (tiles // 2, by_channels, prefetch),
+        (tiles, by_channels, 0 if prefetch else 1024),
+    ]
 
 
 def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
@@ -126,7 +132,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     fields["bias"] = builder.weight(f"{name}:bias", bias)
     if layer.node.op == "Conv" and _reads_padding(layer):
         fields["zeros"] = zeros(builder, layer, layer.input_channels)
-    scratch = align(block * (runs + 2) * _POINTER_BYTES, 64) + copy_bytes
+    scratch = align(block * (runs + 2) * _POINTER_BYTES, CACHE_LINE) + copy_bytes
     fields["weights"], scratch = weights.stored(builder, layer, matrices, groups, block, scratch)
     fields |= epilogue_fields(layer, operands)
     fields["block_pixels"] = block

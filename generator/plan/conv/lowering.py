@@ -6,14 +6,14 @@ from dataclasses import replace
 from edgeinfer.generator.graph import Node, Tensor
 from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.options import Choice
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import chains, channelwise, direct, stem, winograd
 from edgeinfer.generator.plan.conv.choose import decide, ranked_candidates
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer, as_image
-from edgeinfer.generator.plan.conv.machine import CACHE_LINE, Machine
+from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.operands import Kernel, Operands, Ring
+from edgeinfer.generator.plan.sizes import CACHE_LINE, align
 from edgeinfer.generator.program import Decision, Op
 from edgeinfer.generator.view import View, channels_last
 
@@ -124,9 +124,8 @@ def _lower_chain(builder: Builder, node: Node) -> None:
         choice = None
         if not layer.is_channelwise:
             untuned = replace(builder.options, tuning={})
-            choice = decide(layer.key, ranked_candidates(layer, machine, untuned), untuned)[
-                0
-            ].chosen
+            stage, _ = decide(layer.key, ranked_candidates(layer, machine, untuned), untuned)
+            choice = stage.chosen
         kernels.append(_kernel(builder, layer, tensors.operands(layer, source, target), choice))
 
     offsets = [align(max(kernel.scratch_bytes for kernel in kernels), CACHE_LINE)]

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from edgeinfer.generator.options import Choice
 from edgeinfer.profiles import Profile
 
-FLOAT_BYTES = 4
-CACHE_LINE = 64
-
 
 @dataclass(frozen=True)
 class Candidate:
@@ -67,7 +64,3 @@ class Machine:
 
 def _overlapped(first: float, second: float, exposed: float) -> float:
     return max(first, second) + exposed * min(first, second)
-
-
-def divide_up(value: int, divisor: int) -> int:
-    return -(-value // divisor)

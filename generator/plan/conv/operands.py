@@ -9,16 +9,13 @@ from edgeinfer.generator.graph import Shape
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
-from edgeinfer.generator.plan.conv.machine import CACHE_LINE, FLOAT_BYTES, divide_up
+from edgeinfer.generator.plan.sizes import FLOAT_BYTES, odd_lines
 from edgeinfer.generator.program import Argument, Code, Op
 from edgeinfer.generator.view import View
 
-_LINE_FLOATS = CACHE_LINE // FLOAT_BYTES
-
 
 def spread_pitch(floats: int) -> int:
-    """A pitch of whole cache lines, and an odd number so that rows fall in every cache set."""
-    return (divide_up(floats, _LINE_FLOATS) | 1) * _LINE_FLOATS
+    return odd_lines(floats * FLOAT_BYTES) // FLOAT_BYTES
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,10 @@ import numpy as np
 
 from edgeinfer.generator.fused import bias_of
 from edgeinfer.generator.options import Choice
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import direct, packing
 from edgeinfer.generator.plan.conv.layer import Layer
-from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import (
     Kernel,
     Operands,
@@ -22,6 +21,7 @@ from edgeinfer.generator.plan.conv.operands import (
     window_fields,
 )
 from edgeinfer.generator.plan.conv.winograd import POINTS, evaluation
+from edgeinfer.generator.plan.sizes import CACHE_LINE, FLOAT_BYTES, align, divide_up
 from edgeinfer.generator.program import Op
 
 ALGORITHM = "winograd-3x1"
@@ -69,10 +69,10 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     fields["block_pixels"] = block
 
     columns = (block - 1) * layer.window.strides[1] + layer.window.kernel[1]
-    planes = _PLANES * align(block * layer.output_channels * FLOAT_BYTES, 64)
-    copies = 2 * _PLANES * align(columns * layer.input_channels * FLOAT_BYTES, 64)
+    planes = _PLANES * align(block * layer.output_channels * FLOAT_BYTES, CACHE_LINE)
+    copies = 2 * _PLANES * align(columns * layer.input_channels * FLOAT_BYTES, CACHE_LINE)
     return Kernel(
         Op("StemConv", "ei/conv/stem.h", fields),
         f"Winograd F(3x1) {profile.tile_pixels}x{profile.tile_channels}, block {block}",
-        scratch_bytes=align(3 * block * 8, 64) + planes + copies,
+        scratch_bytes=align(3 * block * 8, CACHE_LINE) + planes + copies,
     )

@@ -5,12 +5,11 @@ import numpy as np
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.fused import Fused
 from edgeinfer.generator.graph import Array
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
-from edgeinfer.generator.plan.conv.machine import CACHE_LINE, FLOAT_BYTES
+from edgeinfer.generator.plan.sizes import CACHE_LINE, FLOAT_BYTES, align
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.profiles import Profile
 

@@ -9,12 +9,11 @@ import numpy as np
 from edgeinfer.generator.fused import bias_of
 from edgeinfer.generator.graph import FLOAT, Array
 from edgeinfer.generator.options import Choice
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing, weights
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
-from edgeinfer.generator.plan.conv.machine import FLOAT_BYTES, Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import (
     Kernel,
     Operands,
@@ -23,6 +22,7 @@ from edgeinfer.generator.plan.conv.operands import (
     window_fields,
     zeros,
 )
+from edgeinfer.generator.plan.sizes import CACHE_LINE, FLOAT_BYTES, align, divide_up
 from edgeinfer.generator.program import Op
 
 # Outputs of a tile, down and across.
@@ -116,7 +116,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     fields["bias"] = builder.weight(f"{name}:bias", bias_of(layer.node))
     fields["zeros"] = zeros(builder, layer, max(layer.input_channels, layer.output_channels))
     shares_planes = choice["split"] == "positions"
-    scratch = align(block * 8, 64) + tile_pitch * FLOAT_BYTES
+    scratch = align(block * 8, CACHE_LINE) + tile_pitch * FLOAT_BYTES
     if not shares_planes:
         scratch += (_positions(layer, tile) + 1) * plane_pitch * FLOAT_BYTES
     fields["weights"], scratch = weights.stored(builder, layer, transformed, groups, block, scratch)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv.machine import Machine, divide_up
+from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.operands import Kernel
 from edgeinfer.generator.plan.integer.multiplier import Multiplier
 from edgeinfer.generator.plan.integer.numbers import Filters, scaling_fields
 from edgeinfer.generator.plan.integer.operands import Product
+from edgeinfer.generator.plan.sizes import divide_up
 from edgeinfer.generator.program import Argument, Op
 
 # Fewer would not repay loading a vector's weights.

@@ -1,22 +1,22 @@
 """The planner's side of integer/conv.h."""
 
 from collections.abc import Iterator
+from itertools import starmap
 
 import numpy as np
 
 from edgeinfer.generator.graph import Array, Node
 from edgeinfer.generator.options import Choice
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv.direct import MOST_BLOCK_TILES, blockings
 from edgeinfer.generator.plan.conv.layer import Layer
-from edgeinfer.generator.plan.conv.machine import CACHE_LINE, Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import Kernel
 from edgeinfer.generator.plan.integer.multiplier import Multiplier
 from edgeinfer.generator.plan.integer.numbers import Filters, scaling_fields
 from edgeinfer.generator.plan.integer.operands import Product, pixel_pitch
+from edgeinfer.generator.plan.sizes import CACHE_LINE, align, divide_up, odd_lines
 from edgeinfer.generator.program import Argument, Op
-
-_MOST_BLOCK_TILES = 64
 
 
 def kernel(builder: Builder, product: Product, choice: Choice) -> Kernel:
@@ -65,7 +65,7 @@ def packed_weights(layer: Layer, filters: Filters, multiplier: Multiplier) -> Ar
 
 def spread(size: int) -> int:
     """Long rows take an odd number of cache lines, so that neighbours do not share a set."""
-    return size if size <= CACHE_LINE else (divide_up(size, CACHE_LINE) | 1) * CACHE_LINE
+    return size if size <= CACHE_LINE else odd_lines(size)
 
 
 def _groups_and_depth(layer: Layer, multiplier: Multiplier) -> tuple[int, int]:
@@ -78,7 +78,6 @@ def _row_bytes(depth: int, multiplier: Multiplier) -> int:
 
 
 def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate]:
-    """The model's choice, then others for `tune`."""
     profile, multiplier = machine.profile, Multiplier.of(machine.profile)
     groups, depth = _groups_and_depth(layer, multiplier)
     weights = groups * align(layer.output_channels // groups, multiplier.lanes) * depth
@@ -91,7 +90,7 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
     else:
         # A block of pixels stays in L2 while all the weights pass by. Threads that split the
         # channels each gather the same block.
-        tiles = min(max(int(machine.own_l2 * 0.5) // tile_bytes, 4), _MOST_BLOCK_TILES)
+        tiles = min(max(int(machine.own_l2 * 0.5) // tile_bytes, 4), MOST_BLOCK_TILES)
         by_channels = profile.l2_shared or weights > layer.pixels * depth
 
     def candidate(tiles: int, by_channels: bool, prefetch: int) -> Candidate:
@@ -107,12 +106,7 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
         operations = layer.pixels * weights / multiplier.lanes / multiplier.rate
         return Candidate(choice, machine.seconds(operations, traffic), traffic)
 
-    prefetch = profile.prefetch_bytes
-    yield candidate(tiles, by_channels, prefetch)
-    yield candidate(tiles, not by_channels, prefetch)
-    yield candidate(min(tiles * 3, 4 * _MOST_BLOCK_TILES), by_channels, prefetch)
-    yield candidate(tiles // 2, by_channels, prefetch)
-    yield candidate(tiles, by_channels, 0 if prefetch else 1024)
+    return starmap(candidate, blockings(tiles, by_channels, profile.prefetch_bytes))
 
 
 def _reads_in_place(product: Product, multiplier: Multiplier) -> bool:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from edgeinfer.generator.graph import Node
-from edgeinfer.generator.ops import lines
 from edgeinfer.generator.ops.formula import operands
+from edgeinfer.generator.ops.lines import memory_order
 from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.machine import Machine
@@ -38,7 +38,7 @@ def _by_rows(
     builder: Builder, node: Node, kernel: str, roles: tuple[str, ...], fields: dict[str, Argument]
 ) -> None:
     inputs, result = operands(node), node.output
-    order = lines.memory_order(builder.view(inputs[0]))
+    order = memory_order(builder.view(inputs[0]))
     sources = [builder.view(tensor) for tensor in inputs]
     target = builder.output(result, order)
     if not _are_rows([target, *sources]):

@@ -6,15 +6,15 @@ import numpy as np
 
 from edgeinfer.generator.graph import Array, Node
 from edgeinfer.generator.options import Choice
-from edgeinfer.generator.plan.arena import align
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.layer import Layer
-from edgeinfer.generator.plan.conv.machine import Candidate, Machine, divide_up
+from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import Kernel
 from edgeinfer.generator.plan.integer import direct
 from edgeinfer.generator.plan.integer.multiplier import Multiplier
 from edgeinfer.generator.plan.integer.numbers import Filters, scaling_fields
 from edgeinfer.generator.plan.integer.operands import Product
+from edgeinfer.generator.plan.sizes import align, divide_up
 from edgeinfer.generator.program import Op
 
 ALGORITHM = "winograd-4x4"
