@@ -9,7 +9,8 @@ from benchmarks.cases import Case
 from benchmarks.engines import Engine
 from benchmarks.results import Entry
 from benchmarks.server import EngineFailed, Server, serving
-from edgeinfer.deploy.parity.compare import TOLERANCE, compare
+from edgeinfer.deploy.parity.compare import compare
+from edgeinfer.deploy.parity.limits import TOLERANCE
 from edgeinfer.deploy.parity.noise import snr_db
 from edgeinfer.generator.graph import BYTES, FLOAT
 

@@ -18,7 +18,8 @@ from edgeinfer._settings import ModelSettings, find_settings
 from edgeinfer._tune import tune_model
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.deploy.benchmark.paired import time_in_turns
-from edgeinfer.deploy.staging import staged, this_machine
+from edgeinfer.deploy.local import this_machine
+from edgeinfer.deploy.staging import staged
 from edgeinfer.generator.frontend.builtin import BUILTIN_NAMES
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.program import Decision

@@ -37,7 +37,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Options:
+class RolloutOptions:
     """What one deploy was asked for, on every device."""
 
     bench: bool = True

@@ -14,7 +14,7 @@ from typing import Self
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.progress import SILENT, Advance, Progress
 from edgeinfer.deploy.prompter import Prompter
-from edgeinfer.deploy.shell import START_MARK, TIMED_OUT, printable, supervised
+from edgeinfer.deploy.shell import START_MARK, TIMED_OUT, safe_excerpt, supervised
 
 CHUNK_BYTES = 1 << 16
 MAX_OUTPUT_BYTES = 256 << 20
@@ -28,8 +28,8 @@ class ConnectionLost(DeviceError):
 
 
 @dataclass(frozen=True)
-class Result:
-    """What a script printed is the device's text: pass it through `printable` to show it."""
+class ScriptResult:
+    """What a script printed is the device's text: pass it through `safe_excerpt` to show it."""
 
     status: int
     stdout: str
@@ -41,7 +41,7 @@ class Result:
 
     @property
     def complaint(self) -> str:
-        return printable(self.stderr or self.stdout) or f"exit status {self.status}"
+        return safe_excerpt(self.stderr or self.stdout) or f"exit status {self.status}"
 
 
 class Process(ABC):
@@ -98,7 +98,7 @@ class Device(ABC):
 
     def run(
         self, script: str, *, timeout: float, stdin: str | None = None, on_failure: str = ""
-    ) -> Result:
+    ) -> ScriptResult:
         """Run a POSIX shell script. It is killed at the timeout, or when we go away."""
         if stdin is not None:
             script = f"printf %s {quote(stdin)} | {{\n{script}\n}}"
@@ -118,7 +118,7 @@ class Device(ABC):
         """The output of a script that has to succeed. `purpose` completes "Could not ..."."""
         return self.require(self.run(script, timeout=timeout), purpose).stdout
 
-    def require(self, result: Result, purpose: str) -> Result:
+    def require(self, result: ScriptResult, purpose: str) -> ScriptResult:
         if result.ok:
             return result
         is_full = "No space left" in result.stderr or "quota exceeded" in result.stderr
@@ -176,7 +176,7 @@ class Device(ABC):
         while START_MARK not in seen:
             chunk = process.read()
             if not chunk or len(seen) > CHUNK_BYTES:
-                said = Result(1, seen.decode(errors="replace"), "")
+                said = ScriptResult(1, seen.decode(errors="replace"), "")
                 if not chunk:
                     said = self.result(process, seen)
                 raise DeviceError(
@@ -187,7 +187,7 @@ class Device(ABC):
         yield seen.partition(START_MARK)[2]
         yield from iter(process.read, b"")
 
-    def finish(self, process: Process) -> Result:
+    def finish(self, process: Process) -> ScriptResult:
         stdout = bytearray()
         for chunk in self.output(process):
             stdout += chunk
@@ -195,11 +195,13 @@ class Device(ABC):
                 raise DeviceError(f"{self.name} printed more than {MAX_OUTPUT_BYTES >> 20} MiB.")
         return self.result(process, bytes(stdout))
 
-    def result(self, process: Process, stdout: bytes) -> Result:
+    def result(self, process: Process, stdout: bytes) -> ScriptResult:
         status, stderr = process.wait()
         if status is None:
             raise self.lost()
-        return Result(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+        return ScriptResult(
+            status, stdout.decode(errors="replace"), stderr.decode(errors="replace")
+        )
 
     def lost(self) -> ConnectionLost:
         what = "stopped answering" if self._went_silent else "closed the connection"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.device import Device
-from edgeinfer.deploy.shell import assignments, fields, printable
+from edgeinfer.deploy.shell import assignments, fields, safe_excerpt
 
 TOOLS = "cat chmod df ln ls mkdir mv readlink rm setsid sha256sum sleep sync tail tr uname"
 
@@ -89,11 +89,11 @@ def parse_facts(output: str) -> Facts:
     disk = re.search(r"\s([0-9]{1,15})\s+[0-9]+%\s", single.get("disk", ""))
     file_system, options = _mount_of(single.get("physical", ""), every("mounts"))
     return Facts(
-        system=printable(single.get("system", ""), 40),
-        architecture=printable(single.get("machine", ""), 40),
+        system=safe_excerpt(single.get("system", ""), 40),
+        architecture=safe_excerpt(single.get("machine", ""), 40),
         userland_bits={"32": 32, "64": 64}.get(single.get("bits", ""))
         or {"1": 32, "2": 64}.get(single.get("shell_class", "")),
-        board=printable(single.get("board", ""), 100),
+        board=safe_excerpt(single.get("board", ""), 100),
         cpu_features=frozenset.intersection(*features) if features else None,
         cpu_part=int(parts[-1], 16) if parts else None,
         cores=len(values("cpuinfo", r"processor\s*: ([0-9]+)")) or None,
@@ -101,9 +101,9 @@ def parse_facts(output: str) -> Facts:
         directory=single.get("directory", ""),
         is_writable="writable" in single and "ro" not in options,
         free_disk_bytes=int(disk[1]) * 1024 if disk else None,
-        file_system=printable(file_system, 40),
+        file_system=safe_excerpt(file_system, 40),
         mount_options=options,
-        missing_tools=tuple(printable(tool, 200) for tool in every("missing")),
+        missing_tools=tuple(safe_excerpt(tool, 200) for tool in every("missing")),
     )
 
 

@@ -11,7 +11,7 @@ from edgeinfer.core.manifest import Manifest, TensorInfo
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts, gather_facts
-from edgeinfer.deploy.shell import printable
+from edgeinfer.deploy.shell import safe_excerpt
 from edgeinfer.profiles.loader import best_profile
 
 # Left free for the application and the system's logs.
@@ -70,7 +70,7 @@ def cpu_problems(
 
 def system_problems(facts: Facts) -> list[str]:
     problems = []
-    directory = printable(facts.directory)
+    directory = safe_excerpt(facts.directory)
     elsewhere = "Set the device's `directory` to another place."
     if facts.missing_tools:
         problems.append(f"It lacks {', '.join(facts.missing_tools)}. Install what is missing.")

@@ -7,7 +7,7 @@ from edgeinfer.deploy.releases.history import History, read_history, require_sam
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
 from edgeinfer.deploy.releases.switch import Hooks, settled_history, switch
-from edgeinfer.deploy.shell import printable
+from edgeinfer.deploy.shell import safe_excerpt
 
 
 def roll_back(
@@ -39,9 +39,10 @@ def roll_back(
         with progress.step(f"Checking release {name} of {place}"):
             damaged = upkeep.damaged_files(directory, name, record) if record else ["release.json"]
         if damaged:
+            files = safe_excerpt(", ".join(damaged), 300)
             raise DeviceError(
-                f"Release {name} of {place} is damaged ({printable(', '.join(damaged), 300)}), so "
-                "it was not put in service. Name another with --to, or deploy its bundle again."
+                f"Release {name} of {place} is damaged ({files}), so it was not put in service. "
+                "Name another with --to, or deploy its bundle again."
             )
         with progress.step(f"Putting release {name} in service on {device.name}"):
             switch(directory, name, history.current, hooks)

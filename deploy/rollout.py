@@ -7,7 +7,7 @@ from edgeinfer.core.figures import size_text
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.benchmark import benchmark
 from edgeinfer.deploy.benchmark.flags import ENOUGH_RUNS
-from edgeinfer.deploy.candidate import Candidate, Options
+from edgeinfer.deploy.candidate import Candidate, RolloutOptions
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts
 from edgeinfer.deploy.preflight import preflight, require_disk_space
@@ -53,7 +53,11 @@ class Outcome:
 
 
 def roll_out(
-    device: Device, candidate: Candidate, options: Options, outcome: Outcome, progress: Progress
+    device: Device,
+    candidate: Candidate,
+    options: RolloutOptions,
+    outcome: Outcome,
+    progress: Progress,
 ) -> None:
     manifest, record = candidate.manifest, candidate.record()
     with progress.step(f"Preflight on {device.name}"):
@@ -82,7 +86,11 @@ def roll_out(
 
 
 def _examine(
-    staged: Staged, candidate: Candidate, options: Options, outcome: Outcome, progress: Progress
+    staged: Staged,
+    candidate: Candidate,
+    options: RolloutOptions,
+    outcome: Outcome,
+    progress: Progress,
 ) -> None:
     entry = outcome.entry
     run = check_release(staged, candidate, options.layers, outcome.bytes_sent, progress)
@@ -146,7 +154,7 @@ def _rehearse(
     directory: ModelDirectory,
     facts: Facts,
     candidate: Candidate,
-    options: Options,
+    options: RolloutOptions,
     outcome: Outcome,
 ) -> None:
     """Makes every check that needs nothing written, and lists the rest."""

@@ -70,7 +70,7 @@ def assignments(**values: str | int) -> str:
     return "".join(f"{name}={quote(str(value))}\n" for name, value in values.items())
 
 
-def printable(text: str, limit: int = 2000) -> str:
+def safe_excerpt(text: str, limit: int = 2000) -> str:
     """The end of a device's text, with nothing left in it that a terminal would act on."""
     text = text.strip()
     if len(text) > limit:

@@ -15,17 +15,14 @@ from typing import Any
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError, UsageError
 from edgeinfer.core.manifest import Manifest, read_manifest
 from edgeinfer.core.progress import SILENT, Progress
-from edgeinfer.deploy.device import Device, Result
+from edgeinfer.deploy.device import Device, ScriptResult
 from edgeinfer.deploy.facts import gather_facts
-from edgeinfer.deploy.local import this_machine
 from edgeinfer.deploy.preflight import preflight, require_disk_space
 from edgeinfer.deploy.releases import store
 from edgeinfer.deploy.releases.contents import Item, bundle_items
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
-from edgeinfer.deploy.shell import printable
-
-__all__ = ["Staged", "push", "staged", "this_machine"]
+from edgeinfer.deploy.shell import safe_excerpt
 
 
 @dataclass(frozen=True)
@@ -58,11 +55,11 @@ class Staged:
         if not isinstance(answer, dict):
             raise DeviceError(
                 f"The runner on {self.device.name} printed no JSON object, but: "
-                f"{printable(result.stdout, 200) or 'nothing'}"
+                f"{safe_excerpt(result.stdout, 200) or 'nothing'}"
             )
         return answer
 
-    def failure(self, result: Result) -> EdgeinferError:
+    def failure(self, result: ScriptResult) -> EdgeinferError:
         """Explain a runner's exit status."""
         runner = f"The runner on {self.device.name}"
         if result.status == 1 and self.manifest.options.get("debug"):

@@ -47,11 +47,6 @@ def ensure_bundle(model: str, target: str, settings: Settings, progress: Progres
     return _update(request, request.default_bundle, progress, same_options_only=True)
 
 
-def tuning_path(model: str, target: str, settings: Settings) -> Path:
-    """The file that builds take their tuning from."""
-    return make_request(model, target, settings).tuning_path
-
-
 def _update(
     request: BuildRequest,
     named: Path,

@@ -10,7 +10,7 @@ from edgeinfer._devices import prompter_for
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import EdgeinferError, ToolError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
-from edgeinfer.deploy.candidate import Candidate, Options
+from edgeinfer.deploy.candidate import Candidate, RolloutOptions
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.fleet import for_each
 from edgeinfer.deploy.report import (
@@ -67,7 +67,7 @@ def deploy_devices(
     if not dry_run:
         require_writable(report or settings.root / "reports")
     earlier = read_report(baseline) if baseline else None
-    options = Options(bench, duration, earlier, allow_new_structure, dry_run, layers)
+    options = RolloutOptions(bench, duration, earlier, allow_new_structure, dry_run, layers)
     with tempfile.TemporaryDirectory(prefix="edgeinfer-", ignore_cleanup_errors=True) as scratch:
         emulate_in = Path(scratch) if emulate else None
         plan = plan_deploy(
@@ -84,7 +84,7 @@ def deploy_devices(
 
 
 def _roll_out_fleet(
-    plan: dict[Device, list[Candidate]], canary: int, options: Options, progress: Progress
+    plan: dict[Device, list[Candidate]], canary: int, options: RolloutOptions, progress: Progress
 ) -> list[Outcome]:
     outcomes = {device: [Outcome.begin(device, each) for each in plan[device]] for device in plan}
     prompter = prompter_for(progress)

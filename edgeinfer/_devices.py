@@ -20,11 +20,10 @@ from edgeinfer.deploy.ssh.config import Login
 
 @contextmanager
 def open_device(
-    name: str | None, manifest: Manifest | None, settings: Settings, progress: Progress = SILENT
+    name: str | None, manifest: Manifest, settings: Settings, progress: Progress = SILENT
 ) -> Iterator[Device]:
     """What `--device` names, connected; without a name, this machine as it can run `manifest`."""
     if name is None:
-        assert manifest is not None
         with this_machine(manifest) as here:
             how = f"emulated by {shlex.join(here.emulator)}" if here.emulator else "directly"
             progress.note(f"Running on this machine, {how}.")

@@ -19,7 +19,7 @@ from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import gather_facts
 from edgeinfer.deploy.fleet import for_each
 from edgeinfer.deploy.local import emulator_for
-from edgeinfer.deploy.shell import printable
+from edgeinfer.deploy.shell import safe_excerpt
 from edgeinfer.profiles import load_profile
 from edgeinfer.profiles.host import runs_here
 from edgeinfer.toolchains.compilers import ToolchainChoice, find_toolchain
@@ -137,7 +137,7 @@ def _check_device(device: Device, target: str) -> Iterator[Finding]:
     is_full = (
         facts.free_disk_bytes is not None and facts.free_disk_bytes < preflight.SPARE_DISK_BYTES
     )
-    space = f"{size(facts.free_disk_bytes)} free for {printable(facts.directory)}"
+    space = f"{size(facts.free_disk_bytes)} free for {safe_excerpt(facts.directory)}"
     yield from judged("disk", space, [f"Only {space}. Free some."] if is_full else [])
 
     profile, fitting = load_profile(target), preflight.fitting_target(facts)
@@ -160,8 +160,8 @@ def _check_device(device: Device, target: str) -> Iterator[Finding]:
     sensors = [
         reading.temperature_c and f"{reading.temperature_c:.0f} C",
         reading.clock_mhz and f"{reading.clock_mhz:.0f} MHz",
-        reading.governor and f"governor {printable(reading.governor)}",
-        reading.power_mode and f"power mode {printable(reading.power_mode)}",
+        reading.governor and f"governor {safe_excerpt(reading.governor)}",
+        reading.power_mode and f"power mode {safe_excerpt(reading.power_mode)}",
     ]
     shown = ", ".join(str(each) for each in sensors if each) or "none found"
     yield from judged("sensors", shown, warnings=[advice] if conditions else [])

@@ -42,7 +42,8 @@ class Model:
 
         from edgeinfer.core.manifest import read_manifest
         from edgeinfer.core.tensor_file import write_tensors
-        from edgeinfer.deploy.staging import staged, this_machine
+        from edgeinfer.deploy.local import this_machine
+        from edgeinfer.deploy.staging import staged
 
         self._manifest = manifest = read_manifest(Path(bundle))
         self.name, self.labels = manifest.model, manifest.labels
@@ -110,7 +111,7 @@ class Model:
         self.close()
 
     def _await_answer(self) -> None:
-        from edgeinfer.deploy.device import Result
+        from edgeinfer.deploy.device import ScriptResult
 
         assert self._runner.stdout
         while chunk := self._runner.stdout.read(1 << 16):
@@ -120,4 +121,6 @@ class Model:
         self._stderr.seek(0)
         complaint = self._stderr.read().decode(errors="replace")
         # As a shell reports a signal.
-        raise self._staged.failure(Result(128 - status if status < 0 else status, "", complaint))
+        raise self._staged.failure(
+            ScriptResult(128 - status if status < 0 else status, "", complaint)
+        )

@@ -63,10 +63,6 @@ def _load(request: BuildRequest, progress: Progress) -> LoadedModel:
     )
 
 
-def load_graph(request: BuildRequest, progress: Progress = SILENT) -> Graph:
-    return import_graph(load_source(request, progress).model, request, progress)
-
-
 def import_graph(model: ModelProto, request: BuildRequest, progress: Progress = SILENT) -> Graph:
     options = request.options
     return import_model(model, shapes=options.shapes, cut_at=options.cut_at, progress=progress)

@@ -12,7 +12,7 @@ _MARGIN = 0.03
 
 
 @dataclass
-class _Progress:
+class _Standing:
     untried: list[Choice]
     layers: set[int] = field(default_factory=set)
     tries: int = 0
@@ -23,11 +23,11 @@ class _Progress:
 
 class Search:
     def __init__(self, decisions_by_layer: Sequence[Sequence[Decision]]) -> None:
-        self._by_key: dict[str, _Progress] = {}
+        self._by_key: dict[str, _Standing] = {}
         for layer, decisions in enumerate(decisions_by_layer):
             for decision in decisions:
                 untried = [choice for choice in decision.candidates if choice != decision.chosen]
-                self._by_key.setdefault(decision.key, _Progress(untried)).layers.add(layer)
+                self._by_key.setdefault(decision.key, _Standing(untried)).layers.add(layer)
 
     @property
     def keys(self) -> set[str]:

@@ -10,7 +10,7 @@ Choice = Mapping[str, int | str]
 
 @dataclass(frozen=True)
 class PlanOptions:
-    # Names from `generator.optimisations()`.
+    # Names from `pipeline.optimisations()`.
     disabled: frozenset[str] = frozenset()
     # An int8 model is quantised before it is imported, and its graph says the rest.
     precision: Literal["fp32", "fp16", "int8"] = "fp32"

@@ -9,8 +9,6 @@ from edgeinfer.deploy.parity.result import TensorParity
 from edgeinfer.deploy.parity.scales import scales
 from edgeinfer.generator.graph import Array, format_shape
 
-__all__ = ["TOLERANCE", "compare", "compare_half", "compare_quantised", "top_class_problem"]
-
 # Two classes this close, as a share of the largest score, are tied whatever the tolerance is.
 _CLASS_TIE = 1e-5
 

@@ -13,7 +13,7 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.deploy.releases.contents import Item
 from edgeinfer.deploy.releases.layout import ModelDirectory
-from edgeinfer.deploy.shell import fields, printable
+from edgeinfer.deploy.shell import fields, safe_excerpt
 
 # A serial number, since a board's clock may be wrong, and the start of the contents' digest.
 _NAME = re.compile(r"([0-9]{4,9})-[0-9a-f]{8}")
@@ -34,7 +34,7 @@ for release in releases/*; do
 done
 """
 
-_Shown = Annotated[str, AfterValidator(lambda text: printable(text, 200).replace("\n", " "))]
+_Shown = Annotated[str, AfterValidator(lambda text: safe_excerpt(text, 200).replace("\n", " "))]
 
 
 class Record(BaseModel):
@@ -144,7 +144,7 @@ def parse_history(output: str) -> History:
         current=linked("current"),
         previous=linked("previous"),
         is_unconfirmed="pending" in said,
-        locked_by=printable(said["lock"], 100) if "lock" in said else None,
+        locked_by=safe_excerpt(said["lock"], 100) if "lock" in said else None,
     )
 
 

@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.device import Process
 from edgeinfer.deploy.releases.layout import ModelDirectory
-from edgeinfer.deploy.shell import printable, supervised
+from edgeinfer.deploy.shell import safe_excerpt, supervised
 
 # In units of the device's patience: how long a holder outlives a silent connection.
 LEASE = 4
@@ -97,9 +97,10 @@ def _acquire(directory: ModelDirectory) -> Process:
             with closing(holder):
                 result = device.result(holder, answer)
         if result.status != _BUSY:
-            device.require(result, f"lock {printable(directory.path)}")
+            device.require(result, f"lock {safe_excerpt(directory.path)}")
+    other = safe_excerpt(result.stdout, 100)
     raise DeviceError(
-        f"{directory.model} on {device.name} is locked by {printable(result.stdout, 100)}, who is "
+        f"{directory.model} on {device.name} is locked by {other}, who is "
         "deploying or measuring it. Try again when that is done. The lock of a lost connection "
         f"clears by itself, within {lease} s with these settings."
     )

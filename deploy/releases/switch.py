@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from edgeinfer.core.errors import CheckFailed, DeviceError
 from edgeinfer.core.progress import Progress
-from edgeinfer.deploy.device import ConnectionLost, Result
+from edgeinfer.deploy.device import ConnectionLost, ScriptResult
 from edgeinfer.deploy.releases.history import History, read_history
 from edgeinfer.deploy.releases.layout import ModelDirectory
-from edgeinfer.deploy.shell import TIMED_OUT, printable
+from edgeinfer.deploy.shell import TIMED_OUT, safe_excerpt
 
 # `sync` waits for everything that is on its way to the SD card, ours or not.
 SYNC_SECONDS = 600
@@ -155,7 +155,9 @@ def health_problem(directory: ModelDirectory, hooks: Hooks) -> str | None:
     return None
 
 
-def _aftermath(directory: ModelDirectory, old: str | None, hooks: Hooks, result: Result) -> str:
+def _aftermath(
+    directory: ModelDirectory, old: str | None, hooks: Hooks, result: ScriptResult
+) -> str:
     history = read_history(directory)
     if history.is_unconfirmed or history.current != old:
         raise DeviceError(
@@ -171,14 +173,14 @@ def _aftermath(directory: ModelDirectory, old: str | None, hooks: Hooks, result:
     return f"Rolled back to release {old}."
 
 
-def _describe(result: Result, hooks: Hooks) -> str:
+def _describe(result: ScriptResult, hooks: Hooks) -> str:
     what = {
         _RESTART_FAILED: "the restart command failed",
         _RESTART_HUNG: f"the restart command had not ended after {hooks.timeout:g} s (it has to "
         "start the application in the background)",
         _UNHEALTHY: f"the health check did not pass within {hooks.timeout:g} s",
     }[result.status]
-    said = printable(result.stderr)
+    said = safe_excerpt(result.stderr)
     return f"{what}: {said}" if said else f"{what}."
 
 

@@ -11,7 +11,7 @@ from paramiko.agent import AgentSSH
 
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.prompter import Prompter
-from edgeinfer.deploy.shell import printable
+from edgeinfer.deploy.shell import safe_excerpt
 from edgeinfer.deploy.ssh.config import Hop
 
 TRIES = 3
@@ -116,7 +116,7 @@ class Authentication:
         def answer(title: str, instructions: str, prompts: list[tuple[str, bool]]) -> list[str]:
             return [
                 self._prompter.ask(
-                    f"({self._hop}) {printable(text, 200).rstrip(':')}", secret=not echo
+                    f"({self._hop}) {safe_excerpt(text, 200).rstrip(':')}", secret=not echo
                 )
                 for text, echo in prompts
             ]

@@ -15,7 +15,7 @@ from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.device import CHUNK_BYTES, Device, Process
 from edgeinfer.deploy.prompter import Prompter
-from edgeinfer.deploy.shell import BOOTSTRAP, printable
+from edgeinfer.deploy.shell import BOOTSTRAP, safe_excerpt
 from edgeinfer.deploy.ssh.authentication import Authentication
 from edgeinfer.deploy.ssh.config import Hop, Login, route
 from edgeinfer.deploy.ssh.host_keys import known_key_types, verify_host_key
@@ -185,7 +185,7 @@ def _why(error: BaseException) -> str:
     if isinstance(error, paramiko.ChannelException):
         return "the jump host could not connect to it. Check that it is on and on the network."
     if isinstance(error, paramiko.IncompatiblePeer):
-        return f"{printable(str(error))}. Update the device's SSH server."
+        return f"{safe_excerpt(str(error))}. Update the device's SSH server."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}. Check that it is on and on the network."
     return "no SSH server answered. Check the address and port, and that the device is on."

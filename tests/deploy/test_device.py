@@ -10,7 +10,7 @@ import pytest
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.device import ConnectionLost
 from edgeinfer.deploy.local import LocalDevice
-from edgeinfer.deploy.shell import assignments, printable
+from edgeinfer.deploy.shell import assignments, safe_excerpt
 from tests.support.relay import Relay
 from tests.support.sshd import Sshd, need, wait_until
 
@@ -119,5 +119,5 @@ def test_an_account_without_a_shell_is_explained(server):
 
 
 def test_printable_spells_out_controls_and_keeps_the_end():
-    assert printable("a\x1b]0;x\x07\r\nb\u202eé") == "a\\x1b]0;x\\x07\\r\nb\\u202eé"
-    assert printable("abcdef", 3) == "...def"
+    assert safe_excerpt("a\x1b]0;x\x07\r\nb\u202eé") == "a\\x1b]0;x\\x07\\r\nb\\u202eé"
+    assert safe_excerpt("abcdef", 3) == "...def"

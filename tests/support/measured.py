@@ -11,7 +11,8 @@ import onnx.parser
 from onnx import numpy_helper
 
 from edgeinfer.core.manifest import read_manifest
-from edgeinfer.deploy.staging import staged, this_machine
+from edgeinfer.deploy.local import this_machine
+from edgeinfer.deploy.staging import staged
 from tests.support.compiled import compile_model
 
 

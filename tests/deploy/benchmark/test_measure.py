@@ -15,7 +15,7 @@ from edgeinfer.deploy.benchmark.paired import Side
 from edgeinfer.deploy.benchmark.result import Latency, Telemetry, Timing
 from edgeinfer.deploy.benchmark.runs import Runs
 from edgeinfer.deploy.benchmark.telemetry import Reading
-from edgeinfer.deploy.device import Result
+from edgeinfer.deploy.device import ScriptResult
 from edgeinfer.deploy.staging import Staged
 from tests.support.reports import MANIFEST
 
@@ -34,7 +34,7 @@ class Board:
     def run(self, script, timeout):
         if "bin/runner" not in script:
             self.sampled.release()
-            return Result(0, SENSORS, "")
+            return ScriptResult(0, SENSORS, "")
         words = script.split()
         options = dict(pairwise(words))
         threads, runs = int(options["--threads"]), int(options.get("--runs", 5000))
@@ -50,7 +50,7 @@ class Board:
             "peak_memory_bytes": 1000,
             "layers_ms": [16, 4] if "--layers" in words else [],
         }
-        return Result(0, json.dumps(answer | self.answer), "")
+        return ScriptResult(0, json.dumps(answer | self.answer), "")
 
 
 def bench(board, **options):
