@@ -1,8 +1,11 @@
 """Arrays that come from users, and archives that go back to them."""
 
 import zipfile
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,8 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import replacing
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.suggestions import suggest
+
+_DAMAGE = (ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
 def describe(info: TensorInfo) -> str:
@@ -28,7 +33,10 @@ def find_input(name: str, infos: Sequence[TensorInfo]) -> TensorInfo:
 
 def conform(value: ArrayLike, info: TensorInfo) -> NDArray[Any]:
     """`value` as the model's input takes it. Floats may be rounded; nothing else may change."""
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise UsageError(f"Input {describe(info)} takes an array: {error}") from error
     check_fits(array.shape, array.dtype, info)
     with np.errstate(all="ignore"):
         converted = array.astype(info.dtype, order="C", copy=False)
@@ -47,7 +55,9 @@ def conform(value: ArrayLike, info: TensorInfo) -> NDArray[Any]:
 def conform_all(
     values: Mapping[str, ArrayLike], infos: Sequence[TensorInfo]
 ) -> dict[str, NDArray[Any]]:
-    return {name: conform(value, find_input(name, infos)) for name, value in values.items()}
+    """By the inputs' own names, which an archive's may stand for."""
+    found = ((find_input(name, infos), value) for name, value in values.items())
+    return {info.name: conform(value, info) for info, value in found}
 
 
 def check_fits(shape: tuple[int, ...], dtype: np.dtype[Any], info: TensorInfo) -> None:
@@ -83,6 +93,22 @@ def _shape(shape: tuple[int, ...]) -> str:
 def stored_name(name: str) -> str:
     """A tensor's name in an archive, whose names end at a null character."""
     return name.replace("\0", "\ufffd")
+
+
+@contextmanager
+def reading_arrays(path: Path) -> Iterator[None]:
+    """Explains whatever NumPy and zipfile raise on a user's file."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise UsageError(f"{path} does not fit in memory. Save it as several files.") from error
+    except _DAMAGE as error:
+        raise UsageError(
+            f"{path} is damaged, or is not a NumPy file of numbers ({error}). "
+            "Save it with numpy.save or numpy.savez."
+        ) from error
 
 
 def write_npz(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:

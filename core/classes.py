@@ -8,13 +8,19 @@ from numpy.typing import NDArray
 from edgeinfer.core.manifest import Manifest
 
 
-def is_classifier(manifest: Manifest) -> bool:
-    """Whether the only output is one row of scores for each item of the batch."""
-    if len(manifest.outputs) != 1 or manifest.outputs[0].dtype != "float32":
-        return False
+def class_count(manifest: Manifest) -> int:
+    """0 unless the only output is one row of scores for each item of the batch."""
+    score_types = ("float32", "uint8", "int8") if manifest.precision == "int8" else ("float32",)
+    if len(manifest.outputs) != 1 or manifest.outputs[0].dtype not in score_types:
+        return 0
     shape = manifest.outputs[0].shape
-    classes = shape[1:] if len(shape) > 1 else shape
-    return 0 not in shape and bool(classes) and classes[0] > 1 and set(classes[1:]) <= {1}
+    count, *rest = shape[1:] or shape or (0,)
+    return count if 0 not in shape and count > 1 and set(rest) <= {1} else 0
+
+
+def is_classifier(manifest: Manifest) -> bool:
+    """Whether it has classes, and their scores are floats."""
+    return class_count(manifest) > 0 and manifest.outputs[0].dtype == "float32"
 
 
 def score_rows(scores: NDArray[Any]) -> NDArray[Any]:

@@ -8,7 +8,7 @@ class EdgeinferError(Exception):
 
 
 class CheckFailed(EdgeinferError):
-    """Parity, a health check or a latency limit failed."""
+    """Parity, a health check, a latency limit or a debug build's check failed."""
 
     exit_status = 1
 

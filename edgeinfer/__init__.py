@@ -7,6 +7,7 @@ subpackage is private, and may change in any release.
 from edgeinfer._api import Result, bench, build, deploy_to, verify
 from edgeinfer._loaded_model import Model, load
 from edgeinfer.core.errors import (
+    CheckFailed,
     DeviceError,
     EdgeinferError,
     ModelError,
@@ -15,6 +16,7 @@ from edgeinfer.core.errors import (
 )
 
 __all__ = [
+    "CheckFailed",
     "DeviceError",
     "EdgeinferError",
     "Model",

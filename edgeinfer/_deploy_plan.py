@@ -8,8 +8,7 @@ from pathlib import Path
 from edgeinfer._build import ensure_bundle
 from edgeinfer._device_settings import ReleaseSettings
 from edgeinfer._devices import hooks_of, models_by_device, ssh_device
-from edgeinfer._inputs import parity_arguments
-from edgeinfer._price_request import price_request
+from edgeinfer._parity_request import parity_arguments, price_request
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest

@@ -1,25 +1,17 @@
 """Reads what `--input [NAME=]FILE` names: .npy, .npz or a picture."""
 
 import zipfile
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from edgeinfer._parity_settings import ParitySettings
-from edgeinfer._settings import Settings
-from edgeinfer.core.arrays import check_fits, conform, describe, find_input
+from edgeinfer.core.arrays import check_fits, conform, describe, find_input, reading_arrays
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest, TensorInfo
-from edgeinfer.deploy.parity.limits import Limits
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.reference.pictures import load_picture, preprocess
-
-_DAMAGE = (ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
 def read_inputs(specs: Sequence[str], manifest: Manifest, root: Path = Path()) -> dict[str, Array]:
@@ -29,33 +21,12 @@ def read_inputs(specs: Sequence[str], manifest: Manifest, root: Path = Path()) -
     # Whatever carries a name goes first.
     for info, path in sorted(parsed, key=lambda each: not (each[0] or _is_archive(each[1]))):
         left = [each for each in manifest.inputs if each.name not in values]
-        try:
+        with reading_arrays(path):
             for name, value in _read(path, info, left, manifest):
                 if name in values:
                     raise UsageError(f"Input {name!r} is given twice; the second is in {path}.")
                 values[name] = value
-        except OSError as error:
-            raise UsageError(f"Cannot read the input {path}: {error.strerror or error}.") from error
-        except _DAMAGE as error:
-            raise UsageError(
-                f"{path} is damaged, or is not a NumPy file ({error}). "
-                "Save it with numpy.save or numpy.savez."
-            ) from error
     return values
-
-
-def parity_arguments(
-    manifest: Manifest,
-    settings: Settings,
-    inputs: Mapping[str, ArrayLike] | None = None,
-) -> tuple[Mapping[str, ArrayLike], Limits]:
-    """The inputs for parity, which unless given are those in the settings, and its limits."""
-    model = settings.models.get(manifest.model)
-    parity = model.parity if model else ParitySettings()
-    return (
-        inputs or read_inputs(parity.inputs, manifest, settings.root),
-        Limits(**parity.model_dump(include=set(Limits.model_fields), exclude_none=True)),
-    )
 
 
 def _parse(spec: str, infos: Sequence[TensorInfo], root: Path) -> tuple[TensorInfo | None, Path]:

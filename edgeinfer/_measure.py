@@ -7,8 +7,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from edgeinfer._devices import open_device
-from edgeinfer._inputs import parity_arguments
-from edgeinfer._price_request import price_request
+from edgeinfer._parity_request import parity_arguments, price_request
 from edgeinfer._settings import Settings
 from edgeinfer.core.arrays import conform_all
 from edgeinfer.core.errors import UsageError

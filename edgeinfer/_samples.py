@@ -1,22 +1,17 @@
 """Reads one file of a folder of calibration or test data."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
 from edgeinfer._sample_files import ARRAY_SUFFIXES
-from edgeinfer.core.arrays import check_fits, conform, describe
+from edgeinfer.core.arrays import check_fits, conform, describe, reading_arrays
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.reference.pictures import load_picture, preprocess
-
-_DAMAGE = (ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
 def read_samples(
@@ -32,26 +27,18 @@ def read_samples(
     if suffix not in ARRAY_SUFFIXES:
         yield {inputs[0].name: _picture(path, inputs[0], preprocessing)}
         return
-    try:
-        yield from _split(_arrays(path, inputs), inputs)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except MemoryError as error:
-        raise UsageError(f"{path} does not fit in memory. Save it as several files.") from error
-    except _DAMAGE as error:
-        raise UsageError(
-            f"{path} is damaged, or holds other things than numbers ({error}). "
-            "Save it with numpy.save or numpy.savez."
-        ) from error
+    with reading_arrays(path):
+        try:
+            yield from _split(_arrays(path, inputs), inputs)
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from error
 
 
 def _picture(path: Path, info: TensorInfo, preprocessing: Preprocessing | None) -> Array:
     if preprocessing is None:
         raise UsageError(
             f"{path} is a picture, and nothing says how one becomes the input {describe(info)}. "
-            "Declare that with --preprocessing or in edgeinfer.toml, or use .npy arrays."
+            "Build with --preprocessing or that table in edgeinfer.toml, or use .npy arrays."
         )
     picture = load_picture(path)
     try:

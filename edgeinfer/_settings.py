@@ -57,6 +57,9 @@ class Settings(Section):
             )
         return list(self.models)
 
+    def parity_of(self, model: str) -> ParitySettings:
+        return self.models[model].parity if model in self.models else ParitySettings()
+
     def device_names(self, names: Iterable[str]) -> list[str]:
         """The devices that these devices and groups stand for, each once."""
         found: list[str] = []

@@ -5,15 +5,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel
 
 from edgeinfer._build import build_bundle
 from edgeinfer._build_request import BuildRequest, make_request
 from edgeinfer._devices import open_device
-from edgeinfer._inputs import parity_arguments
 from edgeinfer._model_source import load_source, plan_model
+from edgeinfer._parity_request import parity_arguments
 from edgeinfer._settings import Settings
 from edgeinfer._tune_search import Search
 from edgeinfer.core.errors import CheckFailed, UsageError
@@ -37,7 +36,6 @@ _FINAL_TRIALS = 2
 
 
 class TuneResult(BaseModel):
-    format_version: Literal[1] = 1
     model: str
     target: str
     device: str

@@ -4,24 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from statistics import fmean
 
-from edgeinfer.core.classes import is_classifier, score_rows
+from edgeinfer.core.classes import class_count, score_rows
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.deploy.parity.noise import snr_db
 from edgeinfer.deploy.price.counterparts import Counterparts
 from edgeinfer.deploy.price.float_model import FloatModel
 from edgeinfer.deploy.price.result import ClassRecall, OutputNoise, Price, Recall
 from edgeinfer.generator.graph import Array
-
-
-def has_classes(manifest: Manifest) -> bool:
-    """As `is_classifier`, but a quantised model's scores may be 8-bit."""
-    outputs = tuple(
-        info.model_copy(update={"dtype": "float32"})
-        if manifest.precision == "int8" and info.dtype in ("uint8", "int8")
-        else info
-        for info in manifest.outputs
-    )
-    return is_classifier(manifest.model_copy(update={"outputs": outputs}))
 
 
 class OutputTally:
@@ -31,7 +20,7 @@ class OutputTally:
         self._labels = manifest.labels
         self._original = original
         self._names = names
-        self._scores = manifest.outputs[0].name if has_classes(manifest) else None
+        self._scores = manifest.outputs[0].name if class_count(manifest) else None
         self._samples = 0
         self._ratios: defaultdict[str, list[float]] = defaultdict(list)
         self._agreements: list[bool] = []

@@ -40,7 +40,6 @@ input_option = click.option(
     multiple=True,
     help="An input, as .npy, .npz (arrays by input name) or a picture. May be repeated.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 report_option = click.option(
     "--report",
     metavar="DIR",

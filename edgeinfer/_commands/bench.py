@@ -1,4 +1,4 @@
-"""`edgeinfer bench`"""
+"""edgeinfer bench"""
 
 from __future__ import annotations
 
@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING
 import click
 
 from edgeinfer._commands import _measuring
+from edgeinfer._commands._common_flags import (
+    Seconds,
+    json_option,
+)
 from edgeinfer._console import TerminalProgress, print_table, print_text
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.figures import figure, size_text
@@ -36,7 +40,7 @@ if TYPE_CHECKING:
 @click.option(
     "--duration",
     metavar="SECONDS",
-    type=click.FloatRange(min=0, min_open=True),
+    type=Seconds(),
     help="Then soak for this long, watching temperature and throttling.",
 )
 @click.option("--layers", is_flag=True, help="Time each layer, inside the whole network.")
@@ -48,7 +52,7 @@ if TYPE_CHECKING:
 )
 @_measuring.device_option
 @_measuring.report_option
-@_measuring.json_option
+@json_option
 def command(
     bundle: Path,
     threads: int | None,

@@ -5,6 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgeinfer._commands._common_flags import (
+    Seconds,
+    devices_argument,
+    json_option,
+    model_option,
+    new_structure_option,
+)
 from edgeinfer._console import TerminalProgress, print_error, print_json, print_table, print_text
 from edgeinfer.core.figures import figure, size_text
 
@@ -16,8 +23,8 @@ _PATH = click.Path(path_type=Path)
 
 
 @click.command("deploy", short_help="Put models in service on devices, checked and timed there.")
-@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
-@click.option("--model", metavar="NAME", help="Only this model.")
+@devices_argument
+@model_option
 @click.option("--bundle", type=_PATH, metavar="DIR", help="This bundle as it is, never rebuilt.")
 @click.option("--emulate", is_flag=True, help="Use QEMU on this machine; DEVICE may be a target.")
 @click.option("--report", type=_PATH, metavar="DIR", help="Where to write the report.")
@@ -46,16 +53,12 @@ _PATH = click.Path(path_type=Path)
 )
 @click.option(
     "--duration",
-    type=click.FloatRange(min=0, max=30 * 24 * 3600, min_open=True),
+    type=Seconds(),
     metavar="SECONDS",
     help="Soak for this long.",
 )
-@click.option(
-    "--allow-new-structure",
-    is_flag=True,
-    help="Go on although a program linked against the release in service would reject this one.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@new_structure_option
+@json_option
 @click.pass_context
 def command(
     ctx: click.Context, /, devices: tuple[str, ...], no_bench: bool, as_json: bool, **options: Any

@@ -2,21 +2,23 @@
 
 import click
 
+from edgeinfer._commands._common_flags import (
+    devices_argument,
+    json_option,
+    model_option,
+    new_structure_option,
+)
 from edgeinfer._console import TerminalProgress, print_error, print_json, print_table
 
 
 @click.command("rollback")
-@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
-@click.option("--model", metavar="NAME", help="Only this model.")
+@devices_argument
+@model_option
 @click.option(
     "--to", metavar="RELEASE", help="A release from `status`, or either half of its name."
 )
-@click.option(
-    "--allow-new-structure",
-    is_flag=True,
-    help="Go on although a program linked against the release in service would reject this one.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@new_structure_option
+@json_option
 @click.pass_context
 def command(
     ctx: click.Context,

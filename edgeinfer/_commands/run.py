@@ -1,4 +1,4 @@
-"""`edgeinfer run`"""
+"""edgeinfer run"""
 
 from __future__ import annotations
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgeinfer._commands._common_flags import devices_argument, json_option, model_option
 from edgeinfer._console import TerminalProgress, print_error, print_json, print_table
 
 if TYPE_CHECKING:
@@ -22,9 +23,9 @@ _SHOWN_FIELDS = {
 
 
 @click.command("status")
-@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
-@click.option("--model", metavar="NAME", help="Only this model.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@devices_argument
+@model_option
+@json_option
 @click.pass_context
 def command(ctx: click.Context, devices: tuple[str, ...], model: str | None, as_json: bool) -> None:
     """List the releases on devices, and which is in service."""

@@ -1,4 +1,4 @@
-"""`edgeinfer tune`"""
+"""edgeinfer tune"""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edgeinfer._commands._measuring import json_option
+from edgeinfer._commands._common_flags import (
+    Seconds,
+    json_option,
+)
 from edgeinfer._console import TerminalProgress, print_json, print_text
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.figures import figure
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
 @click.option(
     "--budget",
     metavar="SECONDS",
-    type=click.FloatRange(min=0, min_open=True),
+    type=Seconds(),
     default=600,
     show_default=True,
     help="The time to spend on each model, builds included.",
@@ -42,7 +45,7 @@ def command(
     budget: float,
     as_json: bool,
 ) -> None:
-    """Time each layer's candidates on DEVICE, or on this machine, and keep the fastest.
+    """Find each layer's fastest plan on DEVICE, or on this machine.
 
     The tuning file is written only if parity holds and the whole model is faster. Later builds
     use it.

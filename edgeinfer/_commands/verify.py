@@ -1,4 +1,4 @@
-"""`edgeinfer verify`"""
+"""edgeinfer verify"""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from edgeinfer._commands import _measuring
+from edgeinfer._commands._common_flags import (
+    json_option,
+)
 from edgeinfer._commands._price import print_price
 from edgeinfer._console import TerminalProgress, print_table, print_text
 
@@ -42,7 +45,7 @@ _FIGURES = ("mean error", "cosine", "budget used")
 )
 @_measuring.device_option
 @_measuring.report_option
-@_measuring.json_option
+@json_option
 def command(
     bundle: Path,
     inputs: tuple[str, ...],
@@ -63,8 +66,11 @@ def command(
     from edgeinfer._measure import verify_bundle
     from edgeinfer._settings import find_settings
     from edgeinfer.core.manifest import read_manifest
+    from edgeinfer.deploy.report import require_writable
 
     progress = TerminalProgress()
+    if report:
+        require_writable(report)
     entry = verify_bundle(
         bundle,
         find_settings(),

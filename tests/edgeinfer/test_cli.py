@@ -50,6 +50,8 @@ def test_every_build_option_has_a_flag():
         ("build tiny.onnx --target pi-5 --bundle tiny.onnx", "is a file"),
         ("build tiny.onnx --target pi-5 --bundle .", "is not a bundle"),
         ("build open.onnx --target pi-5", "--shape x="),
+        ("deploy pi-5 --emulate --model tiny.onnx --duration nan", "not a number of seconds"),
+        ("verify nowhere --report tiny.onnx/report", "not a writable folder"),
     ],
 )
 def test_bad_usage_exits_with_2_and_leaves_nothing(words, message):

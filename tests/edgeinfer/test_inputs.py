@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgeinfer._inputs import parity_arguments, read_inputs
+from edgeinfer._inputs import read_inputs
+from edgeinfer._parity_request import parity_arguments
 from edgeinfer._settings import find_settings
-from edgeinfer.core.arrays import write_npz
+from edgeinfer.core.arrays import conform_all, write_npz
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
@@ -128,3 +129,13 @@ def test_names_that_differ_after_a_null_survive_an_archive(tmp_path):
     infos = tuple(TensorInfo(name=name, shape=(1,), dtype="float32") for name in arrays)
     write_npz(tmp_path / "both.npz", arrays)
     assert read_inputs(["both.npz"], MANIFEST.model_copy(update={"inputs": infos})) == arrays
+
+
+def test_an_input_under_its_archive_name_is_still_that_input():
+    info = TensorInfo(name="a\0b", shape=(2,), dtype="float32")
+    assert list(conform_all({"a\ufffdb": [1, 2]}, [info])) == [info.name]
+
+
+def test_a_ragged_list_is_explained():
+    with pytest.raises(UsageError, match="takes an array"):
+        conform_all({"x": [[1], [2, 3]]}, TWO.inputs)

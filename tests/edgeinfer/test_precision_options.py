@@ -131,7 +131,7 @@ def test_an_array_may_hold_several_samples(project, shape, count):
         ("a.npy", np.zeros((1, 4, 5, 3)), [X], "channels are on another axis"),
         ("a.npy", np.zeros((0, 3, 4, 5)), [X], "shape 0x3x4x5"),
         ("a.npy", np.zeros((3, 3), int), [IDS], "shape 3x3"),
-        ("a.npy", np.array([{}]), [X], "other things than numbers"),
+        ("a.npy", np.array([{}]), [X], "not a NumPy file of numbers"),
         ("a.npy", np.zeros(X.shape), [X, IDS], "numpy.savez"),
         ("a.npy", b"", [X], "damaged"),
         ("a.npz", b"text", [X], "damaged"),

@@ -1,5 +1,7 @@
 """A product's weights in the layer's format: the planner's side of Panels and of ei/half."""
 
+import shlex
+
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
@@ -82,7 +84,7 @@ def _require_range(layer: Layer, matrices: Array) -> None:
             raise ModelError(
                 f"Node {name!r} needs a weight of size {largest:g}, with any normalisation folded "
                 f"in, and fp16 ends at {_LARGEST_HALF:g}. Keep the node in fp32 with "
-                f"--keep-float {name!r}."
+                f"--keep-float {shlex.quote(name)}"
             )
 
 

@@ -97,7 +97,7 @@ def test_tiny_weights_keep_their_precision(target):
 def test_a_weight_beyond_the_range_is_refused(weight, target):
     weights = np.ones((16, 16, 3, 3))
     weights[3, 2, 1, 1] = weight
-    with pytest.raises(ModelError, match=r"'conv0'.*--keep-float 'conv0'"):
+    with pytest.raises(ModelError, match=r"'conv0'.*--keep-float conv0$"):
         plan_half(one_conv(weights), target)
     kept = plan_half(one_conv(weights), target, keep_float=frozenset({"conv0"}))
     assert not layers_of(kept)["conv0"].startswith("fp16")
