@@ -1,6 +1,5 @@
 """Evaluates constant nodes at build time, within a budget of memory."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from onnx.defs import OpSchema
 from edgeinfer.generator.frontend.protos import check_size, static_tensor, type_of
 from edgeinfer.generator.graph import Array, Node, Quantized, Tensor
 from edgeinfer.generator.limits import MAX_FOLDED_BYTES, MAX_RANK, format_bytes
+from edgeinfer.generator.onnx_runtime import IR_VERSION, open_session
 from edgeinfer.generator.ops.quantize import integers_behind
 from edgeinfer.generator.ops.registry import FOLDINGS
 from edgeinfer.generator.ops.source import Refusal
@@ -20,7 +20,6 @@ from edgeinfer.generator.ops.source import Refusal
 _VIEWS = ("Reshape", "Transpose", "Slice")
 # Shape inference cannot size their results, but the input bounds them.
 _BOUNDED_BY_INPUT = ("NonZero", "Unique", "Compress")
-_IR_VERSION = 10
 
 
 def is_foldable(node: onnx.NodeProto) -> bool:
@@ -113,9 +112,6 @@ def _run_in_onnxruntime(
     node: onnx.NodeProto, opset: int, inputs: Sequence[Tensor | None]
 ) -> list[Array]:
     # onnx.reference would be lighter, but it reads some older opsets by the newest rules.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
     given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor}
     graph = helper.make_graph(
         [node],
@@ -124,17 +120,9 @@ def _run_in_onnxruntime(
         [onnx.ValueInfoProto(name=name) for name in node.output if name],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    options.log_severity_level = 4
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
     feeds = {name: np.asarray(tensor.data, order="C") for name, tensor in given.items()}
     try:
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
-        return list(session.run(None, feeds))
+        return list(open_session(model, is_one_node=True).run(None, feeds))
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise Refusal(f"its constant inputs could not be folded: {error}") from error

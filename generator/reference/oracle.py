@@ -1,6 +1,5 @@
 """The expected values: the user's own graph, run by an engine that we did not write."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,11 +10,9 @@ from onnx import ModelProto, helper
 from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.generator.frontend.order import names_read
 from edgeinfer.generator.graph import Array
+from edgeinfer.generator.onnx_runtime import IR_VERSION, load_onnxruntime, open_session
 from edgeinfer.generator.reference.exact_products import make_products_exact
 from edgeinfer.generator.reference.structure import nodes_for, writers
-
-# Newer versions add only element types that edgeinfer refuses, and ONNX Runtime lags behind onnx.
-_IR_VERSION = 10
 
 
 class Oracle:
@@ -71,7 +68,7 @@ class Oracle:
         read = {name for node in nodes for name in names_read(node)}.union(wanted)
         model = ModelProto(
             # From version 4, initialisers need not be listed as inputs.
-            ir_version=min(max(self.model.ir_version, 4), _IR_VERSION),
+            ir_version=min(max(self.model.ir_version, 4), IR_VERSION),
             opset_import=self.model.opset_import,
             functions=self.model.functions,
         )
@@ -102,23 +99,14 @@ class Oracle:
         return model
 
     def _run(self, model: ModelProto, names: list[str], feeds: dict[str, Array]) -> Sequence[Any]:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        # Waiting threads would take the cores from a device that is this machine.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        onnxruntime = load_onnxruntime()
         try:
-            self._session = self._session or onnxruntime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-            )
+            self._session = self._session or open_session(model)
             self.engine = f"ONNX Runtime {onnxruntime.__version__}"
             return list(self._session.run(names, feeds))
         except Exception as error:  # Neither engine has a base class for its errors.
-            if self._session is None or not isinstance(error, InvalidArgument):
+            bad_input = onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument
+            if self._session is None or not isinstance(error, bad_input):
                 return self._second_opinion(model, names, feeds, error)
             raise UsageError(
                 f"ONNX Runtime, the reference, refuses these inputs: {error}\n"

@@ -1,7 +1,6 @@
 """Describe a network layer by layer, with PyTorch's names, and get ONNX."""
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +16,7 @@ from edgeinfer.generator.frontend.builtin.parameters import (
     StateDict,
     unit_gain,
 )
+from edgeinfer.generator.onnx_runtime import open_session
 
 _OPSET = 13
 _IR_VERSION = 7
@@ -264,16 +264,10 @@ def _model(
 
 
 def _evaluate(node: onnx.NodeProto, inputs: Sequence[Value]) -> Array:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
     distinct = list({value.name: value for value in inputs}.values())
     model = _model(node.name, [node], distinct, [helper.make_empty_tensor_value_info(node.name)])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
     try:
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        session = open_session(model, is_one_node=True)
         return np.asarray(session.run(None, {value.name: value.sample for value in distinct})[0])
     except Exception as error:  # ONNX Runtime's errors have no narrower base.
         shapes = ", ".join(str(value.shape) for value in inputs)

@@ -24,6 +24,7 @@ from edgeinfer.generator.frontend.order import names_read, needed_in_order, node
 from edgeinfer.generator.frontend.protos import type_of
 from edgeinfer.generator.frontend.translator import Scope, Translator
 from edgeinfer.generator.graph import Tensor
+from edgeinfer.generator.onnx_runtime import IR_VERSION
 from edgeinfer.generator.ops.source import Refusal
 from edgeinfer.generator.reference.calibration.draft import (
     Draft,
@@ -34,7 +35,6 @@ from edgeinfer.generator.reference.calibration.draft import (
 
 # The first in which a scale may differ by channel.
 OPSET = 13
-_IR_VERSION = 10
 
 
 def prepare(
@@ -72,7 +72,7 @@ def _with_graph(
     opsets = {"": default_opset(model.opset_import) or LAST_OPSET}
     opsets |= {o.domain: o.version for o in model.opset_import if o.domain not in ("", "ai.onnx")}
     return ModelProto(
-        ir_version=_IR_VERSION,
+        ir_version=IR_VERSION,
         graph=graph,
         opset_import=[helper.make_opsetid(*each) for each in opsets.items()],
         functions=model.functions,

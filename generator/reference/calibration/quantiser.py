@@ -4,7 +4,6 @@ These are the two halves of its `quantize_static`, which would hold every sample
 """
 
 import logging
-import os
 import tempfile
 import warnings
 from collections import Counter
@@ -22,6 +21,7 @@ from onnx import GraphProto, ModelProto
 from edgeinfer.core.errors import EdgeinferError, ToolError, UsageError
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
 from edgeinfer.generator.graph import Array
+from edgeinfer.generator.onnx_runtime import load_onnxruntime
 from edgeinfer.generator.reference.calibration.selection import Selection
 from edgeinfer.generator.reference.structure import writers
 
@@ -39,7 +39,7 @@ def run_quantiser(
     model: ModelProto, selection: Selection, samples: Iterable[Mapping[str, Array]]
 ) -> ModelProto:
     """Changes `model` on the way."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    load_onnxruntime()
     from onnxruntime.quantization import QDQQuantizer, QuantType
 
     names = set(selection.quantised)
@@ -108,12 +108,11 @@ def _require_finite(ranges: Any, names: Iterable[str]) -> None:
 @contextmanager
 def _silence() -> Iterator[None]:
     """The quantiser gives advice through the root logger, and would set that up on the way."""
-    import onnxruntime
-
+    theirs = Path(load_onnxruntime().__file__).parent
     root, handler = logging.getLogger(), logging.NullHandler()
 
     def is_from_elsewhere(record: logging.LogRecord) -> bool:
-        return not Path(record.pathname).is_relative_to(Path(onnxruntime.__file__).parent)
+        return not Path(record.pathname).is_relative_to(theirs)
 
     root.addHandler(handler)
     root.addFilter(is_from_elsewhere)
