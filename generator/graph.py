@@ -69,6 +69,12 @@ class Origin:
 
     name: str
     op_type: str
+    # The function calls, branches and loops that it lies inside, each followed by "/".
+    callers: str = ""
+
+    def is_covered_by(self, name: str) -> bool:
+        """Whether the node that a user calls `name` is this one, or has it inside."""
+        return name == self.name or self.callers.startswith(f"{name}/")
 
 
 @dataclass(eq=False)

@@ -7,6 +7,7 @@ from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.emit.structure import structure_hash
 from edgeinfer.generator.plan.conv import choose
 from tests.generator.plan.test_convolutions import blocks, odd_windows, with_tiny_caches
+from tests.support.batched import text_model
 from tests.support.compiled import (
     IDENTITY,
     compile_model,
@@ -167,3 +168,16 @@ def test_avx2_never_widens_in_its_largest_tile_which_has_no_register_to_spare(ro
 def test_retraining_keeps_the_structure():
     models = [one_conv(np.full((16, 16, 3, 3), size)) for size in (0, 1e-20, 1000)]
     assert len({structure_hash(plan_half(model), IDENTITY) for model in models}) == 1
+
+
+@pytest.mark.parametrize(
+    ("kept", "in_half"),
+    [("a", {"b/y", "a/other"}), ("b/y", {"a/y", "a/other"}), ("a/other", {"a/y", "b/y"})],
+)
+def test_keeping_a_function_call_in_float_keeps_all_that_is_inside_it(kept, in_half):
+    function = '<domain: "local", opset_import: ["": 20]> dense (x, w) => (y) { y = MatMul(x, w) }'
+    body = "a = local.dense(x, w) b = local.dense(a, w) y = MatMul(b, w)"
+    model = text_model("float[1, 32] x", body, functions=function, w=np.ones((32, 32)))
+    model.graph.node[-1].name = "a/other"
+    kernels = layers_of(plan_half(model, keep_float=frozenset({kept})))
+    assert {name for name, kernel in kernels.items() if kernel.startswith("fp16")} == in_half
