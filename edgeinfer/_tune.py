@@ -22,6 +22,7 @@ from edgeinfer.deploy.benchmark.flags import throttling
 from edgeinfer.deploy.benchmark.monitor import Monitor
 from edgeinfer.deploy.benchmark.paired import time_in_turns
 from edgeinfer.deploy.benchmark.result import Telemetry
+from edgeinfer.deploy.benchmark.runs import MAX_THREADS
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.parity import check_parity
 from edgeinfer.deploy.staging import Staged, staged
@@ -132,10 +133,10 @@ def _start_search(request: BuildRequest, progress: Progress) -> Search:
 
 @contextmanager
 def _watched(device: Device, progress: Progress) -> Iterator[int]:
-    """Yields the number of cores, and warns afterwards if the device throttled."""
+    """Yields the cores that a model can use, and warns afterwards if the device throttled."""
     monitor = Monitor(device)
     before = monitor.read()
-    yield before.cores or 1
+    yield min(before.cores or 1, MAX_THREADS)
     if causes := throttling(Telemetry(before=before, during=[], after=monitor.read())):
         progress.warn(
             f"{device.name} was throttled ({', '.join(causes)}), which can mislead tuning. "

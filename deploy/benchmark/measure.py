@@ -9,7 +9,7 @@ from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.benchmark.flags import find_flags
 from edgeinfer.deploy.benchmark.monitor import Monitor
 from edgeinfer.deploy.benchmark.result import BenchmarkResult, LayerTiming, Telemetry, Timing
-from edgeinfer.deploy.benchmark.runs import Runs, time_runs
+from edgeinfer.deploy.benchmark.runs import MAX_THREADS, Runs, time_runs
 from edgeinfer.deploy.benchmark.telemetry import Reading
 from edgeinfer.deploy.staging import Staged
 
@@ -104,7 +104,8 @@ def benchmark(
 
 
 def thread_counts(cores: int) -> list[int]:
-    """The powers of two below `cores`, and `cores` itself."""
+    """The powers of two below `cores`, and `cores` itself, as far as a context has threads."""
+    cores = min(cores, MAX_THREADS)
     return [1 << power for power in range((cores - 1).bit_length())] + [cores]
 
 

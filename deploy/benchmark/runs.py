@@ -8,6 +8,9 @@ from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.inference import time_limit
 from edgeinfer.deploy.staging import Staged
 
+# EDGEINFER_MAX_THREADS in edgeinfer_types.h.
+MAX_THREADS = 64
+
 _Milliseconds = Annotated[float, Field(ge=0, le=1e12)]
 # A run can be quicker than a coarse clock's tick, and times are divided by.
 _Sample = Annotated[_Milliseconds, AfterValidator(lambda ms: max(ms, 1e-6))]

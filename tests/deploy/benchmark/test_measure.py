@@ -1,6 +1,7 @@
 """The benchmark's arithmetic and verdicts, on a board that reports what each test tells it to."""
 
 import json
+import re
 import threading
 from itertools import pairwise
 from pathlib import Path
@@ -17,6 +18,7 @@ from edgeinfer.deploy.benchmark.runs import Runs
 from edgeinfer.deploy.benchmark.telemetry import Reading
 from edgeinfer.deploy.device import ScriptResult
 from edgeinfer.deploy.staging import Staged
+from edgeinfer.generator.emit.kernel_files import kernel_text
 from tests.support.reports import MANIFEST
 
 SENSORS = "nproc\t4\nh/in1_label\tVDD_IN\nh/in1_input\t5000\nh/curr1_input\t2000\n"
@@ -123,6 +125,11 @@ def test_nonsense_from_the_device_is_refused(answer):
 
 def test_thread_counts():
     assert [thread_counts(n) for n in (1, 2, 6, 8)] == [[1], [1, 2], [1, 2, 4, 6], [1, 2, 4, 8]]
+
+
+def test_a_sweep_asks_for_no_more_threads_than_the_runner_takes():
+    most = re.search(r"EDGEINFER_MAX_THREADS (\d+)", kernel_text("ei/runtime/edgeinfer_types.h"))
+    assert thread_counts(1000)[-1] == int(most[1])
 
 
 def test_percentiles():
