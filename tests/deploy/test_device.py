@@ -30,12 +30,6 @@ def device(request, tmp_path_factory):
         yield remote
 
 
-@pytest.fixture
-def server(tmp_path):
-    with Sshd(tmp_path / "sshd") as started:
-        yield started
-
-
 def is_running(pid_file):
     with suppress(OSError):
         return ") Z " not in Path(f"/proc/{pid_file.read_text().strip()}/stat").read_text()

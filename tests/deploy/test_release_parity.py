@@ -10,13 +10,6 @@ from edgeinfer.deploy import release_parity
 from edgeinfer.deploy.candidate import Candidate
 from edgeinfer.deploy.staging import staged
 from tests.support.measured import classifier, make_bundle, with_weight
-from tests.support.sshd import Sshd
-
-
-@pytest.fixture
-def server(tmp_path):
-    with Sshd(tmp_path / "sshd") as started:
-        yield started
 
 
 @pytest.fixture

@@ -4,10 +4,11 @@ import subprocess
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
 from edgeinfer._deploy import deploy_devices
 from edgeinfer._settings import find_settings
+from tests.support.models import make_model
 from tests.support.sshd import toml_table
 
 MODEL = "classifier"
@@ -16,16 +17,8 @@ MODEL = "classifier"
 def save_model(path, seed=0, classes=300):
     """One dense layer, whose weights (1.2 MB) take many packets to send."""
     weights = np.random.default_rng(seed).standard_normal((1024, classes), dtype=np.float32)
-    graph = helper.make_graph(
-        [helper.make_node("MatMul", ["x", "w"], ["scores"], name="dense")],
-        "tiny",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 1024])],
-        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, classes])],
-        [numpy_helper.from_array(weights, "w")],
-    )
-    onnx.save(
-        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)]), path
-    )
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["scores"], name="dense")]
+    onnx.save(make_model(nodes, {"x": [1, 1024]}, {"scores": [1, classes]}, {"w": weights}), path)
 
 
 def write_settings(folder, *tables):

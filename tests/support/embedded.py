@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
 
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.generator.emit import emit_bundle
@@ -17,6 +17,7 @@ from tests.support.compiled import (
     onnxruntime_outputs,
     plan_model,
 )
+from tests.support.models import make_model
 
 INPUT = np.random.default_rng(0).normal(size=(1, 3, 24, 24)).astype(np.float32)
 WITH_PICTURES = dataclasses.replace(
@@ -24,17 +25,6 @@ WITH_PICTURES = dataclasses.replace(
     preprocessing=Preprocessing(resize="letterbox"),
     labels=("zero", 'o"ne\\', "två"),
 )
-
-
-def make_model(nodes, inputs, outputs, constants):
-    """Inputs and outputs are float shapes by name."""
-
-    def declared(shapes):
-        return [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()]
-
-    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
-    graph = helper.make_graph(nodes, "net", declared(inputs), declared(outputs), tensors)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
 
 
 def small_network(seed=0, classes=10, rename=lambda name: name, x=INPUT):

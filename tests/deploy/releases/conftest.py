@@ -6,7 +6,6 @@ import pytest
 from edgeinfer._build import build_bundle
 from edgeinfer._settings import find_settings
 from tests.support.boards import MODEL, Board, save_model, write_settings
-from tests.support.sshd import Sshd
 
 
 @pytest.fixture(scope="session")
@@ -26,12 +25,6 @@ def bundles(tmp_path_factory):
     (wrong / "weights.bin").unlink()
     shutil.copy(made["third"] / "weights.bin", wrong)
     return SimpleNamespace(**made, wrong=wrong, reshaped=build("reshaped", classes=20))
-
-
-@pytest.fixture
-def server(tmp_path):
-    with Sshd(tmp_path / "sshd") as started:
-        yield started
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from onnx import helper
 from edgeinfer.generator.emit import emit_bundle
 from edgeinfer.profiles import load_profile
 from tests.support.compiled import IDENTITY, check_call, plan_model
-from tests.support.embedded import make_model
+from tests.support.models import make_model
 
 NATIVE = f"net_{load_profile('native').name.replace('-', '_')}"
 ENVIRONMENT = os.environ | {

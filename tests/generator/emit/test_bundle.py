@@ -24,7 +24,8 @@ from tests.support.compiled import (
     compile_objects,
     plan_model,
 )
-from tests.support.embedded import WITH_PICTURES, make_model, small_network
+from tests.support.embedded import WITH_PICTURES, small_network
+from tests.support.models import make_model
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 

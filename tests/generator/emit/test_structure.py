@@ -9,7 +9,8 @@ from onnx import helper
 from edgeinfer.generator.emit import emit_bundle, structure
 from edgeinfer.generator.plan.conv import choose
 from tests.support.compiled import plan_model
-from tests.support.embedded import WITH_PICTURES, make_model, small_network
+from tests.support.embedded import WITH_PICTURES, small_network
+from tests.support.models import make_model
 
 # What each packing version gave. These are a record, not a reference: programs in the field rely
 # on them. A new case may be added; a changed figure needs a new PACKING_VERSION.

@@ -11,7 +11,7 @@ from onnx import helper
 from edgeinfer.core.tensor_file import write_tensors
 from edgeinfer.generator.program import Op
 from tests.support.compiled import IDENTITY, compile_program, plan_model
-from tests.support.embedded import make_model
+from tests.support.models import make_model
 
 DEBUG = dataclasses.replace(IDENTITY, debug=True)
 SHAPE = (1, 1 << 16)
