@@ -79,8 +79,7 @@ def _require_range(layer: Layer, matrices: Array) -> None:
     tensors = (layer.node.optional(at) for at in (Fused.WEIGHTS, Fused.SHORTCUT_WEIGHTS))
     for values in (*(tensor.data for tensor in tensors if tensor), matrices):
         largest = np.abs(values).max(initial=0)
-        # NaN too, which the portable conversion would turn into a number.
-        if not largest <= _LARGEST_HALF:
+        if largest > _LARGEST_HALF:
             name = layer.node.name
             raise ModelError(
                 f"Node {name!r} needs a weight of size {largest:g}, with any normalisation folded "

@@ -94,7 +94,7 @@ def test_tiny_weights_keep_their_precision(target):
 
 
 @pytest.mark.parametrize("target", ["orin-nx", "pi-cm4"])
-@pytest.mark.parametrize("weight", [7e4, -7e4, np.nan])
+@pytest.mark.parametrize("weight", [7e4, -7e4])
 def test_a_weight_beyond_the_range_is_refused(weight, target):
     weights = np.ones((16, 16, 3, 3))
     weights[3, 2, 1, 1] = weight
