@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeinfer.core.manifest import TensorInfo
+
 Shape = tuple[int, ...]
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -55,6 +57,10 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def info(self) -> TensorInfo:
+        return TensorInfo(name=self.name, shape=self.shape, dtype=self.dtype.name)
 
     @property
     def data(self) -> Array:

@@ -9,7 +9,7 @@ from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.benchmark.flags import find_flags
 from edgeinfer.deploy.benchmark.monitor import Monitor
 from edgeinfer.deploy.benchmark.result import BenchmarkResult, LayerTiming, Telemetry, Timing
-from edgeinfer.deploy.benchmark.runs import MAX_THREADS, Runs, time_runs
+from edgeinfer.deploy.benchmark.runs import MAX_THREADS, Runs, runs_that_fit, time_runs
 from edgeinfer.deploy.benchmark.telemetry import Reading
 from edgeinfer.deploy.staging import Staged
 
@@ -50,7 +50,9 @@ def benchmark(
     counts = [threads] if threads else [1] if staged.emulated else thread_counts(before.cores or 1)
 
     def stage(count: int, seconds: float | None = None) -> _Stage:
-        timed = runs or (1 if staged.emulated else _runs_that_fit(staged, count))
+        timed = runs or 1
+        if not runs and not staged.emulated:
+            timed = runs_that_fit(staged, count, _SECONDS_PER_COUNT, _FEWEST_RUNS, _MOST_RUNS)
         untimed = warmup if warmup is not None else 0 if staged.emulated else max(2, timed // 10)
         with monitor.watching(max(1.0, (seconds or 0) / _READINGS_PER_SOAK)) as readings:
             answer = time_runs(staged, count, runs=timed, warmup=untimed, duration=seconds)
@@ -107,11 +109,6 @@ def thread_counts(cores: int) -> list[int]:
     """The powers of two below `cores`, and `cores` itself, as far as a context has threads."""
     cores = min(cores, MAX_THREADS)
     return [1 << power for power in range((cores - 1).bit_length())] + [cores]
-
-
-def _runs_that_fit(staged: Staged, threads: int) -> int:
-    one_run_ms = time_runs(staged, threads, warmup=1).samples_ms[0]
-    return min(max(int(1000 * _SECONDS_PER_COUNT / one_run_ms), _FEWEST_RUNS), _MOST_RUNS)
 
 
 def _speed_up(precision: str, cpu_features: tuple[str, ...]) -> int:

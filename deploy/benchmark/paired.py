@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from edgeinfer.deploy.benchmark.runs import Runs, time_runs
+from edgeinfer.deploy.benchmark.runs import Runs, runs_that_fit, time_runs
 from edgeinfer.deploy.staging import Staged
 
 _SECONDS_PER_TURN = 0.3
@@ -40,8 +40,7 @@ class Side:
 def time_in_turns(
     first: Staged, second: Staged, threads: int, turns: int, *, layers: bool = False
 ) -> tuple[Side, Side]:
-    one_run_ms = time_runs(first, threads, warmup=1).samples_ms[0]
-    runs = min(max(int(1000 * _SECONDS_PER_TURN / one_run_ms), _FEWEST_RUNS), _MOST_RUNS)
+    runs = runs_that_fit(first, threads, _SECONDS_PER_TURN, _FEWEST_RUNS, _MOST_RUNS)
     sides = Side([]), Side([])
     order = [(first, sides[0]), (second, sides[1])]
     for _ in range(turns):

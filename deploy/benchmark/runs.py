@@ -52,3 +52,8 @@ def time_runs(
     raise DeviceError(
         f"The runner on {staged.device.name} gave no usable {problem}. Build the bundle again."
     )
+
+
+def runs_that_fit(staged: Staged, threads: int, seconds: float, fewest: int, most: int) -> int:
+    one_run_ms = time_runs(staged, threads, warmup=1).samples_ms[0]
+    return min(max(int(1000 * seconds / one_run_ms), fewest), most)

@@ -21,7 +21,7 @@ def compare(
     parts: Array | None = None,
 ) -> TensorParity:
     """The fp32 rule, by which all but finite floats must be equal."""
-    if not _alike(actual, expected):
+    if not alike(actual, expected):
         return TensorParity(
             name=name,
             passed=False,
@@ -66,7 +66,7 @@ def compare_half(
 ) -> TensorParity:
     """The fp16 rule. Without `parts`, the whole tensor is judged at one scale."""
     result = compare(name, actual, expected, parts=parts)
-    if not _alike(actual, expected) or expected.dtype.kind != "f":
+    if not alike(actual, expected) or expected.dtype.kind != "f":
         return result
     result.snr_db = snr_db(actual, expected, parts)
     result.budget_used = max(
@@ -89,7 +89,7 @@ def compare_half(
 def compare_quantised(name: str, actual: Array, expected: Array, limits: Limits) -> TensorParity:
     """The int8 rule, for a tensor that was rounded to its steps."""
     result = compare(name, actual, expected)
-    if not _alike(actual, expected):
+    if not alike(actual, expected):
         return result
     steps = np.abs(actual.astype(np.int64) - expected)
     result.steps = int(steps.max(initial=0))
@@ -115,7 +115,7 @@ def top_class_problem(actual: Array, expected: Array) -> str:
     return ""
 
 
-def _alike(actual: Array, expected: Array) -> bool:
+def alike(actual: Array, expected: Array) -> bool:
     return (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from edgeinfer.core.manifest import LayerInfo, Manifest
 from edgeinfer.deploy.inference import Inference
+from edgeinfer.deploy.parity.compare import alike
 from edgeinfer.deploy.parity.noise import EXACT_DB, snr_db
 from edgeinfer.deploy.price.counterparts import Counterparts
 from edgeinfer.deploy.price.float_model import FloatModel
@@ -46,7 +47,7 @@ class LayerTally:
         feeds = self._original.feeds(inputs)
         stored = list(self._stored(inference))
         right = self._whole.evaluate(feeds, [each.name for each in stored])
-        stored = [each for each in stored if _alike(each.value, right[each.name])]
+        stored = [each for each in stored if alike(each.value, right[each.name])]
         # A tensor may be stored as floats and again in 8 bits. Later layers read the latter.
         latest = {each.name: each.value for each in stored}
         rounded_feeds = {name: latest.get(name, value) for name, value in feeds.items()}
@@ -110,7 +111,3 @@ class LayerTally:
             if is_reader or node_name(node) in own:
                 names.append(node_name(node))
         return [name for name in names if name not in kept]
-
-
-def _alike(ours: Array, theirs: Array) -> bool:
-    return (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)

@@ -120,17 +120,12 @@ def _print_parity(parity: ParityResult, layers: bool) -> None:
 
 
 def _cells(tensor: TensorParity, jumped: bool = False) -> tuple[str, ...]:
+    remark = "jumps" if tensor.snr_db is None else "noisiest"
     return (
         tensor.name,
         tensor.error_text,
         f"{tensor.mean_abs_error:.1e}",
         f"{tensor.cosine:.7f}",
         f"{tensor.budget_used:.1%}",
-        "FAILED"
-        if not tensor.passed
-        else "ok"
-        if not jumped
-        else "jumps"
-        if tensor.snr_db is None
-        else "noisiest",
+        "FAILED" if not tensor.passed else remark if jumped else "ok",
     )

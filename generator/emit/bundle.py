@@ -79,4 +79,4 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
 
 
 def _infos(tensors: Iterable[Tensor]) -> tuple[TensorInfo, ...]:
-    return tuple(TensorInfo(name=t.name, shape=t.shape, dtype=t.dtype.name) for t in tensors)
+    return tuple(tensor.info for tensor in tensors)

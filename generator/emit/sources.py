@@ -8,7 +8,6 @@ from typing import Any
 import jinja2
 
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import PictureShape
 from edgeinfer.generator.emit import flags
 from edgeinfer.generator.emit.calls import call_comment, call_statements, headers_of
@@ -88,9 +87,7 @@ def _picture(program: Program, identity: Identity) -> PictureShape | None:
         return None
     if not program.inputs:
         raise UsageError("The model has no input. Remove its preprocessing table.")
-    first = program.inputs[0]
-    info = TensorInfo(name=first.name, shape=first.shape, dtype=first.dtype.name)
-    return identity.preprocessing.picture_shape(info)
+    return identity.preprocessing.picture_shape(program.inputs[0].info)
 
 
 def _is_runner(path: str) -> bool:
