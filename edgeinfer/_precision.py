@@ -26,7 +26,8 @@ _latest: dict[str, ModelProto] = {}
 
 def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> None:
     """`model` is the user's, and `graph` what was imported of it."""
-    if any(n.op == "Quantize" or n.origins[0].op_type == "MatMulInteger" for n in graph.nodes):
+    products = ("MatMulInteger", "ConvInteger")
+    if any(n.op == "Quantize" or n.origins[0].op_type in products for n in graph.nodes):
         unsuited = {
             "--precision fp16": options.precision == "fp16",
             "--calibration": options.calibration,

@@ -19,6 +19,8 @@ MAX_LAID_OUT_BYTES = 4 * GIB
 MAX_TABLE_ENTRIES = 1 << 24
 # The arena, and likewise a thread's scratch.
 MAX_ARENA_BYTES = 8 * GIB
+# Of one Loop, which is unrolled.
+MAX_TRIPS = 1000
 # Protocol Buffers cannot hold more.
 MAX_MODEL_BYTES = 2 * GIB - 1
 

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
@@ -14,7 +15,7 @@ from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_folda
 from edgeinfer.generator.frontend.order import needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import array_of, attribute_value, check_size
 from edgeinfer.generator.graph import Node, Origin, Tensor, format_shape
-from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES
+from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES, MAX_TRIPS
 from edgeinfer.generator.ops.registry import OPERATORS
 from edgeinfer.generator.ops.source import BadValues, Refusal, Source
 
@@ -94,12 +95,10 @@ class Translator:
         schema = checks.find_schema(node, opset)
         if schema is None:
             return f"unknown operator{f' of the domain {node.domain!r}' if node.domain else ''}"
-        if node.op_type in (*OPERATORS, "If") or functions.has_definition(schema):
+        if node.op_type in (*OPERATORS, "If", "Loop") or functions.has_definition(schema):
             return None
         if node.op_type in _DATA_DEPENDENT:
             return "the shape of its result depends on data"
-        if node.op_type == "ConvInteger":
-            return "not supported; build the float model with --precision int8 instead"
         return "this operator is not supported"
 
     def _results(self, node: onnx.NodeProto, scope: Scope) -> Tensors:
@@ -116,6 +115,8 @@ class Translator:
             raise Refusal(reason)
         if node.op_type == "If":
             return self._branch(node, inputs, scope)
+        if node.op_type == "Loop":
+            return self._unroll(node, inputs, scope)
         return self._operator(node, schema, inputs, scope)
 
     def _operator(
@@ -179,17 +180,54 @@ class Translator:
 
     def _branch(self, node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> Tensors:
         (condition,) = inputs
-        if condition is None or condition.value is None:
-            raise Refusal("expected a constant condition, got one that depends on data")
-        if condition.size != 1:
-            raise Refusal(f"expected one value as condition, got {format_shape(condition.shape)}")
-        taken = "then_branch" if condition.value.item() else "else_branch"
-        graph = next((item.g for item in node.attribute if item.name == taken), None)
-        if graph is None:
-            raise Refusal(f"expected the attribute {taken}, got none")
+        graph = _subgraph(node, "then_branch" if _known(condition, "condition") else "else_branch")
         inner = replace(scope, tensors=scope.tensors.new_child())
         self.store(inner, graph.initializer)
         return self._inline(node, graph.node, [value.name for value in graph.output], inner)
+
+    def _unroll(self, node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> Tensors:
+        body = _subgraph(node, "body")
+        count, condition, *carried = (*inputs, None, None)[: max(len(inputs), 2)]
+        if len(body.input) != 2 + len(carried) or len(body.output) <= len(carried):
+            raise Refusal(f"expected a body that carries {len(carried)} values, got another")
+        trips = _known(count, "trip count") if count else MAX_TRIPS + 1
+        going = condition or Tensor.constant("", np.array(True))
+        shared = replace(scope, tensors=scope.tensors.new_child())
+        self.store(shared, body.initializer)
+        scanned: list[Tensors] = []
+        while len(scanned) < trips and _known(going, "condition"):
+            if len(scanned) == MAX_TRIPS:
+                raise Refusal(f"expected at most {MAX_TRIPS:,} trips, got more")
+            self._count += 1
+            check_node_count(self._count)
+            self._budget.inline(node_name(node), sum(each.ByteSize() for each in body.node))
+            name = f"{node_name(node)}/{len(scanned)}"
+            trip = Tensor.constant(name, np.array(len(scanned), np.int64))
+            inner = replace(scope, tensors=shared.tensors.new_child())
+            for value, tensor in zip(body.input, (trip, going, *carried), strict=True):
+                if tensor is None:
+                    raise Refusal(f"expected a value for {value.name!r}, got none")
+                self.define(inner, value.name, tensor)
+            caller = onnx.NodeProto(name=name, op_type=node.op_type)
+            again, *results = self._inline(caller, body.node, [v.name for v in body.output], inner)
+            # ONNX ignores it then, and ONNX Runtime does not.
+            if again is None or (condition is None and not _known(again, "condition")):
+                raise Refusal("expected a body that asks to go on, since no condition is given")
+            going, carried = again, results[: len(carried)]
+            scanned.append(results[len(carried) :])
+        return [*carried, *(self._stack(node, each, scope) for each in zip(*scanned, strict=True))]
+
+    def _stack(self, caller: onnx.NodeProto, parts: Tensors, scope: Scope) -> Tensor | None:
+        names = [str(index) for index in range(len(parts))]
+        rows = [f"row {name}" for name in names]
+        body = [
+            onnx.helper.make_node("Unsqueeze", [name], [row], axes=[0])
+            for name, row in zip(names, rows, strict=True)
+        ]
+        body.append(onnx.helper.make_node("Concat", rows, ["all"], axis=0))
+        inner = replace(scope, tensors=ChainMap(dict(zip(names, parts, strict=True))), opset=11)
+        own = onnx.NodeProto(name=f"{node_name(caller)}/stack {self._count}")
+        return self._inline(own, body, ["all"], inner)[0]
 
     def _inline(
         self,
@@ -214,6 +252,21 @@ class Translator:
         return [scope.tensors.get(name) for name in wanted]
 
 
+def _subgraph(node: onnx.NodeProto, name: str) -> onnx.GraphProto:
+    graph = next((item.g for item in node.attribute if item.name == name), None)
+    if graph is None:
+        raise Refusal(f"expected the attribute {name}, got none")
+    return graph
+
+
+def _known(tensor: Tensor | None, role: str) -> int:
+    if tensor is None or tensor.value is None:
+        raise Refusal(f"expected a constant {role}, got one that depends on data")
+    if tensor.size != 1:
+        raise Refusal(f"expected one value as {role}, got {format_shape(tensor.shape)}")
+    return int(tensor.value.astype(np.int64).item())
+
+
 def _operator_name(node: onnx.NodeProto) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
@@ -221,7 +274,7 @@ def _operator_name(node: onnx.NodeProto) -> str:
 def _read(
     node: onnx.NodeProto, inputs: Tensors, scope: Scope, folder: Folder
 ) -> tuple[Tensors, Source]:
-    origin = Origin(scope.prefix + node_name(node), node.op_type)
+    origin = Origin(scope.prefix + node_name(node), node.op_type, scope.prefix)
     try:
         attributes = {item.name: attribute_value(item) for item in node.attribute}
         source = Source(

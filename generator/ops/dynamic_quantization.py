@@ -1,15 +1,20 @@
 """What dynamic quantisation writes: a scale found at run time, and products with int32 results."""
 
+import math
 from functools import partial, reduce
+from itertools import product
+
+import numpy as np
 
 from edgeinfer.generator.graph import BYTES, FLOAT, Tensor
 from edgeinfer.generator.ops.cast import cast
 from edgeinfer.generator.ops.formula import BOOL, apply
-from edgeinfer.generator.ops.operands import float_input
+from edgeinfer.generator.ops.operands import float_input, reshape
 from edgeinfer.generator.ops.quantize import INT32, along_axis, quantize
 from edgeinfer.generator.ops.registry import reads
 from edgeinfer.generator.ops.slice import take_ranges
 from edgeinfer.generator.ops.source import Source
+from edgeinfer.generator.ops.window import spatial_sizes
 
 # float32 holds a sum of this many products of two differences of bytes exactly.
 _EXACT_TERMS = 256
@@ -34,16 +39,45 @@ def read_matmul_integer(source: Source) -> Tensor:
     a, b = _centred(source, 0, axis=-2), _centred(source, 1, axis=-1)
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0] or a.shape[-1] == 0:
         return cast(source, source.read_as("MatMul", [a, b]), INT32)
-    depth, parts = a.shape[-1], []
-    for start in range(0, depth, _EXACT_TERMS):
-        terms = range(start, min(start + _EXACT_TERMS, depth))
+    parts = []
+    for terms in _pieces(a.shape[-1]):
         left = take_ranges(source, a, {len(a.shape) - 1: terms})
         right = source.folded(take_ranges(source, b, {max(len(b.shape) - 2, 0): terms}))
         parts.append(cast(source, source.read_as("MatMul", [left, right]), INT32))
     return reduce(partial(apply, source, "Add"), parts)
 
 
-def _centred(source: Source, index: int, axis: int) -> Tensor:
+@reads("ConvInteger", limits="Exact, at the speed of float32; 1 to 3 spatial axes.")
+def read_conv_integer(source: Source) -> Tensor:
+    x, w = _centred(source, 0, axis=None), _centred(source, 1, axis=0)
+    sizes = spatial_sizes(x)
+    attributes = source.attributes_among(*source.attributes)
+    groups = attributes.get("group", 1)
+    is_well_formed = len(w.shape) == len(x.shape) and x.shape[1] == w.shape[1] * groups
+    pairs = [(x, w)]
+    if is_well_formed and (terms := math.prod(w.shape[1:])) > _EXACT_TERMS:
+        depth, taps = w.shape[1], terms // w.shape[1]
+        grouped = reshape(source, x, (x.shape[0], groups, depth, *sizes))
+        pairs = []
+        for channels, used in product(_pieces(depth, _EXACT_TERMS // taps), _pieces(taps)):
+            shape = (x.shape[0], groups * len(channels), *sizes)
+            part = reshape(source, take_ranges(source, grouped, {2: channels}), shape)
+            mask = source.literal(np.isin(range(taps), used).reshape(w.shape[2:]), FLOAT)
+            filters = apply(source, "Mul", take_ranges(source, w, {1: channels}), mask)
+            pairs.append((part, source.folded(filters)))
+    parts = [cast(source, source.read_as("Conv", pair, **attributes), INT32) for pair in pairs]
+    for node in source.nodes:
+        if node.op == "Conv":
+            node.attributes["exact"] = True
+    return reduce(partial(apply, source, "Add"), parts)
+
+
+def _pieces(count: int, size: int = _EXACT_TERMS) -> list[range]:
+    size = max(size, 1)
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _centred(source: Source, index: int, axis: int | None) -> Tensor:
     """An operand less its zero point, as floats."""
     x, zero_point = source.input(index), source.optional(index + 2)
     floats = cast(source, x, FLOAT)

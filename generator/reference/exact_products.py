@@ -10,7 +10,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 # The positions of the second factor and its zero point among the inputs.
 _SECOND_FACTOR = {
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)),
-    "MatMulInteger": (1, 3),
+    **dict.fromkeys(("MatMulInteger", "ConvInteger"), (1, 3)),
 }
 _FIRST_ZERO_POINT = 2
 

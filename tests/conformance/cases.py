@@ -23,7 +23,10 @@ _CONSTANT_INPUTS = {
     "Slice": (1, 2, 3, 4),
     "Resize": (1, 2, 3),
     "Dropout": (1, 2),
-    **dict.fromkeys(("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split"), (1,)),
+    "STFT": (1, 2, 3),
+    **dict.fromkeys(
+        ("Reshape", "Expand", "Tile", "AffineGrid", "Squeeze", "Unsqueeze", "Split"), (1,)
+    ),
     **dict.fromkeys(("TopK", "CumSum", "CumProd", "Upsample", "OneHot"), (1,)),
 }
 

@@ -17,7 +17,7 @@ _MOST = 1 << 20
 def ranked_candidates(layer: Layer, machine: Machine, options: PlanOptions) -> list[Candidate]:
     found = list(direct.candidates(layer, machine))
     # The transforms round in ways that no compensation of the sums can undo.
-    exact = options.accumulate == "kahan" or not options.enabled("winograd")
+    exact = options.accumulate == "kahan" or not options.enabled("winograd") or layer.is_exact
     if not exact and winograd.applies(layer, machine.profile.lanes):
         found += winograd.candidates(layer, machine)
     if not exact and stem.applies(layer, machine.profile.lanes):

@@ -71,6 +71,11 @@ class Layer:
         return bool(self.node.attributes.get("residual_last"))
 
     @property
+    def is_exact(self) -> bool:
+        """Whether it sums whole numbers, which no transform may round."""
+        return bool(self.node.attributes.get("exact"))
+
+    @property
     def shortcut(self) -> Tensor | None:
         return self.node.optional(Fused.SHORTCUT)
 

@@ -45,8 +45,9 @@ def is_layer(draft: Draft, node: NodeProto) -> bool:
 
 
 def _skip_identities(draft: Draft) -> None:
-    # A branch of an If reads by name, out of reach here.
-    pinned = draft.outputs.union(*(draft.data_inputs(n) for n in draft.nodes if n.op_type == "If"))
+    # A branch or a body reads by name, out of reach here.
+    nesting = (node for node in draft.nodes if node.op_type in ("If", "Loop"))
+    pinned = draft.outputs.union(*map(draft.data_inputs, nesting))
     same: dict[str, str] = {}
     skipped = []
     for node in draft.nodes:

@@ -1,4 +1,4 @@
-"""Operators that are read as several others: Einsum, GatherND, ScatterND and LpNormalization."""
+"""Operators that are read as several others: Einsum, GatherND, ScatterND, STFT and the like."""
 
 import numpy as np
 import pytest
@@ -56,8 +56,14 @@ def norms():
     yield case((2, 2), "y = LpNormalization(x)", feeds={"x": [[0, 0], [3, -4]]})
 
 
+def spectrograms():
+    yield case((2, 300, 1), "y = STFT(x, step, w)", step=20, w=np.hanning(50))
+    yield case((1, 300), "y = STFT(x, step, w, n)", step=7, w=np.hanning(32), n=32)
+    yield case((1, 40, 1), 'y = STFT<onesided=0>(x, step, "", n)', step=1, n=9)
+
+
 def test_agree_with_onnxruntime():
-    assert_all_match_onnxruntime(labelled([*einsums(), *indexing(), *norms()]))
+    assert_all_match_onnxruntime(labelled([*einsums(), *indexing(), *norms(), *spectrograms()]))
 
 
 def test_an_index_out_of_range_never_lands_on_another_row():

@@ -51,6 +51,15 @@ def conversions():
     large = {"w": integers(np.uint8, 777, 5) // 16 + 240, "z": np.uint8(1), "wz": np.uint8(2)}
     pixels = {"x": integers(np.uint8, 2, 3, 777) // 16 + 240}
     yield case((2, 3, 777), "y = MatMulInteger(x, w, z, wz)", dtype="uint8", feeds=pixels, **large)
+    for shape, filters, attributes in [
+        ((1, 40, 12, 12), (32, 40, 3, 3), "pads=[1,1,1,1]"),
+        ((2, 10, 150), (4, 5, 128), "group=2, strides=[3]"),
+        ((1, 2, 20, 40), (3, 2, 20, 20), "strides=[20,20]"),
+    ]:
+        large["w"] = integers(np.uint8, *filters) // 16 + 240
+        pixels = {"x": integers(np.uint8, *shape) // 16 + 240}
+        body = f"y = ConvInteger<{attributes}>(x, w, z, wz)"
+        yield case(shape, body, dtype="uint8", feeds=pixels, **large)
     for dtype in (ml_dtypes.int4, ml_dtypes.uint4, np.int16, np.uint16):
         faked = "q = QuantizeLinear<axis=0>(w, s, z) d = DequantizeLinear<axis=0>(q, s, z)"
         weights = {"w": normal(4, 6) / 8, "s": scales(4), "z": integers(dtype, 4)}
@@ -180,7 +189,7 @@ def test_quantised_weights_alone_leave_a_model_float():
         ("y = QuantizeLinear(x, s, z)", {"s": 1.0, "z": np.int16(0)}, "int8 or uint8, got int16"),
         ("y = QuantizeLinear<output_dtype=17>(x, s)", {"s": 1.0}, "got float8_e4m3fn"),
         ("y = QuantizeLinear<block_size=2>(x, s)", {"s": np.ones((2, 3))}, "shape 2x2"),
-        ("q = Cast<to=2>(x) y = ConvInteger(q, q)", {}, "float model with --precision int8"),
+        ("q = Cast<to=2>(x) y = ConvInteger(q, q)", {}, "1 to 3 spatial axes"),
         ("y = com.microsoft.QLinearAdd(x)", {}, "expected 7 to 8 inputs"),
         ("y = com.microsoft.QLinearSigmoid(x, s, s, s)", {"s": 1.0}, "as int8 or uint8"),
         ('y = com.microsoft.QuantizeLinear<axis="a">(x, s)', {"s": 1.0}, "axis as int"),
