@@ -3,7 +3,9 @@
 import errno
 import json
 import os
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +46,8 @@ def build_bundle(
 def ensure_bundle(model: str, target: str, settings: Settings, progress: Progress = SILENT) -> Path:
     """Build from the settings, but never in place of a bundle that has other options."""
     request = make_request(model, target, settings)
-    return _update(request, request.default_bundle, progress, same_options_only=True)
+    check_old = partial(_check_same_options, request, target)
+    return _update(request, request.default_bundle, progress, check_old=check_old)
 
 
 def _update(
@@ -53,7 +56,7 @@ def _update(
     progress: Progress,
     *,
     force: bool = False,
-    same_options_only: bool = False,
+    check_old: Callable[[Manifest], None] | None = None,
 ) -> Path:
     bundle = named.resolve()
     try:
@@ -66,8 +69,8 @@ def _update(
             )
         with exclusive(bundle, progress):
             old = _existing_manifest(bundle, force)
-            if old and same_options_only:
-                _check_same_options(old, request, named)
+            if old and check_old:
+                check_old(old)
             changes = find_changes(bundle, old) if old else Changes()
             if old and not force and _is_current(old, changes, request):
                 if changes.edited:
@@ -144,7 +147,7 @@ def _existing_manifest(bundle: Path, force: bool) -> Manifest | None:
         ) from error
 
 
-def _check_same_options(old: Manifest, request: BuildRequest, bundle: Path) -> None:
+def _check_same_options(request: BuildRequest, target: str, old: Manifest) -> None:
     built = BuildOptions().model_dump(mode="json") | old.options
     differences = [
         f"  {key}: {json.dumps(built[key])} in the bundle, {json.dumps(wanted)} in the settings"
@@ -152,12 +155,14 @@ def _check_same_options(old: Manifest, request: BuildRequest, bundle: Path) -> N
         if built[key] != wanted
     ]
     if differences:
+        bundle = request.default_bundle
+        rebuild = shlex.join(["edgeinfer", "build", request.name, "--target", target])
         raise UsageError(
             "\n".join(
                 [f"{bundle} was built with other options than the settings give:", *differences]
             )
             + "\nUse it as it is with --bundle, put its options in edgeinfer.toml, or replace it "
-            "with `edgeinfer build`."
+            f"with `{rebuild}`."
         )
 
 

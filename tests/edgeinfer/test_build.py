@@ -161,7 +161,8 @@ def test_deploy_s_rule_rebuilds_what_is_stale_but_not_what_has_other_options(no_
     before = contents()
     with Path("edgeinfer.toml").open("a") as file:
         file.write("debug = true\n")
-    with pytest.raises(edgeinfer.UsageError, match="debug: false in the bundle, true in the set"):
+    message = "(?s)debug: false in the bundle, true in the.*`edgeinfer build tiny --target native`"
+    with pytest.raises(edgeinfer.UsageError, match=message):
         ensure_bundle("tiny", "native", find_settings())
     assert contents() == before
 
