@@ -14,7 +14,7 @@ from onnx import ModelProto, helper
 from PIL import Image
 
 from benchmarks import networks
-from edgeinfer._build_options import BuildOptions
+from edgeinfer._settings.build_options import BuildOptions
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.progress import SILENT, Progress

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from benchmarks.cases import Case
 from benchmarks.peers import NO_TELEMETRY
 from benchmarks.server import EngineFailed, last_line
-from edgeinfer._build import build_bundle
+from edgeinfer._bundle.build import build_bundle
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest

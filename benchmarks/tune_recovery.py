@@ -10,11 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from edgeinfer._build import build_bundle
-from edgeinfer._build_request import make_request
+from edgeinfer._bundle.build import build_bundle
+from edgeinfer._bundle.request import make_request
+from edgeinfer._bundle.source import load_source, plan_model
 from edgeinfer._console import TerminalProgress
-from edgeinfer._model_source import load_source, plan_model
-from edgeinfer._settings import ModelSettings, find_settings
+from edgeinfer._settings.file import ModelSettings, find_settings
 from edgeinfer._tune import tune_model
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.deploy.benchmark.paired import time_in_turns

@@ -78,7 +78,7 @@ def build(
     **options: Unpack[Options],
 ) -> Path:
     """Compile a model for a target, unless its bundle is up to date. Returns the bundle's path."""
-    from edgeinfer._build import build_bundle
+    from edgeinfer._bundle.build import build_bundle
 
     return build_bundle(
         os.fspath(model),

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from edgeinfer._build import ensure_bundle
-from edgeinfer._device_settings import ReleaseSettings
+from edgeinfer._bundle.build import ensure_bundle
 from edgeinfer._devices import hooks_of, models_by_device, ssh_device
 from edgeinfer._parity_request import parity_arguments, price_request
 from edgeinfer._settings import Settings
+from edgeinfer._settings.devices import ReleaseSettings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import Progress

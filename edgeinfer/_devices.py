@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from edgeinfer._device_settings import ReleaseSettings
 from edgeinfer._settings import Settings
+from edgeinfer._settings.devices import ReleaseSettings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress

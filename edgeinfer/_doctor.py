@@ -7,7 +7,7 @@ from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from typing import Literal
 
-from edgeinfer._build_request import make_request
+from edgeinfer._bundle.request import make_request
 from edgeinfer._devices import prompter_for, ssh_device
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import DeviceError, EdgeinferError, ToolError

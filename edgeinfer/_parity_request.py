@@ -7,9 +7,9 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from edgeinfer._inputs import read_inputs
-from edgeinfer._sample_files import sample_files
-from edgeinfer._samples import read_samples
+from edgeinfer._data.folders import sample_files
+from edgeinfer._data.inputs import read_inputs
+from edgeinfer._data.samples import read_samples
 from edgeinfer._settings import Settings
 from edgeinfer.core.classes import class_count
 from edgeinfer.core.errors import UsageError

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from edgeinfer._build import build_bundle
-from edgeinfer._build_request import BuildRequest, make_request
+from edgeinfer._bundle.build import build_bundle
+from edgeinfer._bundle.request import BuildRequest, make_request
+from edgeinfer._bundle.source import load_source, plan_model
 from edgeinfer._devices import open_device
-from edgeinfer._model_source import load_source, plan_model
 from edgeinfer._parity_request import parity_arguments
 from edgeinfer._settings import Settings
 from edgeinfer._tune_search import Search

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import edgeinfer
-from edgeinfer._build_options import BuildOptions
 from edgeinfer._cli import COMMANDS, cli
-from edgeinfer._device_settings import DeviceSettings
-from edgeinfer._parity_settings import ParitySettings
-from edgeinfer._settings import ModelSettings
+from edgeinfer._settings.build_options import BuildOptions
+from edgeinfer._settings.devices import DeviceSettings
+from edgeinfer._settings.file import ModelSettings
+from edgeinfer._settings.parity import ParitySettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))

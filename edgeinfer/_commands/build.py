@@ -36,7 +36,7 @@ def command(model: str | None, target: str, bundle: Path | None, force: bool, **
     MODEL is a name from edgeinfer.toml, an .onnx file or a built-in name such as resnet50. Left
     out, it means every model in edgeinfer.toml.
     """
-    from edgeinfer._build import build_bundle
+    from edgeinfer._bundle.build import build_bundle
     from edgeinfer._settings import find_settings
 
     settings = find_settings()

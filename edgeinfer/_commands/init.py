@@ -14,7 +14,7 @@ def command() -> None:
     """Write a commented edgeinfer.toml in the working directory."""
     from edgeinfer._settings import FILE_NAME
 
-    template = (resources.files("edgeinfer") / "_settings_template.toml").read_bytes()
+    template = (resources.files("edgeinfer._settings") / "template.toml").read_bytes()
     try:
         with Path(FILE_NAME).open("xb") as file:
             file.write(template)

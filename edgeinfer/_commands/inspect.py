@@ -35,8 +35,8 @@ def command(model: str, target: str, **flags: Any) -> None:
 
     MODEL is a name from edgeinfer.toml, an .onnx file or a built-in name such as resnet50.
     """
-    from edgeinfer._build_request import make_request
-    from edgeinfer._model_source import load_source, plan_model
+    from edgeinfer._bundle.request import make_request
+    from edgeinfer._bundle.source import load_source, plan_model
     from edgeinfer._settings import find_settings
     from edgeinfer.generator.emit import layer_table
 

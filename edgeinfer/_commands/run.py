@@ -39,7 +39,7 @@ def command(
     threads: int | None,
 ) -> None:
     """Run a bundle once on your inputs, and show or save its outputs."""
-    from edgeinfer._inputs import read_inputs
+    from edgeinfer._data.inputs import read_inputs
     from edgeinfer._measure import run_bundle
     from edgeinfer._settings import find_settings
     from edgeinfer.core.arrays import write_npz

@@ -62,7 +62,7 @@ def command(
     Without --input, the inputs are those in the model's parity settings, or seeded ones.
     In int8 and fp16 it also shows how far they are from the float model's, which never fails.
     """
-    from edgeinfer._inputs import read_inputs
+    from edgeinfer._data.inputs import read_inputs
     from edgeinfer._measure import verify_bundle
     from edgeinfer._settings import find_settings
     from edgeinfer.core.manifest import read_manifest

@@ -8,7 +8,7 @@ import pytest
 
 import edgeinfer
 from edgeinfer._api import Options
-from edgeinfer._build_options import BuildOptions
+from edgeinfer._settings.build_options import BuildOptions
 from tests.support.tiny import X, save_tiny
 
 pytestmark = pytest.mark.usefixtures("tiny_project")

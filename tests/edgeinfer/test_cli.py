@@ -6,9 +6,9 @@ import onnx
 import pytest
 from click.testing import CliRunner
 
-from edgeinfer._build_options import BuildOptions
 from edgeinfer._cli import COMMANDS, cli
 from edgeinfer._settings import find_settings
+from edgeinfer._settings.build_options import BuildOptions
 from tests.support.cli import edgeinfer
 from tests.support.tiny import save_tiny
 

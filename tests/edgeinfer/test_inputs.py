@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgeinfer._inputs import read_inputs
+from edgeinfer._data.inputs import read_inputs
 from edgeinfer._parity_request import parity_arguments
 from edgeinfer._settings import find_settings
 from edgeinfer.core.arrays import conform_all, write_npz

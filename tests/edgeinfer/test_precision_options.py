@@ -7,11 +7,11 @@ import onnx
 import pytest
 from PIL import Image
 
-from edgeinfer._build_key import build_key
-from edgeinfer._build_request import make_request
-from edgeinfer._model_source import load_source, plan_model
-from edgeinfer._sample_files import sample_files
-from edgeinfer._samples import read_samples
+from edgeinfer._bundle.key import build_key
+from edgeinfer._bundle.request import make_request
+from edgeinfer._bundle.source import load_source, plan_model
+from edgeinfer._data.folders import sample_files
+from edgeinfer._data.samples import read_samples
 from edgeinfer._settings import find_settings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo, read_manifest

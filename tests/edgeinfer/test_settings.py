@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edgeinfer._build_request import make_request
+from edgeinfer._bundle.request import make_request
 from edgeinfer._settings import find_settings
 from edgeinfer.core.errors import UsageError
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from edgeinfer import _tune
-from edgeinfer._build_request import make_request
+from edgeinfer._bundle.request import make_request
 from edgeinfer._settings import find_settings
 from edgeinfer._tune_search import Search
 from edgeinfer.core.errors import CheckFailed, UsageError

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edgeinfer._build import build_bundle
+from edgeinfer._bundle.build import build_bundle
 from edgeinfer._settings import find_settings
 from tests.support.boards import MODEL, Board, save_model, write_settings
 

@@ -7,9 +7,9 @@ from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 
-from edgeinfer._build_request import BuildRequest
-from edgeinfer._bundle_files import file_hash, file_hashes, file_names
-from edgeinfer._sample_files import samples_digest
+from edgeinfer._bundle.files import file_hash, file_hashes, file_names
+from edgeinfer._bundle.request import BuildRequest
+from edgeinfer._data.folders import samples_digest
 from edgeinfer.generator.frontend.builtin import builtin_key
 
 _PACKAGES_THAT_SHAPE_A_BUNDLE = ("core", "generator", "kernels", "toolchains")

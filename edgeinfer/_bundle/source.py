@@ -5,8 +5,8 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from edgeinfer._build_request import BuildRequest
-from edgeinfer._precision import calibrated, check_precision
+from edgeinfer._bundle.precision import calibrated, check_precision
+from edgeinfer._bundle.request import BuildRequest
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import SILENT, Progress

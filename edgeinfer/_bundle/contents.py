@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from edgeinfer._build_key import build_key, code_key, version
-from edgeinfer._build_request import BuildRequest
-from edgeinfer._bundle_files import copy_files, file_hashes, file_names, is_compiled, stamp
-from edgeinfer._model_source import load_source, plan_model
+from edgeinfer._bundle.files import copy_files, file_hashes, file_names, is_compiled, stamp
+from edgeinfer._bundle.key import build_key, code_key, version
+from edgeinfer._bundle.request import BuildRequest
+from edgeinfer._bundle.source import load_source, plan_model
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import Progress
 from edgeinfer.generator.emit import Identity, emit_bundle

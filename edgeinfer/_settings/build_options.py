@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo, field_validator
 
-from edgeinfer._setting_types import Section, SettingsPath, absolute, root_of
+from edgeinfer._settings.fields import Section, SettingsPath, absolute, root_of
 from edgeinfer.core.preprocessing import Preprocessing
 
 

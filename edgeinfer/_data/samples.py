@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeinfer._sample_files import ARRAY_SUFFIXES
+from edgeinfer._data.folders import ARRAY_SUFFIXES
 from edgeinfer.core.arrays import check_fits, conform, describe, reading_arrays
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from edgeinfer._setting_types import Section, SettingsPath
+from edgeinfer._settings.fields import Section, SettingsPath
 
 
 class ParitySettings(Section):

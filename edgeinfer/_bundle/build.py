@@ -9,10 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from edgeinfer._build_key import build_key
-from edgeinfer._build_options import BuildOptions
-from edgeinfer._build_request import BuildRequest, make_request
-from edgeinfer._bundle_files import (
+from edgeinfer._bundle.files import (
     Changes,
     file_names,
     find_changes,
@@ -21,8 +18,11 @@ from edgeinfer._bundle_files import (
     keep_times,
     seal,
 )
-from edgeinfer._bundle_swap import exclusive, new_draft, publish
+from edgeinfer._bundle.key import build_key
+from edgeinfer._bundle.request import BuildRequest, make_request
+from edgeinfer._bundle.swap import exclusive, new_draft, publish
 from edgeinfer._settings import Settings
+from edgeinfer._settings.build_options import BuildOptions
 from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.core.manifest import Manifest, read_manifest
 from edgeinfer.core.progress import SILENT, Progress
@@ -105,7 +105,7 @@ def _rebuild(
     progress: Progress,
 ) -> None:
     # Imported here because it brings in ONNX and NumPy, which an up-to-date build does without.
-    from edgeinfer._bundle_contents import fill
+    from edgeinfer._bundle.contents import fill
 
     if Path.cwd().is_relative_to(bundle):
         raise UsageError(

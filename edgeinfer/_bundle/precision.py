@@ -6,9 +6,9 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from edgeinfer._build_options import BuildOptions
-from edgeinfer._sample_files import sample_files, samples_digest
-from edgeinfer._samples import read_samples
+from edgeinfer._data.folders import sample_files, samples_digest
+from edgeinfer._data.samples import read_samples
+from edgeinfer._settings.build_options import BuildOptions
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import Field, PrivateAttr, ValidationError
 
-from edgeinfer._build_options import BuildOptions
-from edgeinfer._device_settings import DeviceSettings
-from edgeinfer._parity_settings import ParitySettings
-from edgeinfer._setting_types import Section, absolute
+from edgeinfer._settings.build_options import BuildOptions
+from edgeinfer._settings.devices import DeviceSettings
+from edgeinfer._settings.fields import Section, absolute
+from edgeinfer._settings.parity import ParitySettings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import read_toml
 from edgeinfer.core.suggestions import suggest

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from edgeinfer._build_options import BuildOptions
-from edgeinfer._setting_types import absolute
-from edgeinfer._settings import ModelSettings, Settings
+from edgeinfer._settings.build_options import BuildOptions
+from edgeinfer._settings.fields import absolute
+from edgeinfer._settings.file import ModelSettings, Settings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.suggestions import suggest
 from edgeinfer.core.validation import describe_problems

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from edgeinfer._setting_types import Section, SettingsPath
+from edgeinfer._settings.fields import Section, SettingsPath
 from edgeinfer.deploy.ssh.address import parse_address
 
 

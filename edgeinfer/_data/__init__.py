@@ -1,0 +1,1 @@
+"""Users' pictures and arrays: those named by --input, and folders of samples."""
