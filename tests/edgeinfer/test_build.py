@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 
 import edgeinfer
-from edgeinfer._bundle import contents, swap
 from edgeinfer._bundle.build import ensure_bundle
 from edgeinfer._settings import find_settings
 from edgeinfer.core.manifest import read_manifest
@@ -49,7 +48,9 @@ def edit(path):
 
 @pytest.fixture
 def no_compiler(monkeypatch):
-    monkeypatch.setattr(contents, "find_toolchain", lambda *_: pytest.fail("compiled"))
+    monkeypatch.setattr(
+        "edgeinfer._bundle.contents.find_toolchain", lambda *_: pytest.fail("compiled")
+    )
 
 
 def test_files_are_read_only_and_carry_their_hashes():
@@ -80,7 +81,7 @@ def test_retraining_compiles_nothing_and_spares_a_mapped_file(
     no_compiler, monkeypatch, can_exchange
 ):
     if not can_exchange:
-        monkeypatch.setattr(swap, "_exchange", lambda *_: False)
+        monkeypatch.setattr("edgeinfer._bundle.swap._exchange", lambda *_: False)
     before = contents()
     dates = {path: path.stat().st_mtime_ns for path in before}
     with (BUNDLE / "weights.bin").open("rb") as file:
