@@ -1,5 +1,7 @@
 """Conv. Constant weights in one or two dimensions take the planner's fast path."""
 
+from typing import Any
+
 from edgeinfer.generator.attributes import Window
 from edgeinfer.generator.graph import Node, Shape, Tensor, format_shape
 from edgeinfer.generator.ops.operands import (
@@ -60,6 +62,16 @@ def emit_fast(
     operands = [tensor and reshape(source, tensor, planar(tensor.shape)) for tensor in inputs]
     y = source.emit("Conv", operands, planar(shape), window=widened(window, 2), groups=groups)
     return reshape(source, y, shape)
+
+
+def emit_exact(source: Source, x: Tensor, w: Tensor, **attributes: Any) -> Tensor:
+    """ONNX's Conv as a part of another operator, in plain float32 sums at any precision."""
+    first = len(source.nodes)
+    y = source.read_as("Conv", [x, w], **attributes)
+    for node in source.nodes[first:]:
+        if node.op == "Conv":
+            node.attributes["exact"] = True
+    return y
 
 
 def add_bias(source: Source, y: Tensor, bias: Tensor | None) -> Tensor:

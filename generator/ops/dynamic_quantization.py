@@ -8,16 +8,19 @@ import numpy as np
 
 from edgeinfer.generator.graph import BYTES, FLOAT, Tensor
 from edgeinfer.generator.ops.cast import cast
+from edgeinfer.generator.ops.conv import emit_exact
 from edgeinfer.generator.ops.formula import BOOL, apply
 from edgeinfer.generator.ops.operands import float_input, reshape
 from edgeinfer.generator.ops.quantize import INT32, along_axis, quantize
 from edgeinfer.generator.ops.registry import reads
 from edgeinfer.generator.ops.slice import take_ranges
-from edgeinfer.generator.ops.source import Source
+from edgeinfer.generator.ops.source import Refusal, Source
 from edgeinfer.generator.ops.window import spatial_sizes
 
 # float32 holds a sum of this many products of two differences of bytes exactly.
 _EXACT_TERMS = 256
+# Each part of a sum is a layer.
+_MOST_TERMS = 1 << 16
 
 
 @reads("DynamicQuantizeLinear")
@@ -56,6 +59,8 @@ def read_conv_integer(source: Source) -> Tensor:
     is_well_formed = len(w.shape) == len(x.shape) and x.shape[1] == w.shape[1] * groups
     pairs = [(x, w)]
     if is_well_formed and (terms := math.prod(w.shape[1:])) > _EXACT_TERMS:
+        if terms > _MOST_TERMS:
+            raise Refusal(f"expected at most {_MOST_TERMS:,} weights in a filter, got {terms:,}")
         depth, taps = w.shape[1], terms // w.shape[1]
         grouped = reshape(source, x, (x.shape[0], groups, depth, *sizes))
         pairs = []
@@ -65,10 +70,7 @@ def read_conv_integer(source: Source) -> Tensor:
             mask = source.literal(np.isin(range(taps), used).reshape(w.shape[2:]), FLOAT)
             filters = apply(source, "Mul", take_ranges(source, w, {1: channels}), mask)
             pairs.append((part, source.folded(filters)))
-    parts = [cast(source, source.read_as("Conv", pair, **attributes), INT32) for pair in pairs]
-    for node in source.nodes:
-        if node.op == "Conv":
-            node.attributes["exact"] = True
+    parts = [cast(source, emit_exact(source, *pair, **attributes), INT32) for pair in pairs]
     return reduce(partial(apply, source, "Add"), parts)
 
 

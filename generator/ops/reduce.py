@@ -27,6 +27,8 @@ _KINDS = {
     "ReduceL2": "l2",
 }
 _FLOAT_KINDS = {"ReduceLogSum": "log_sum", "ReduceLogSumExp": "log_sum_exp"}
+# So many lines this short, such as a spectrum's complex numbers, are worth turning into columns.
+_FEW_TERMS, _MANY_RESULTS = 8, 64
 
 
 @reads(*_KINDS, limits="Constant axes.")
@@ -95,6 +97,9 @@ def lower_reduce(builder: Builder, node: Node) -> None:
     x, y = node.input(0), node.output
     axes, kind = node.attributes["axes"], node.attributes["kind"]
     x_view = builder.view(x)
+    is_short = 0 < x.size <= _FEW_TERMS * y.size and y.size >= _MANY_RESULTS
+    if x.dtype == FLOAT and is_short and memory_order(x_view)[-1] in axes:
+        x_view = builder.dense(node, x, (*axes, *(a for a in x_view.order if a not in axes)))
     y_view = builder.output(y, memory_order(x_view))
     kept = other_loops([x_view, y_view], axes)
     reduced = merged_loops([x_view], (axis for axis in x_view.order if axis in axes))

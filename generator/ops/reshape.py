@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edgeinfer.generator.graph import Array, Node, Tensor, format_shape
-from edgeinfer.generator.ops.formula import BOOL
+from edgeinfer.generator.ops.formula import BOOL, FORMULAS
 from edgeinfer.generator.ops.operands import distinct_axes
 from edgeinfer.generator.ops.registry import folds, lowers, reads
 from edgeinfer.generator.ops.source import Refusal, Source
@@ -13,6 +13,9 @@ from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import reshaped_order
 from edgeinfer.generator.view import Order, View, channels_last, dense_strides
+
+_PICTURE_LAYERS = ("Conv", "Chain", "MaxPool2d", "IntegerMaxPool")
+_MOST_STEPS_AHEAD = 4
 
 
 @reads("Reshape", limits="Constant shape.")
@@ -116,7 +119,7 @@ def _order_of_copy(builder: Builder, source: View, y: Tensor) -> Order:
     readers = {node.op for node in builder.links.readers[y]}
     if y in builder.destinations:
         return tuple(range(rank))
-    if rank == 4 and readers & {"Conv", "MaxPool2d"}:
+    if rank == 4 and _is_read_as_picture(builder, y):
         order = channels_last(rank)
         if View(source.buffer, y.dtype, y.shape, dense_strides(y.shape, order)).reshaped(
             source.shape
@@ -125,3 +128,21 @@ def _order_of_copy(builder: Builder, source: View, y: Tensor) -> Order:
     if "Dense" in readers:
         return tuple(range(rank))
     return reshaped_order(source.shape, source.order, y.shape)
+
+
+def _is_read_as_picture(builder: Builder, tensor: Tensor) -> bool:
+    """By a layer that needs the channels last, even behind steps that keep their input's layout."""
+    for _ in range(_MOST_STEPS_AHEAD):
+        readers = builder.links.readers[tensor]
+        layers = (
+            node.attributes["layer"] if node.op == "IntegerProduct" else node for node in readers
+        )
+        if any(layer.op in _PICTURE_LAYERS for layer in layers):
+            return True
+        pointwise = (
+            n for n in readers if n.op in FORMULAS or n.op in ("Elementwise", "IntegerTable")
+        )
+        if (step := next(pointwise, None)) is None or step.output.shape != tensor.shape:
+            break
+        tensor = step.output
+    return False

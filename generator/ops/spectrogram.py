@@ -3,6 +3,7 @@
 import numpy as np
 
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+from edgeinfer.generator.ops.conv import emit_exact
 from edgeinfer.generator.ops.formula import apply
 from edgeinfer.generator.ops.operands import (
     flag,
@@ -38,5 +39,5 @@ def read_stft(source: Source) -> Tensor:
         window = shaped_input(source, 2, "the window", (frame,))
         filters = source.folded(apply(source, "Mul", filters, window))
     batch, length = x.shape[:2]
-    y = source.read_as("Conv", [reshape(source, x, (batch, 1, length)), filters], strides=(step,))
+    y = emit_exact(source, reshape(source, x, (batch, 1, length)), filters, strides=(step,))
     return reshape(source, transpose(source, y, (0, 2, 1)), (batch, y.shape[2], bins, 2))

@@ -54,7 +54,11 @@ def _hoist_quantize(graph: Graph) -> None:
         if writer.op == "Concat":
             parts = (links.writer.get(part) for part in writer.inputs if part)
             return writer if all(encoding_of(part, "Dequantize") for part in parts) else None
-        return writer if writer.op in _VIEWS else None
+        # A transposed convolution deals its results out to their pixels, and crops them.
+        is_placing = writer.op in ("Interleave", "Slice") and (
+            writer.origins[0].op_type == "ConvTranspose"
+        )
+        return writer if writer.op in _VIEWS or is_placing else None
 
     def hoisted(quantize: Node) -> list[Node]:
         steps: list[Node] = []

@@ -50,6 +50,9 @@ def copy_op(source: View, target: View) -> Op:
     if inner.strides[1] != 1:
         # The kernel transposes in registers when the source's unit stride comes second to last.
         outer.sort(key=lambda loop: loop.strides[1] == 1)
+    if len(outer) > 1 and outer[-1].length < 4 <= outer[-2].length and inner.length <= 256:
+        # The kernel has a fixed cost for each plane, and a pixel shuffle's would be two short rows.
+        outer[-2:] = outer[-1], outer[-2]
     fields: dict[str, Argument] = {
         "source": source,
         "target": target,

@@ -36,6 +36,8 @@ def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
     """A depthwise layer has too few weights, and too few uses for each input, to repay halves."""
     if options.precision != "fp16" or node.op not in PRODUCTS or is_depthwise(node):
         return Format.FLOAT
+    if node.attributes.get("exact"):
+        return Format.FLOAT
     if any(origin.is_covered_by(name) for origin in node.origins for name in options.keep_float):
         return Format.FLOAT
     capable = profile.isa == "neon" and "asimdhp" in profile.cpu_features

@@ -72,7 +72,7 @@ class Layer:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it sums whole numbers, which no transform may round."""
+        """Whether its operator allows it no transform and no halves: see `emit_exact`."""
         return bool(self.node.attributes.get("exact"))
 
     @property

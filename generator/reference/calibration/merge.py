@@ -52,11 +52,22 @@ def _skip_identities(draft: Draft) -> None:
     skipped = []
     for node in draft.nodes:
         node.input[:] = [same.get(name, name) for name in node.input]
-        is_idle = node.op_type in ("Identity", "Dropout") and not any(node.output[1:])
-        if is_idle and node.output[0] not in pinned:
+        if _is_idle(draft, node) and node.output[0] not in pinned:
             same[node.output[0]] = node.input[0]
             skipped.append(node)
     draft.remove(skipped)
+
+
+def _is_idle(draft: Draft, node: NodeProto) -> bool:
+    """A U-Net pads by nothing where its sizes are even, and exporters cast floats to float."""
+    if node.domain:
+        return False
+    if node.op_type == "Pad":
+        amounts = draft.constant(node.input[1])
+        return amounts is not None and not amounts.any()
+    if node.op_type == "Cast":
+        return draft.tensors[node.input[0]].dtype == draft.tensors[node.output[0]].dtype
+    return node.op_type in ("Identity", "Dropout") and not any(node.output[1:])
 
 
 def _merge_padding(draft: Draft, pad: NodeProto, conv: NodeProto | None) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from onnx import NodeProto
 
 from edgeinfer.generator.graph import FLOAT
-from edgeinfer.generator.reference.calibration.draft import Draft
+from edgeinfer.generator.reference.calibration.draft import Draft, attributes_of
 from edgeinfer.generator.reference.calibration.merge import is_layer
 
 _MOVES = frozenset(
@@ -24,8 +24,11 @@ _MOVES = frozenset(
         "Split",
         "Gather",
         "Resize",
+        "DepthToSpace",
+        "SpaceToDepth",
     }
 )
+_BLENDS = ("linear", "cubic")
 _POOLS = frozenset({"MaxPool", "AveragePool", "GlobalAveragePool"})
 # These are left between their neighbours' roundings, so that a run of them is one look-up table.
 _POINTWISE = frozenset(
@@ -122,7 +125,9 @@ def _between_layers(draft: Draft, layers: set[str]) -> tuple[set[str], set[str]]
                 passers.add(node.name)
                 roots[node.output[0]] = sources.pop()
                 continue
-            if node.op_type == "Mul":  # A gate.
+            # A gate, or a Resize that computes in float and is best rounded as its reader needs.
+            blends = node.op_type == "Resize" and attributes_of(node).get("mode") in _BLENDS
+            if node.op_type == "Mul" or blends:
                 passers.add(node.name)
             elif _carries_bytes(draft, node):
                 carriers.add(node.name)

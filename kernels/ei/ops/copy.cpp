@@ -5,7 +5,7 @@
 #if defined(__clang__)
 #define EI_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define EI_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Quad{__VA_ARGS__})
+#define EI_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, decltype(a){__VA_ARGS__})
 #endif
 
 namespace EI_NAMESPACE {
@@ -14,6 +14,7 @@ namespace {
 // The bits of any four-byte type.
 using Word = std::uint32_t __attribute__((may_alias));
 using Quad = std::uint32_t __attribute__((vector_size(16)));
+using Sixteen = std::uint8_t __attribute__((vector_size(16)));
 
 // One block: strides between rows and between columns, in elements.
 struct Plane {
@@ -32,6 +33,14 @@ EI_INLINE Quad load_quad(const Word* from) {
 EI_INLINE void store_quad(Word* to, Quad value) { std::memcpy(to, &value, sizeof value); }
 EI_INLINE Quad zip_low(Quad a, Quad b) { return EI_SHUFFLE(a, b, 0, 4, 1, 5); }
 EI_INLINE Quad zip_high(Quad a, Quad b) { return EI_SHUFFLE(a, b, 2, 6, 3, 7); }
+
+EI_INLINE Sixteen zip_low(Sixteen a, Sixteen b) {
+  return EI_SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+}
+
+EI_INLINE Sixteen zip_high(Sixteen a, Sixteen b) {
+  return EI_SHUFFLE(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+}
 
 template <int kBytes>
 void copy_elements(const Plane plane) {
@@ -184,6 +193,36 @@ void interleave_bytes(const Plane plane) {
   }
 }
 
+// A transposition of 16 or more rows and columns of bytes. Edge tiles overlap.
+void transpose_bytes(const Plane plane) {
+  for (Index top = 0; top < plane.rows; top += 16) {
+    const Index row = top + 16 <= plane.rows ? top : plane.rows - 16;
+    const char* from = static_cast<const char*>(plane.source) + row;
+    char* to = static_cast<char*>(plane.target) + row * plane.target_row;
+    for (Index left = 0; left < plane.columns; left += 16) {
+      const Index column = left + 16 <= plane.columns ? left : plane.columns - 16;
+      Sixteen lines[16], zipped[16];
+      EI_UNROLL
+      for (int i = 0; i < 16; ++i) {
+        std::memcpy(&lines[i], from + (column + i) * plane.source_column, 16);
+      }
+      // Each round turns the eight bits of a byte's place by one.
+      EI_UNROLL
+      for (int round = 0; round < 4; ++round) {
+        EI_UNROLL
+        for (int i = 0; i < 8; ++i) {
+          zipped[2 * i] = zip_low(lines[i], lines[i + 8]);
+          zipped[2 * i + 1] = zip_high(lines[i], lines[i + 8]);
+        }
+        EI_UNROLL
+        for (int i = 0; i < 16; ++i) lines[i] = zipped[i];
+      }
+      EI_UNROLL
+      for (int i = 0; i < 16; ++i) std::memcpy(to + i * plane.target_row + column, &lines[i], 16);
+    }
+  }
+}
+
 void copy_plane(const Plane& plane, int element_bytes) {
   const Index columns = plane.columns;
   if (plane.target_column == 1) {
@@ -209,6 +248,9 @@ void copy_plane(const Plane& plane, int element_bytes) {
     }
     const bool is_picture = columns == 3 && plane.source_row == 1 && plane.target_row == 3;
     if (element_bytes == 1 && is_picture && plane.rows >= 16) return interleave_bytes(plane);
+    if (element_bytes == 1 && plane.source_row == 1 && plane.rows >= 16 && columns >= 16) {
+      return transpose_bytes(plane);
+    }
   }
   if (element_bytes == 1) return copy_elements<1>(plane);
   if (element_bytes == 2) return copy_elements<2>(plane);

@@ -20,6 +20,9 @@ def reductions():
         yield case(shape, f"y = Reduce{kind}<keepdims=0>(x, a)", a=axes)
     for kind in EXACT:
         yield case((2, 3, 4), f"y = Reduce{kind}(x, a)", a=[1], dtype="int32")
+    for kind, axes in [("Sum", [3]), ("Max", [0, 3]), ("L2", [-1])]:
+        yield case((2, 9, 11, 3), f"y = Reduce{kind}(x, a)", a=axes)
+    yield case((2, 2, 9, 11), "y = ReduceMean(x, a)", a=[1], last=True)
     yield case((3, 7), "m = Abs(x) y = ReduceLogSum(m)")
     yield case((2, 3, 4), "y = ReduceSum<axes=[-1]>(x)", opset=11)
     yield case((2, 3, 4), "y = ReduceSum(x, a)", a=[-1], opset=13)

@@ -72,6 +72,11 @@ def test_an_index_out_of_range_never_lands_on_another_row():
     np.testing.assert_array_equal(result["y"], [np.nan, np.nan, np.nan, 3])
 
 
+def test_a_spectrum_keeps_its_quiet_frequencies_in_fp16():
+    model, _ = next(spectrograms())
+    assert not any("fp16" in call.kernel for call in plan_model(model, precision="fp16").calls)
+
+
 def test_assigning_to_a_slice_needs_no_table():
     model, _ = scatter(grid(range(3), range(4), [2, 3]))
     assert not plan_model(model).weights

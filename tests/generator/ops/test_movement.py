@@ -12,6 +12,9 @@ def cases():
     for rows, columns in [*product((1, 2, 3, 4, 5, 9), repeat=2), (131, 70), (3, 5000), (5000, 3)]:
         model = text_model(f"float[2,{rows},{columns}] x", "y = Transpose<perm=[0,2,1]>(x)")
         yield f"transpose {rows}x{columns}", model
+    for rows, columns in [(16, 16), (15, 40), (17, 33), (131, 70)]:
+        model = text_model(f"int8[2,{rows},{columns}] x", "y = Transpose<perm=[0,2,1]>(x)")
+        yield f"transpose bytes {rows}x{columns}", model
     for kind, step, width in product(("float", "int64", "uint8"), (1, 2, 3, -1), (7, 9, 141)):
         bounds = {"a": [1 if step > 0 else -1], "b": [999 * step], "axes": [1], "step": [step]}
         model = text_model(f"{kind}[3,{width}] x", "y = Slice(x, a, b, axes, step)", **bounds)

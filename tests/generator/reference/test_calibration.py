@@ -214,3 +214,31 @@ def test_a_preparation_that_changes_the_results_is_refused(monkeypatch):
 def test_what_cannot_be_quantised_is_explained(body, words):
     with pytest.raises(UsageError, match=words):
         quantised(text_model("float[1,4,6,6] x", body, **WEIGHTS))
+
+
+@pytest.mark.parametrize(
+    ("between", "copies"),
+    [
+        ("b = Pad(a, none) c = Cast<to=1>(b)", 0),
+        (
+            "d = Concat<axis=1>(a, a, a, a) b = DepthToSpace<blocksize=2>(d) c = Elu(b)",
+            1,
+        ),
+        ("c = ConvTranspose<strides=[2,2], pads=[1,1,0,0]>(a, w)", 0),
+    ],
+)
+def test_upsampling_stays_in_bytes(between, copies):
+    body = f"a = Conv(x, w) {between} y = Conv(c, w)"
+    model = text_model("float[1,6,9,9] x", body, w=normal(6, 6, 3, 3) / 7, none=[0] * 8)
+    _, *inner, _, _ = plan_model(checked(onnx.shape_inference.infer_shapes(model))).calls
+    assert {tensor.dtype.name for call in inner for tensor, _ in call.writes} == {"uint8"}
+    assert [call.kernel for call in inner[1:] if call.operator != "Concat"].count("copy") == copies
+
+
+def test_a_linear_resize_is_rounded_once_as_its_concat():
+    body = """a = Conv(x, w) b = Resize<mode="linear">(a, "", twice)
+        c = Conv(z, w) d = Concat<axis=2>(b, c) y = Conv(d, w)"""
+    weights = {"w": normal(6, 6, 1, 1) / 2, "twice": [1.0, 1.0, 2.0, 2.0]}
+    model = text_model("float[1,6,9,9] x, float[1,6,18,18] z", body, **weights)
+    program = plan_model(checked(onnx.shape_inference.infer_shapes(model)))
+    assert "int8 table" not in [call.kernel for call in program.calls]
