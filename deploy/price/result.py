@@ -107,6 +107,8 @@ class Price(BaseModel):
             figures.append(f"top-1 agreement {self.top1_agreement:.2%}")
         if self.accuracy:
             before = self.accuracy.float_model
-            against = "" if before is None else f" against {before:.2%} in float"
+            reference = "ONNX Runtime" if self.precision == "fp32" else "float"
+            against = "" if before is None else f" against {before:.2%} in {reference}"
             figures.append(f"accuracy {self.accuracy.device:.2%}{against}")
-        return f"The price of {self.precision}: {', '.join(figures) or 'unknown'}."
+        title = "On your data" if self.precision == "fp32" else f"The price of {self.precision}"
+        return f"{title}: {', '.join(figures) or 'unknown'}."

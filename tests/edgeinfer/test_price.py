@@ -135,8 +135,10 @@ def test_mistakes_are_refused_before_any_work(tmp_path):
 
 
 def test_folders_that_name_no_class_and_fp32(tmp_path):
-    make_bundle(tmp_path / "float", original)
+    make_bundle(tmp_path / "float", original, labels=LABELS)
     assert price_of("float") is None
+    summary = edgeinfer("verify float --data data").stdout.splitlines()[-1]
+    assert summary.startswith("On your data: ") and summary.endswith(" in ONNX Runtime.")
     Path("days").mkdir()
     Path("data/dark").rename("days/monday")
     price = price_of("float --data days")
