@@ -45,6 +45,7 @@ def lower_attention(builder: Builder, node: Node) -> None:
         "mask_step": mask_view.strides[-2] if mask_view else 0,
         "output_step": y_view.strides[-2],
         "scale": node.attributes["scale"],
+        "nan_is_zero": node.attributes["nan_is_zero"],
     }
     packed = depth * (length + profile.lanes) + length * (y.shape[-1] + profile.lanes)
     builder.call(

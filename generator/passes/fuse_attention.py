@@ -17,6 +17,21 @@ def _scale(node: Node, scores: Tensor) -> float | None:
     return 1 / number if node.input(0) is scores else None
 
 
+def _nan_guard(weights: Tensor, links: Links) -> list[Node]:
+    """Where(IsNaN(weights), 0, weights), which PyTorch writes for rows that are masked whole."""
+    readers = links.readers[weights]
+    if [node.op for node in readers] != ["IsNaN", "Where"] or weights in links.outputs:
+        return []
+    test, where = readers
+    is_guard = (
+        links.sole_reader(test.output) is where
+        and where.input(2) is weights
+        and scalar_value(where.input(1)) == 0
+        and where.output.shape == weights.shape
+    )
+    return readers if is_guard else []
+
+
 def _attention(product: Node, links: Links) -> Node | None:
     chain, shape = [product], product.output.shape
 
@@ -39,12 +54,14 @@ def _attention(product: Node, links: Links) -> Node | None:
         return None
     if softmax.attributes["log"] or softmax.attributes["axis"] != len(shape) - 1:
         return None
-    mix = links.sole_reader(softmax.output)
-    if mix is None or mix.op != "MatMul" or mix.input(0) is not softmax.output:
+    guard = _nan_guard(softmax.output, links)
+    chain += [softmax, *guard]
+    mix = links.sole_reader(chain[-1].output)
+    if mix is None or mix.op != "MatMul" or mix.input(0) is not chain[-1].output:
         return None
     inputs = [*product.inputs, mix.input(1), mask]
-    origins = origins_of([*chain, softmax, mix])
-    return Node("ScaledAttention", inputs, mix.outputs, {"scale": scale}, origins)
+    attributes = {"scale": scale, "nan_is_zero": bool(guard)}
+    return Node("ScaledAttention", inputs, mix.outputs, attributes, origins_of([*chain, mix]))
 
 
 def fuse_attention(graph: Graph) -> None:

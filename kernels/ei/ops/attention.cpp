@@ -13,6 +13,13 @@ void scale_and_mask(float* scores, Index length, float scale, const float* mask)
   });
 }
 
+void zero_nans(float* weights, Index length) {
+  for_each_vector(length, [&](Index at, int count) {
+    const Vec weight = load_some(weights + at, count);
+    store_some(weights + at, weight == weight ? weight : Vec{}, count);
+  });
+}
+
 void attend(const Attention& op, Index head, Range rows, float* scratch) {
   const Index length = op.keys.columns;
   float* keys = scratch;
@@ -31,6 +38,7 @@ void attend(const Attention& op, Index head, Range rows, float* scratch) {
       scale_and_mask(scores + row * length, length, op.scale, mask);
     }
     softmax_lines(scores, scores, count, length);
+    if (op.nan_is_zero) zero_nans(scores, count * length);
     multiply_rows(scores, length, count, length, values, op.values.columns,
                   op.output + result.first + first * op.output_step, op.output_step);
   }

@@ -18,6 +18,7 @@ struct Attention {
   Index rows = 0, block_rows = 0;
   Index query_step = 0, mask_step = 0, output_step = 0;
   float scale = 1;
+  bool nan_is_zero = false;  // Among the softmax's results, as a row that is masked whole gives.
 };
 
 void run(const Workers& workers, const Attention& op);

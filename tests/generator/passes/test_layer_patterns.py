@@ -29,6 +29,14 @@ def attention(
     return case((2, 3, 101, 10), body, outputs, more=more, three=3.0, mask=hidden)
 
 
+def guarded_attention(fill=0.0, outputs="y"):
+    body = """k = Transpose<perm=[0,2,1]>(x) p = MatMul(x, k) z = Add(p, mask) w = Softmax(z)
+        bad = IsNaN(w) safe = Where(bad, fill, w) y = MatMul(safe, x)"""
+    # The first row sees nothing.
+    mask = np.triu(np.full((19, 19), -np.inf))
+    return case((2, 19, 6), body, outputs, mask=mask, fill=fill)
+
+
 def padded(layer="Conv<pads=[1,0,0,1]>(z, w)", mode="constant", pads=(2, 1, 0, 3), value=0.0):
     body = f'z = Pad<mode="{mode}">(x, p, v) y = {layer}'
     p = [0, 0, *pads[:2], 0, 0, *pads[2:]]
@@ -38,6 +46,9 @@ def padded(layer="Conv<pads=[1,0,0,1]>(z, w)", mode="constant", pads=(2, 1, 0, 3
 POOL = "AveragePool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1{}>(z)"
 # The kernel to look for, whether it should be there, and the case.
 CASES = {
+    "guarded attention": ("attention", True, guarded_attention()),
+    "a guard that fills with ones": ("attention", False, guarded_attention(fill=1.0)),
+    "a guard that is an output": ("attention", False, guarded_attention(outputs="y bad")),
     "layer norm": ("layer norm", True, layer_norm()),
     "over channels": ("layer norm", True, layer_norm(1, square="Mul(d, d)", scale=(5, 1))),
     "scale along another axis": ("layer norm", True, layer_norm(scale=(5, 1))),
