@@ -253,10 +253,10 @@ class Translator:
 
 
 def _subgraph(node: onnx.NodeProto, name: str) -> onnx.GraphProto:
-    graph = next((item.g for item in node.attribute if item.name == name), None)
-    if graph is None:
+    found: list[onnx.GraphProto] = [item.g for item in node.attribute if item.name == name]
+    if not found:
         raise Refusal(f"expected the attribute {name}, got none")
-    return graph
+    return found[0]
 
 
 def _known(tensor: Tensor | None, role: str) -> int:
