@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,11 @@ def test_clang_is_told_to_cross_compile():
     toolchain = find_toolchain(FOREIGN, ToolchainChoice(compiler="clang++"))
     assert toolchain.family == "clang"
     assert toolchain.variables["EDGEINFER_CLANG_TARGET"] == f"{FOREIGN.architecture}-linux-gnu"
+
+
+def test_a_toolchain_file_may_be_one_of_ours():
+    file = Path(__file__).parents[2] / f"toolchains/cmake/{FOREIGN.architecture}-linux-gnu.cmake"
+    assert find_toolchain(FOREIGN, ToolchainChoice(toolchain_file=file)).family == "gcc"
 
 
 def test_a_broken_toolchain_file_shows_cmake_s_own_words(tmp_path):

@@ -6,8 +6,11 @@
 #   EDGEINFER_CLANG_TARGET     the triple that Clang is told to compile for
 #   EDGEINFER_AR, EDGEINFER_RANLIB, EDGEINFER_SYSROOT
 
-if(DEFINED ENV{EDGEINFER_TOOLCHAIN_FILE})
+# That file may be one of ours, or include one, and so lead back here.
+if(DEFINED ENV{EDGEINFER_TOOLCHAIN_FILE} AND NOT EDGEINFER_IN_TOOLCHAIN_FILE)
+  set(EDGEINFER_IN_TOOLCHAIN_FILE ON)
   include("$ENV{EDGEINFER_TOOLCHAIN_FILE}")
+  unset(EDGEINFER_IN_TOOLCHAIN_FILE)
   return()
 endif()
 
