@@ -25,7 +25,7 @@ from edgeinfer.generator.frontend.builtin.hub import fetch
 from edgeinfer.generator.frontend.builtin.network import Description
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.load import load_model
-from edgeinfer.generator.reference.calibration import quantize_model
+from edgeinfer.generator.reference.calibration import quantise_model
 from edgeinfer.generator.reference.oracle import Oracle
 from edgeinfer.generator.reference.pictures import preprocess
 from edgeinfer.generator.reference.samples import sample_inputs
@@ -58,7 +58,7 @@ def _quantised(name: str) -> Subject:
         return {info.name: preprocess(image, builtin.preprocessing, info)}
 
     samples = map(feeds, _CALIBRATION_PHOTOS)
-    model = quantize_model(builtin.model, graph.inputs, graph.outputs, samples)
+    model = quantise_model(builtin.model, graph.inputs, graph.outputs, samples)
     return Subject(model, feeds(_TIMED_PHOTO))
 
 

@@ -22,7 +22,7 @@ BYTES: tuple[DType, ...] = (np.dtype(np.uint8), np.dtype(np.int8))
 
 
 @dataclass(frozen=True)
-class Quantized:
+class Quantised:
     """The integers behind a float constant, which is (values - zero_point) * scale.
 
     All three have the constant's shape, the last two usually by broadcasting.
@@ -32,8 +32,8 @@ class Quantized:
     scale: Array
     zero_point: Array
 
-    def rearranged(self, move: Callable[[Array], Array]) -> Quantized:
-        return Quantized(move(self.values), move(self.scale), move(self.zero_point))
+    def rearranged(self, move: Callable[[Array], Array]) -> Quantised:
+        return Quantised(move(self.values), move(self.scale), move(self.zero_point))
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Tensor:
     shape: Shape
     dtype: DType = FLOAT
     value: Array | None = field(default=None, repr=False)
-    quantized: Quantized | None = field(default=None, repr=False)
+    quantised: Quantised | None = field(default=None, repr=False)
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:

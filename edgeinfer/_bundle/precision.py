@@ -16,7 +16,7 @@ from edgeinfer.core.progress import Advance, Progress
 from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array, Graph
-from edgeinfer.generator.reference.calibration import quantize_model
+from edgeinfer.generator.reference.calibration import quantise_model
 from edgeinfer.generator.view import channels_last
 
 # The latest result, by all that went into it: tuning, or a deploy to several targets, builds one
@@ -109,7 +109,7 @@ def _calibrate(
 
     title = f"Calibrating on {len(files):,} file{'s' if len(files) > 1 else ''}"
     with progress.step(title, sum(map(_size, files))) as advance:
-        return quantize_model(
+        return quantise_model(
             model, graph.inputs, graph.outputs, samples(advance), options.keep_float
         )
 

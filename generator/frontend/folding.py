@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
 from edgeinfer.generator.frontend.protos import check_size, static_tensor, type_of
-from edgeinfer.generator.graph import Array, Node, Quantized, Tensor
+from edgeinfer.generator.graph import Array, Node, Quantised, Tensor
 from edgeinfer.generator.limits import MAX_FOLDED_BYTES, MAX_RANK, format_bytes
 from edgeinfer.generator.onnx_runtime import IR_VERSION, open_session
 from edgeinfer.generator.ops.quantize import integers_behind
@@ -76,7 +76,7 @@ class Folder:
         if node.op in _VIEWS and not np.may_share_memory(value, node.input(0).data):
             self._spend(value.nbytes)
         assert value.shape == node.output.shape, node.op
-        node.output.value, node.output.quantized = value, _quantized(node)
+        node.output.value, node.output.quantised = value, _quantised(node)
         return True
 
     def evaluate(
@@ -99,10 +99,10 @@ class Folder:
         return [Tensor.constant(name, next(values)) if name else None for name in node.output]
 
 
-def _quantized(node: Node) -> Quantized | None:
+def _quantised(node: Node) -> Quantised | None:
     if node.op == "Dequantize":
         return integers_behind(node)
-    integers = node.input(0).quantized if node.op in _VIEWS else None
+    integers = node.input(0).quantised if node.op in _VIEWS else None
     return integers and integers.rearranged(
         lambda array: FOLDINGS[node.op](replace(node, inputs=[Tensor.constant("", array)]))
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeinfer.generator.attributes import Window
-from edgeinfer.generator.graph import Array, Node, Quantized, Shape, Tensor, format_shape
+from edgeinfer.generator.graph import Array, Node, Quantised, Shape, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_TENSOR_BYTES
 from edgeinfer.generator.ops.conv import LIMITS, add_bias, emit_fast, is_fast
 from edgeinfer.generator.ops.operands import (
@@ -126,8 +126,8 @@ def _for_each_phase(by_channel: Array, window: Window, groups: int) -> Array:
 
 
 def _phase_integers(
-    w: Quantized, window: Window, groups: int, axes: list[_Phases]
-) -> Quantized | None:
+    w: Quantised, window: Window, groups: int, axes: list[_Phases]
+) -> Quantised | None:
     """The added taps hold the zero point, which each filter must have one of."""
     parameters = [each.reshape(len(each), -1) for each in (w.scale, w.zero_point)]
     if any((rows != rows[:, :1]).any() for rows in parameters):
@@ -137,7 +137,7 @@ def _phase_integers(
         np.broadcast_to(_for_each_phase(rows[:, 0], window, groups), centred.T.shape).T
         for rows in parameters
     )
-    return Quantized((centred + zero_point).astype(w.values.dtype), scale, zero_point)
+    return Quantised((centred + zero_point).astype(w.values.dtype), scale, zero_point)
 
 
 def _emit_phases(
@@ -151,9 +151,9 @@ def _emit_phases(
     axes: list[_Phases],
 ) -> Tensor:
     phases = math.prod(window.strides)
-    integers = w.quantized and _phase_integers(w.quantized, window, groups, axes)
+    integers = w.quantised and _phase_integers(w.quantised, window, groups, axes)
     w = Tensor.constant(w.name, _phase_weights(w.data, window, groups, axes))
-    w.quantized = integers
+    w.quantised = integers
     if bias is not None:
         bias = rearranged(bias, lambda values: _for_each_phase(values, window, groups))
     plain = Window(

@@ -72,8 +72,8 @@ def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
         return tensor
     if tensor.value is not None:
         scaled = Tensor.constant(tensor.name, np.asarray(tensor.value * np.float32(factor)))
-        if integers := tensor.quantized:
-            scaled.quantized = replace(integers, scale=integers.scale * np.float32(factor))
+        if integers := tensor.quantised:
+            scaled.quantised = replace(integers, scale=integers.scale * np.float32(factor))
         return scaled
     return source.emit("Mul", [tensor, derived(source, "factor", factor)], tensor.shape)
 

@@ -94,7 +94,7 @@ def derived(source: Source, role: str, value: Array | float) -> Tensor:
 def rearranged(constant: Tensor, move: Callable[[Array], Array]) -> Tensor:
     """A constant with its elements in other places, and the integers behind them too."""
     result = Tensor.constant(constant.name, move(constant.data))
-    result.quantized = constant.quantized and constant.quantized.rearranged(move)
+    result.quantised = constant.quantised and constant.quantised.rearranged(move)
     return result
 
 

@@ -11,7 +11,7 @@ from edgeinfer.generator.graph import (
     Array,
     DType,
     Node,
-    Quantized,
+    Quantised,
     Shape,
     Tensor,
     format_shape,
@@ -169,13 +169,13 @@ def fold_dequantize(node: Node) -> Array:
     return np.asarray((x.astype(FLOAT) - zero_point.astype(FLOAT)) * scale)
 
 
-def integers_behind(node: Node) -> Quantized | None:
+def integers_behind(node: Node) -> Quantised | None:
     """Of a constant Dequantize, if they are bytes or a bias that a kernel could compute with."""
     x, scale, zero_point = (tensor.data for tensor in operands(node))
     dtype = _NIBBLES.get(x.dtype, x.dtype)
     if dtype not in (*BYTES, INT32) or sum(length > 1 for length in scale.shape) > 1:
         return None
-    return Quantized(
+    return Quantised(
         x.astype(dtype, copy=False),
         np.broadcast_to(scale, x.shape),
         np.broadcast_to(zero_point.astype(dtype), x.shape),

@@ -63,8 +63,8 @@ def _apply(node: Node, scale: Array, shift: Array) -> None:
             "folded into them. Check that layer's scale and variance."
         )
     folded = Tensor.constant(weights.name, scaled)
-    if integers := weights.quantized:
-        folded.quantized = replace(integers, scale=_scaled_steps(integers.scale, scale))
+    if integers := weights.quantised:
+        folded.quantised = replace(integers, scale=_scaled_steps(integers.scale, scale))
     set_input(node, Fused.WEIGHTS, folded)
     set_input(node, Fused.BIAS, Tensor.constant(f"{node.name}:bias", bias))
 

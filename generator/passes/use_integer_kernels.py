@@ -62,7 +62,7 @@ def _joined(
 
 def _has_integer_weights(node: Node) -> bool:
     """Bytes, with at most a scale and a zero point for each output channel."""
-    weights = node.input(Fused.WEIGHTS).quantized
+    weights = node.input(Fused.WEIGHTS).quantised
     if weights is None or weights.values.dtype not in BYTES:
         return False
     first = (slice(None), *[slice(1)] * (weights.values.ndim - 1))

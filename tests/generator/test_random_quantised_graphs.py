@@ -7,7 +7,7 @@ import pytest
 
 from edgeinfer.deploy.parity import check_parity
 from edgeinfer.generator.frontend.importer import import_model
-from edgeinfer.generator.reference.calibration import quantize_model
+from edgeinfer.generator.reference.calibration import quantise_model
 from tests.support.compiled import compile_model
 from tests.support.measured import here, make_bundle
 from tests.support.random_graphs import random_graph
@@ -24,7 +24,7 @@ WAYS = [
 def quantised(model, feeds, way, path):
     if way is None:
         graph = import_model(model)
-        return quantize_model(model, graph.inputs, graph.outputs, [feeds])
+        return quantise_model(model, graph.inputs, graph.outputs, [feeds])
     from onnxruntime import quantization
 
     form, data, weights, per_channel = way

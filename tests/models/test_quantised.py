@@ -8,7 +8,7 @@ import pytest
 
 from edgeinfer.deploy.parity.noise import snr_db
 from edgeinfer.generator.frontend.importer import import_model
-from edgeinfer.generator.reference.calibration import quantize_model
+from edgeinfer.generator.reference.calibration import quantise_model
 from tests.models.test_published import mnist_in_batches, read_digits
 from tests.support.batched import run_together
 from tests.support.compiled import compile_model, onnxruntime_outputs, plan_model
@@ -18,7 +18,7 @@ from tests.support.trained import PHOTO_CLASSES, photo_feeds, trained
 
 def calibrated(model, samples):
     graph = import_model(model)
-    return quantize_model(model, graph.inputs, graph.outputs, samples)
+    return quantise_model(model, graph.inputs, graph.outputs, samples)
 
 
 def kernels_of(compiled, *operators):

@@ -27,7 +27,7 @@ class Filters:
 
     @staticmethod
     def of(layer: Node) -> "Filters":
-        weights = layer.input(Fused.WEIGHTS).quantized
+        weights = layer.input(Fused.WEIGHTS).quantised
         assert weights is not None
         first = weights.rearranged(lambda array: np.moveaxis(array, 0, -1)[(0,) * (array.ndim - 1)])
         values, zero_points = weights.values, first.zero_point.astype(np.int32)
@@ -99,7 +99,7 @@ def _split_bias(layer: Node, unit: Array, most: int) -> tuple[Array, Array]:
         whole = np.rint(real / unit)
         rest = real - whole * unit
     bias = layer.optional(Fused.BIAS)
-    if bias and (stored := bias.quantized):
+    if bias and (stored := bias.quantised):
         # A quantiser's bias is in these very units, give or take the rounding of their product.
         exact = np.isclose(stored.scale, unit, rtol=1e-6, atol=0)
         whole = np.where(exact, stored.values.astype(np.int64) - stored.zero_point, whole)

@@ -22,7 +22,7 @@ from edgeinfer.generator.reference.oracle import Oracle
 _SAME_WITHIN = 2e-3
 
 
-def quantize_model(
+def quantise_model(
     model: ModelProto,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],

@@ -152,7 +152,7 @@ def test_the_integers_behind_weights_reach_their_layer(body):
     )
     (layer,) = [node for node in import_model(model).nodes if node.op in ("Conv", "Dense")]
     for constant in filter(None, layer.inputs[1:]):
-        behind = constant.quantized
+        behind = constant.quantised
         assert behind.values.shape == behind.scale.shape == behind.zero_point.shape
         values = (behind.values.astype(int) - behind.zero_point).astype(np.float32) * behind.scale
         np.testing.assert_array_equal(values, constant.value, strict=True)

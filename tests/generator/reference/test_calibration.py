@@ -23,7 +23,7 @@ def quantised(model, keep_float=(), seeds=range(8), **options):
     graph = import_model(model, **options)
     infos = input_infos(graph)
     samples = (random_feeds(infos, seed) for seed in seeds)
-    return calibration.quantize_model(model, graph.inputs, graph.outputs, samples, keep_float)
+    return calibration.quantise_model(model, graph.inputs, graph.outputs, samples, keep_float)
 
 
 def input_infos(graph):
@@ -103,7 +103,7 @@ def test_ranges_cover_every_sample():
     values = np.zeros((200, 1, 4), np.float32)
     values[3], values[64], values[199] = 7, -5, 20.5
     samples = ({"x": x} for x in values)
-    result = calibration.quantize_model(model, graph.inputs, graph.outputs, samples)
+    result = calibration.quantise_model(model, graph.inputs, graph.outputs, samples)
     stored = {each.name: onnx.numpy_helper.to_array(each) for each in result.graph.initializer}
     assert (stored["x_scale"], stored["x_zero_point"]) == (np.float32(0.1), 50)
 
