@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.batched import assert_all_match_onnxruntime, run_together
-from tests.support.operator_cases import TARGETS, case, declare, labelled, normal, refusal
+from tests.support.operator_cases import case, declare, labelled, normal, refusal
 
 
 def warp(shape, grid, attributes='mode="linear"', **options):
@@ -30,7 +30,7 @@ def warps():
     yield case((2, 3, 4), "y = AffineGrid<align_corners=1>(x, size)", size=[2, 1, 3, 4, 5])
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["native", pytest.param("pi-cm4", marks=pytest.mark.slow)])
 def test_agrees_with_onnxruntime(target):
     assert_all_match_onnxruntime(labelled(warps()), target)
 
