@@ -53,10 +53,4 @@ EI_INLINE void store_first(float* to, Vec value, int count) {
 
 EI_INLINE Vec clamp(Vec value, Vec low, Vec high) { return at_most(at_least(value, low), high); }
 
-EI_INLINE float sum_lanes(Vec value) {
-  float sum = 0;
-  for (int lane = 0; lane < kLanes; ++lane) sum += value[lane];
-  return sum;
-}
-
 }  // namespace EI_NAMESPACE
