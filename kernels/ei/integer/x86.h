@@ -149,6 +149,32 @@ class Rounding {
   Register zero_, low_, flip_;
 };
 
+#if defined(EI_ISA_AVX512)
+// A permutation of words looks up 64 pairs of entries. Even and odd bytes take turns.
+class Lookup {
+ public:
+  explicit Lookup(const Byte* table) { std::memcpy(parts_, table, sizeof parts_); }
+
+  EI_INLINE Bytes operator()(Bytes bytes) const {
+    const auto indices = (Register)bytes;
+    const auto has_bit = [=](int bit) {
+      return _mm512_test_epi16_mask(indices, _mm512_set1_epi16(static_cast<short>(1 << bit)));
+    };
+    const auto pairs = [this](Register at, __mmask32 upper) {
+      return _mm512_mask_blend_epi16(upper, _mm512_permutex2var_epi16(parts_[0], at, parts_[1]),
+                                     _mm512_permutex2var_epi16(parts_[2], at, parts_[3]));
+    };
+    const Register even = pairs(_mm512_srli_epi16(indices, 1), has_bit(7));
+    const Register odd = pairs(_mm512_srli_epi16(indices, 9), has_bit(15));
+    return (Bytes)_mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa,
+                                         _mm512_mask_srli_epi16(even, has_bit(0), even, 8),
+                                         _mm512_mask_slli_epi16(odd, ~has_bit(8), odd, 8));
+  }
+
+ private:
+  Register parts_[4];
+};
+#else
 // A byte shuffle looks up 16 entries, and gives 0 where an index has its top bit set.
 class Lookup {
  public:
@@ -171,6 +197,7 @@ class Lookup {
  private:
   Register parts_[16];
 };
+#endif
 
 #undef EI_X86
 #undef EI_X86_UNMASKED
