@@ -5,8 +5,6 @@
 namespace EI_NAMESPACE {
 namespace {
 
-constexpr int kCacheLine = 64;
-
 struct Panel {
   Rounding rounding;
   const std::int8_t* weights;

@@ -16,6 +16,7 @@ struct VectorOf {
   typedef T Type __attribute__((vector_size(Count * sizeof(T))));
 };
 
+constexpr int kCacheLine = 64;
 constexpr int kVectorBytes = sizeof(Vec);
 using Bytes = VectorOf<Byte, kVectorBytes>::Type;
 // Sums may wrap around on the way to a total that fits.

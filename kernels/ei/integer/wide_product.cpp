@@ -6,7 +6,6 @@ namespace EI_NAMESPACE {
 namespace {
 
 constexpr int kTileRows = 6;
-constexpr int kCacheLine = 64;
 
 // add_step() takes kWideDepthUnit values of each row, from rows[r] + at.
 #if defined(EI_ISA_NEON)
