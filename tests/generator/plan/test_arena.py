@@ -47,7 +47,7 @@ def test_the_overlap_check_sees_an_overlap():
 
 
 def test_an_absurd_arena_is_refused():
-    with pytest.raises(ModelError, match="the limit is"):
+    with pytest.raises(ModelError, match="over the limit of 8"):
         plan_arena([call([], view(1 << 35))], 64)
 
 
