@@ -143,9 +143,63 @@ EI_INLINE void store_tile(const Product& product, const Panel& panel, Index pixe
   }
 }
 
+// multiply_tiles() for the commonest case: one run of whole steps, whole vectors and no residual.
+// What it leaves out is a third of the instructions where sums are short.
+template <int Pixels, int Vectors>
+EI_NOINLINE void multiply_plain_tiles(const Product& product, Panel& panel, int first, int end) {
+  std::uintptr_t prefetch = panel.prefetch;
+  const std::uintptr_t prefetch_step = panel.prefetch_step;
+  const auto* const weights_start = static_cast<const float*>(panel.weights);
+  const float* const weights_end = weights_start + product.total_depth() * Vectors * kLanes;
+  alignas(Vec) static constexpr float kNoBias[Vectors * kLanes] = {};
+  const float* const bias = panel.bias ? panel.bias : kNoBias;
+  const Index input_offset = product.input_offset, output_offset = panel.output_offset;
+  const float* const* inputs = product.inputs + first;
+  float* const* outputs = product.outputs + first;
+  for (float* const* const last = product.outputs + end; outputs != last;) {
+    Sum sums[Pixels][Vectors];
+    const float* rows[Pixels];
+    EI_UNROLL
+    for (int p = 0; p < Pixels; ++p) {
+      rows[p] = *inputs++ + input_offset;
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[p][v].start(load(bias + v * kLanes));
+    }
+    const float* weights = weights_start;
+    Index at = 0;
+    do {
+      prefetch_next<prefetches<float>(kDepthStep, Vectors * kLanes)>(prefetch, prefetch_step);
+      add_step(sums, rows, at, weights);
+      weights += kDepthStep * Vectors * kLanes;
+    } while (weights != weights_end);
+    const auto write = [&](auto finish) __attribute__((always_inline)) {
+      EI_UNROLL
+      for (int p = 0; p < Pixels; ++p) {
+        float* output = *outputs++ + output_offset;
+        EI_UNROLL
+        for (int v = 0; v < Vectors; ++v) store(output + v * kLanes, finish(sums[p][v].value));
+      }
+    };
+    if (product.clamps) {
+      const Vec low = splat(product.low), high = splat(product.high);
+      write([=](Vec sum) { return clamp(sum, low, high); });
+    } else {
+      write([](Vec sum) { return sum; });
+    }
+  }
+  panel.prefetch = prefetch;
+}
+
 template <int Pixels, int Vectors, class Weight>
 EI_NOINLINE void multiply_tiles(const Product& product, Panel& panel, int first, int end) {
   constexpr bool kScaled = !std::is_same_v<Weight, float>;
+  if constexpr (!kScaled && !kCompensated && Pixels == tile_pixels(Vectors)) {
+    const Index depth = product.total_depth();
+    if (product.runs == 1 && depth > 0 && depth % kDepthStep == 0 && !product.residuals &&
+        panel.channels == Vectors * kLanes) {
+      return multiply_plain_tiles<Pixels, Vectors>(product, panel, first, end);
+    }
+  }
   std::uintptr_t prefetch = panel.prefetch;
   const std::uintptr_t prefetch_step = panel.prefetch_step;
   for (Index pixel = first; pixel < end; pixel += Pixels) {

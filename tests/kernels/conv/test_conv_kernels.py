@@ -56,4 +56,6 @@ def test_the_spill_detector_knows_a_spill():
 @pytest.mark.parametrize("target", ["x86-avx512", "x86-avx2", "pi-cm4", "orin-nx"])
 def test_no_inner_loop_spills(target, product_object):
     profile = load_profile(target)
-    assert_tiles_do_not_spill(product_object(profile), profile, "multiply_tiles", depth_step=4)
+    assert_tiles_do_not_spill(
+        product_object(profile), profile, "multiply_(?:plain_)?tiles", depth_step=4
+    )
