@@ -156,7 +156,7 @@ EI_NOINLINE void multiply_plain_tiles(const Product& product, Panel& panel, int 
   const Index input_offset = product.input_offset, output_offset = panel.output_offset;
   const float* const* inputs = product.inputs + first;
   float* const* outputs = product.outputs + first;
-  for (float* const* const last = product.outputs + end; outputs != last;) {
+  for (float* const* const last = product.outputs + end; outputs != last; outputs += Pixels) {
     Sum sums[Pixels][Vectors];
     const float* rows[Pixels];
     EI_UNROLL
@@ -175,7 +175,7 @@ EI_NOINLINE void multiply_plain_tiles(const Product& product, Panel& panel, int 
     const auto write = [&](auto finish) __attribute__((always_inline)) {
       EI_UNROLL
       for (int p = 0; p < Pixels; ++p) {
-        float* output = *outputs++ + output_offset;
+        float* output = outputs[p] + output_offset;
         EI_UNROLL
         for (int v = 0; v < Vectors; ++v) store(output + v * kLanes, finish(sums[p][v].value));
       }
