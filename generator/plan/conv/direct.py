@@ -79,18 +79,18 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
         read = layer.pixels * pixel_bytes
         traffic = machine.weight_traffic(size, blocks) + machine.activation_traffic(read, output)
         block = divide_up(all_tiles, blocks) * profile.tile_pixels
-        choice: Choice = {
-            "algorithm": "direct",
-            "block": block,
-            "split": "channels" if by_channels else "pixels",
-            "prefetch": prefetch,
-        }
+        choice = blocked_choice("direct", block, by_channels, prefetch)
         operations = layer.pixels * size / layer.format.weight_bytes / layer.format.lanes(profile)
         outputs = layer.output_channels // layer.groups
         operations *= weights.conversion_cost(layer, profile, block, layer.depth, outputs)
         return Candidate(choice, machine.seconds(operations, traffic), traffic)
 
     return starmap(candidate, blockings(tiles, by_channels, profile.prefetch_bytes))
+
+
+def blocked_choice(algorithm: str, block: int, by_channels: bool, prefetch: int) -> Choice:
+    split = "channels" if by_channels else "pixels"
+    return {"algorithm": algorithm, "block": block, "split": split, "prefetch": prefetch}
 
 
 def blockings(tiles: int, by_channels: bool, prefetch: int) -> list[tuple[int, bool, int]]:
@@ -153,7 +153,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
 
 
 def _weights_stay(layer: Layer, machine: Machine) -> bool:
-    return weight_bytes(layer, machine) <= machine.l2 * 0.4
+    return machine.keeps_weights(weight_bytes(layer, machine))
 
 
 def _streams_pixels(layer: Layer, operands: Operands, machine: Machine) -> bool:

@@ -37,6 +37,10 @@ class Machine:
     def last_level(self) -> int:
         return max(self.l2, self.profile.l3_kib << 10)
 
+    def keeps_weights(self, size: int) -> bool:
+        """Whether they stay in L2 while the pixels pass by."""
+        return size <= self.l2 * 0.4
+
     def activation_traffic(self, read: int, written: int) -> int:
         """DRAM bytes for a layer's activations. A write that misses is a read too."""
         missing = min(1.0, max(0.0, 2 * (read + written) / self.last_level - 1))

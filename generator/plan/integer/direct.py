@@ -8,7 +8,7 @@ import numpy as np
 from edgeinfer.generator.graph import Array, Node
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv.direct import MOST_BLOCK_TILES, blockings
+from edgeinfer.generator.plan.conv.direct import MOST_BLOCK_TILES, blocked_choice, blockings
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import Kernel
@@ -83,7 +83,7 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
     weights = groups * align(layer.output_channels // groups, multiplier.lanes) * depth
     tile_bytes = _row_bytes(depth, multiplier) * multiplier.tile_pixels
     all_tiles = divide_up(layer.pixels, multiplier.tile_pixels)
-    if weights <= machine.l2 * 0.4:
+    if machine.keeps_weights(weights):
         # The weights stay in L2 while small blocks of pixels pass through L1.
         tiles = min(max(machine.l1 // 2 // tile_bytes, 4), 16)
         by_channels = all_tiles < 2 * profile.cores
@@ -97,12 +97,8 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
         blocks = divide_up(all_tiles, max(tiles, 1))
         traffic = machine.weight_traffic(weights, blocks)
         traffic += machine.activation_traffic(node.input(0).nbytes, node.output.nbytes)
-        choice: Choice = {
-            "algorithm": "direct",
-            "block": divide_up(all_tiles, blocks) * multiplier.tile_pixels,
-            "split": "channels" if by_channels else "pixels",
-            "prefetch": prefetch,
-        }
+        block = divide_up(all_tiles, blocks) * multiplier.tile_pixels
+        choice = blocked_choice("direct", block, by_channels, prefetch)
         operations = layer.pixels * weights / multiplier.lanes / multiplier.rate
         return Candidate(choice, machine.seconds(operations, traffic), traffic)
 

@@ -7,6 +7,7 @@ import numpy as np
 from edgeinfer.generator.graph import Array, Node
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv.direct import blocked_choice
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import Kernel
@@ -46,7 +47,7 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
     products = inputs * outputs / multiplier.wide_group
     work = tiles * _POSITIONS * (products + _TRANSFORM_COST * (inputs / 2 + outputs))
     tile_bytes = _POSITIONS * (2 * inputs + 4 * multiplier.wide_tile_channels)
-    resident = weights <= machine.l2 * 0.4
+    resident = machine.keeps_weights(weights)
     most = int(machine.own_l2 * (0.25 if resident else 0.6)) // tile_bytes
     most = min(max(most // _TILE_ROWS, 3) * _TILE_ROWS, _MOST_BLOCK_TILES)
     by_channels = tiles < 3 * _TILE_ROWS * min(profile.cores, 2 if resident else profile.cores)
@@ -55,12 +56,7 @@ def candidates(node: Node, layer: Layer, machine: Machine) -> Iterator[Candidate
         blocks = divide_up(tiles, size)
         traffic = machine.weight_traffic(weights, blocks)
         traffic += machine.activation_traffic(node.input(0).nbytes, node.output.nbytes)
-        choice: Choice = {
-            "algorithm": ALGORITHM,
-            "block": divide_up(tiles, blocks),
-            "split": "channels" if split else "pixels",
-            "prefetch": profile.prefetch_bytes,
-        }
+        choice = blocked_choice(ALGORITHM, divide_up(tiles, blocks), split, profile.prefetch_bytes)
         seconds = machine.seconds(work / multiplier.lanes, traffic)
         yield Candidate(choice, seconds * _FLOODING_COST if floods else seconds, traffic)
 

@@ -7,13 +7,11 @@
 
 namespace EI_NAMESPACE {
 
-constexpr int kLineBytes = 64;
-
 // Prefetches per turn of a tile's inner loop. One per two lines of weights keeps up as soon
 // as two tiles share a panel.
 template <class Weight>
 constexpr int prefetches(int depth_step, int channels) {
-  return static_cast<int>(divide_up(depth_step * channels * sizeof(Weight), 2 * kLineBytes));
+  return static_cast<int>(divide_up(depth_step * channels * sizeof(Weight), 2 * kCacheLine));
 }
 
 struct Panel {
@@ -31,7 +29,7 @@ template <int Lines>
 EI_INLINE void prefetch_next(std::uintptr_t& address, std::uintptr_t step) {
   EI_UNROLL
   for (int line = 0; line < Lines; ++line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address + line * kLineBytes), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line * kCacheLine), 0, 2);
   }
   address += step;
 }
@@ -43,7 +41,7 @@ EI_INLINE void prefetch_residuals(const Product& product, const Panel& panel, In
   EI_UNROLL
   for (int p = 0; p < Pixels; ++p) {
     EI_UNROLL
-    for (int at = 0; at < Channels; at += kLineBytes / 4) {
+    for (int at = 0; at < Channels; at += kCacheLine / 4) {
       __builtin_prefetch(product.residuals[pixel + p] + panel.output_offset + at);
     }
   }
@@ -136,7 +134,7 @@ EI_INLINE void multiply_panels(const Product& product) {
     // Spread over all the tiles, so that memory is busy all the time that the multipliers are.
     const Stretch next = wanted_next<Format>(product, panel, channel);
     const Index step = divide_up(next.bytes, tiles * turns);
-    const Index most = Format::prefetch_lines(vectors) * kLineBytes;
+    const Index most = Format::prefetch_lines(vectors) * kCacheLine;
     panel.prefetch = reinterpret_cast<std::uintptr_t>(next.start);
     panel.prefetch_step = step < most ? step : most;
 

@@ -11,12 +11,6 @@ namespace EI_NAMESPACE {
 // Input values per turn of the inner loop: on NEON, one vector's worth.
 constexpr int kDepthStep = FloatFormat::kDepthStep;
 
-#if defined(EI_ISA_AVX512)
-constexpr bool kMasksAreFree = true;
-#else
-constexpr bool kMasksAreFree = false;
-#endif
-
 template <int Pixels, int Vectors, class Weight>
 EI_INLINE void add_one(Sum (&sums)[Pixels][Vectors], const float* const (&rows)[Pixels], Index at,
                        const Weight* weights) {

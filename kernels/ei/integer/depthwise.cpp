@@ -130,12 +130,11 @@ EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
   Index channel = 0;
   const auto take = [&](auto vectors) __attribute__((always_inline)) {
     constexpr int kVectors = decltype(vectors)::value;
-    constexpr int kWhole = kVectors * kLanes,
-                  kLeast = kBytesAreMasked ? kWhole - kLanes + 1 : kWhole;
+    constexpr int kWhole = kVectors * kLanes, kLeast = kMasksAreFree ? kWhole - kLanes + 1 : kWhole;
     while (channel + kLeast <= channels) {
       const IntVec* weights = static_cast<const IntVec*>(op.weights) + channel / kLanes * taps;
       const int count =
-          kBytesAreMasked ? static_cast<int>(smaller(channels - channel, kWhole)) : kWhole;
+          kMasksAreFree ? static_cast<int>(smaller(channels - channel, kWhole)) : kWhole;
       plain_channels<Bands, Kernel, kVectors>(block, weights, op.scaling, channel, count, rounding);
       channel += kWhole;
     }

@@ -139,7 +139,7 @@ EI_INLINE void store_tile(const IntegerProduct& product, const Panel& panel, Ind
     for (int i = 0; i < Pixels * Vectors; ++i) totals[i] = sums[i / Vectors][i % Vectors].total();
     return store_any(product, panel, pixel, Pixels, totals);
   }
-  const int count = kBytesAreMasked ? panel.channels : Vectors * kLanes;
+  const int count = kMasksAreFree ? panel.channels : Vectors * kLanes;
   const Index pitch = panel.output.pixel_pitch;
   Byte* to = panel.output.bytes(pixel);
   const Rounding rounding = panel.rounding;
@@ -236,7 +236,7 @@ void multiply(const IntegerProduct& product) {
     panel.weights = product.weights + channel * depth;
     panel.scaling = product.scaling.from(channel);
     panel.output = product.output.from(0, channel);
-    panel.is_plain = is_plain && (kBytesAreMasked || panel.channels % kLanes == 0);
+    panel.is_plain = is_plain && (kMasksAreFree || panel.channels % kLanes == 0);
 
     // Spread over all the tiles, so that memory is busy all the time that the multipliers are.
     panel.prefetch = reinterpret_cast<std::uintptr_t>(panel.weights);

@@ -16,7 +16,6 @@ struct VectorOf {
   typedef T Type __attribute__((vector_size(Count * sizeof(T))));
 };
 
-constexpr int kCacheLine = 64;
 constexpr int kVectorBytes = sizeof(Vec);
 using Bytes = VectorOf<Byte, kVectorBytes>::Type;
 // Sums may wrap around on the way to a total that fits.
@@ -77,11 +76,7 @@ constexpr int kWideTileChannels = kWideTileVectors * kLanes;
 // What turns a tensor's byte into an Operand.
 EI_INLINE Byte operand_flip(const Encoding& encoding) { return encoding.flip() ^ kOperandOffset; }
 
-#if defined(EI_ISA_AVX512)
-constexpr bool kBytesAreMasked = true;
-#else
-constexpr bool kBytesAreMasked = false;
-
+#if !defined(EI_ISA_AVX512)
 // The first `count` bytes, 1 to kVectorBytes. Memory past them is not touched.
 EI_INLINE Bytes load_first(const Byte* from, Index count) {
   Bytes value{};

@@ -28,6 +28,14 @@ namespace EI_NAMESPACE {
 
 constexpr int kLanes = sizeof(Vec) / sizeof(float);
 
+constexpr int kCacheLine = 64;
+
+#if defined(EI_ISA_AVX512)
+constexpr bool kMasksAreFree = true;
+#else
+constexpr bool kMasksAreFree = false;
+#endif
+
 using IntVec = std::int32_t __attribute__((vector_size(sizeof(Vec))));
 
 #if !defined(EI_ISA_AVX512)
