@@ -11,14 +11,13 @@ void compute_band(const Chain& chain, int image, Range band, std::byte* scratch)
   for (Index top = band.begin - band.begin % chain.step_rows; top < band.end;
        top += chain.step_rows) {
     Range rows[kMostStages];
-    rows[last] = {larger(top, band.begin), smaller(top + chain.step_rows, band.end)};
+    rows[last] = {max(top, band.begin), min(top + chain.step_rows, band.end)};
     for (int i = last; i > 0; --i) {
-      const Slide& slide = stages[i].slide;
+      const WindowAxis& slide = stages[i].slide;
       rows[i - 1] = {0, 0};
       if (rows[i].size() <= 0) continue;
-      rows[i - 1] = {
-          larger(slide.first(rows[i].begin), done[i - 1]),
-          smaller(slide.first(rows[i].end - 1) + slide.span(), stages[i - 1].output.height)};
+      rows[i - 1] = {max(slide.first(rows[i].begin), done[i - 1]),
+                     min(slide.first(rows[i].end - 1) + slide.span(), stages[i - 1].output.height)};
     }
     const float* input = nullptr;
     for (int i = 0; i <= last; ++i) {

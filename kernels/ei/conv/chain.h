@@ -25,7 +25,7 @@ class Stage {
   }
 
   OutputImage output;
-  Slide slide;
+  WindowAxis slide;
   Index ring = 0;
 
  private:

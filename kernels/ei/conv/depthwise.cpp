@@ -8,10 +8,10 @@ namespace {
 // Any window, and any number of channels.
 void any_row(const DepthwiseConv& op, int image, int y) {
   const Window& window = op.window;
-  const auto count = static_cast<int>(smaller(op.output.channels, kLanes));
+  const auto count = static_cast<int>(min(op.output.channels, kLanes));
   const Vec low = op.epilogue.low(), high = op.epilogue.high();
   const float* weights = op.weights;
-  for_vectors(static_cast<int>(larger(op.output.channels, kLanes)), [&](Index channel) {
+  for_vectors(static_cast<int>(max(op.output.channels, kLanes)), [&](Index channel) {
     for (int x = 0; x < op.output.width; ++x) {
       Sum sum;
       sum.start(load(weights));
@@ -127,8 +127,8 @@ void sliding_row(const DepthwiseConv& op, int image, int y) {
   row.pad = op.window.x.pad;
   row.input_width = input.width;
   row.steps = op.output.width + kOpen - 1;
-  row.plain_begin = smaller(larger(kOpen - 1, divide_up(row.pad, Stride)), row.steps);
-  row.plain_end = smaller((input.width + row.pad) / Stride, row.steps);
+  row.plain_begin = min(max(kOpen - 1, divide_up(row.pad, Stride)), row.steps);
+  row.plain_end = min((input.width + row.pad) / Stride, row.steps);
   row.low = op.epilogue.low();
   row.high = op.epilogue.high();
 
@@ -145,15 +145,14 @@ void sliding_row(const DepthwiseConv& op, int image, int y) {
     }
   }
   for (; channel < channels; channel += kLanes) {
-    slide<Kernel, Stride, 1>(row, smaller(channel, channels - kLanes),
-                             weights + channel * kPerChannel);
+    slide<Kernel, Stride, 1>(row, min(channel, channels - kLanes), weights + channel * kPerChannel);
   }
 }
 
 using RowKernel = void (*)(const DepthwiseConv&, int, int);
 
 RowKernel row_kernel(const DepthwiseConv& op) {
-  const Slide &y = op.window.y, &x = op.window.x;
+  const WindowAxis &y = op.window.y, &x = op.window.x;
   const bool square = !kCompensated && y.kernel == x.kernel && y.dilation == 1 && x.dilation == 1;
   if (square && x.kernel == 3 && x.stride == 1) return sliding_row<3, 1>;
   const bool slides = square && op.output.channels >= kLanes && x.stride <= 2;

@@ -122,9 +122,9 @@ void multiply_block(const DirectConv& op, const Block& block, Range panels, bool
   product.high = op.epilogue.activation.beta;
 
   for (Index group = panels.begin / group_panels; group * group_panels < panels.end; ++group) {
-    const Index first = larger(panels.begin - group * group_panels, 0) * panel_channels;
+    const Index first = max(panels.begin - group * group_panels, 0) * panel_channels;
     const Index end = (panels.end - group * group_panels) * panel_channels;
-    product.channels = static_cast<int>(smaller(end, outputs_per_group) - first);
+    product.channels = static_cast<int>(min(end, outputs_per_group) - first);
     product.input_offset = group * inputs_per_group;
     product.output_offset = group * outputs_per_group + first;
     const Index channel = group * padded_outputs + first;
@@ -148,10 +148,10 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
     const auto top = static_cast<int>(begin / width);
     // The copy has room for whole rows of one image or, if a row outgrows a block, part of one.
     const bool one_row = op.copies_input && width >= op.block_pixels;
-    const Index end = smaller(pixels.end - start, width * (one_row ? top + 1 : height));
+    const Index end = min(pixels.end - start, width * (one_row ? top + 1 : height));
     const auto bottom = static_cast<int>((end - 1) / width);
     const auto columns = [&](int y) {
-      return Range{larger(begin - y * width, 0), smaller(end - y * width, width)};
+      return Range{max(begin - y * width, 0), min(end - y * width, width)};
     };
     if (op.copies_input) {
       copy_input(op, image, top, bottom, top == bottom ? columns(top) : Range{0, width}, block);
@@ -169,7 +169,7 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
 Range share_of_tiles(Range pixels, Index parts, Index part) {
   const Range tiles = share(divide_up(pixels.size(), kTilePixels), parts, part);
   return {pixels.begin + tiles.begin * kTilePixels,
-          smaller(pixels.begin + tiles.end * kTilePixels, pixels.end)};
+          min(pixels.begin + tiles.end * kTilePixels, pixels.end)};
 }
 
 }  // namespace
@@ -192,11 +192,11 @@ void run(const Workers& workers, const DirectConv& op) {
   // arithmetic every share converts the inputs for itself.
   const Index shares_per_thread = op.weights.lanes == kLanes ? 4 : 1;
   const Index parts =
-      op.split_channels && threads > 1 ? smaller(panels, threads * shares_per_thread) : 1;
+      op.split_channels && threads > 1 ? min(panels, threads * shares_per_thread) : 1;
   Index blocks = divide_up(pixels.size(), op.block_pixels);
   if (parts < threads) {
     blocks =
-        smaller(round_up(blocks, divide_up(threads, parts)), divide_up(pixels.size(), kTilePixels));
+        min(round_up(blocks, divide_up(threads, parts)), divide_up(pixels.size(), kTilePixels));
   }
   // Each thread's items are one stretch of the channels, or of the pixels.
   workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {

@@ -25,7 +25,7 @@ void Epilogue::finish_row(const OutputImage& output, int image, int y) const {
   float* output_row = output.row(image, y);
   const float* residual_row = residual_last ? residual.row(image, y) : nullptr;
   for (int x = 0; x < output.width; x += kBatch) {
-    const auto pixels = static_cast<int>(smaller(kBatch, output.width - x));
+    const auto pixels = static_cast<int>(min(kBatch, output.width - x));
     for (int i = 0; i < pixels; ++i) {
       outputs[i] = output_row + (x + i) * output.pixel_pitch;
       residuals[i] = residual_last ? residual_row + (x + i) * residual.pixel_pitch : nullptr;

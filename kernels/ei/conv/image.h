@@ -3,6 +3,7 @@
 
 #include "ei/runtime/workers.h"
 #include "ei/simd/simd.h"
+#include "ei/window.h"
 
 namespace EI_NAMESPACE {
 
@@ -24,27 +25,12 @@ struct Image {
 using InputImage = Image<const float>;
 using OutputImage = Image<float>;
 
-// A window along one axis. Output i reads inputs first(i), first(i) + dilation and so on.
-struct Slide {
-  int kernel = 1, stride = 1, dilation = 1, pad = 0;
-
-  int first(Index output) const { return static_cast<int>(output) * stride - pad; }
-  int span() const { return (kernel - 1) * dilation + 1; }
-};
-
-struct Window {
-  Slide y, x;
-};
-
-constexpr Index smaller(Index a, Index b) { return a < b ? a : b; }
-constexpr Index larger(Index a, Index b) { return a > b ? a : b; }
-
 // Calls body(channel) for whole vectors that cover `channels`, at least kLanes of them. The last
 // one overlaps its neighbour rather than being partial.
 template <class Body>
 EI_INLINE void for_vectors(int channels, const Body& body) {
   for (int channel = 0; channel < channels; channel += kLanes) {
-    body(smaller(channel, channels - kLanes));
+    body(min(channel, channels - kLanes));
   }
 }
 
@@ -57,7 +43,7 @@ void run_by_rows(const Workers& workers, const Op& op) {
                      [&](Range rows, std::byte* scratch) {
                        while (rows.size() > 0) {
                          const Index y = rows.begin % output.height;
-                         const Index count = smaller(rows.size(), output.height - y);
+                         const Index count = min(rows.size(), output.height - y);
                          const auto image = static_cast<int>(rows.begin / output.height);
                          compute_rows(op, image, Range{y, y + count}, scratch);
                          rows.begin += count;

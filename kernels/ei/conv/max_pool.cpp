@@ -4,11 +4,11 @@ namespace EI_NAMESPACE {
 namespace {
 
 // The taps of output `at` that fall inside an axis of `length`.
-Range taps_inside(const Slide& slide, Index at, int length) {
+Range taps_inside(const WindowAxis& slide, Index at, int length) {
   const int first = slide.first(at);
   if (first >= 0 && first + slide.span() <= length) return {0, slide.kernel};
-  return {divide_up(larger(-first, 0), slide.dilation),
-          smaller(divide_up(larger(length - first, 0), slide.dilation), slide.kernel)};
+  return {divide_up(max(-first, 0), slide.dilation),
+          min(divide_up(max(length - first, 0), slide.dilation), slide.kernel)};
 }
 
 // Output pixels whose windows are alike, and the input row that they take in. Pitches count floats.
@@ -42,11 +42,11 @@ EI_INLINE void raise(const Span& span, int channel, int lanes) {
 
 // Takes one input row into one output row. A null `from` stands for a row of padding.
 void take_row(const MaxPool2d& op, const float* from, float* to, bool fresh) {
-  const Slide slide = op.window.x;
+  const WindowAxis slide = op.window.x;
   const int channels = op.output.channels;
   const Index pitch = op.input.pixel_pitch;
   const Index whole_end =
-      smaller((op.input.width + slide.pad - slide.span()) / slide.stride + 1, op.output.width);
+      min((op.input.width + slide.pad - slide.span()) / slide.stride + 1, op.output.width);
   for (Index x = 0; x < op.output.width;) {
     const Range taps = from ? taps_inside(slide, x, op.input.width) : Range{0, 0};
     Span span{};
@@ -69,7 +69,7 @@ void take_row(const MaxPool2d& op, const float* from, float* to, bool fresh) {
 }  // namespace
 
 void compute_rows(const MaxPool2d& op, int image, Range rows, std::byte*) {
-  const Slide& slide = op.window.y;
+  const WindowAxis& slide = op.window.y;
   for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
     const Range taps = taps_inside(slide, y, op.input.height);
     float* to = op.output.row(image, y);

@@ -36,7 +36,7 @@ void interleave(const float* from, Index pixel_pitch, Index channel_pitch, Index
 void copy_row(const InputImage& input, Index channel_pitch, int image, int y, Range columns,
               float* to) {
   const Index channels = input.channels;
-  const Range real{larger(columns.begin, 0), smaller(columns.end, input.width)};
+  const Range real{max(columns.begin, 0), min(columns.end, input.width)};
   if (!input.has_row(y) || real.size() <= 0) {
     std::memset(to, 0, columns.size() * channels * sizeof(float));
     return;

@@ -32,7 +32,7 @@ struct Scratch {
 
 // Rows 2p and 2p + 1 come to hold the even and the odd rows' values at point p.
 void transform_rows(const StemConv& op, int image, int top, Range xs, const Scratch& scratch) {
-  const Slide& slide = op.window.x;
+  const WindowAxis& slide = op.window.x;
   const Range columns{slide.first(xs.begin), slide.first(xs.end - 1) + slide.kernel};
   const Index pitch = scratch.row_pitch, length = columns.size() * op.input.channels;
   for (int row = 0; row < kInputRows; ++row) {

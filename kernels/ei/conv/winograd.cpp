@@ -157,8 +157,8 @@ void multiply_positions(const WinogradConv& op, const Planes& planes, Index tile
   for (Index position = positions.begin; position < positions.end; ++position) {
     const Index across = patch(op.tile_width, op.window.x.stride);
     // Past tile + 2 along an axis, positions share the last one's weights.
-    const Index matrix = smaller(position / across, op.tile_height + 1) * (op.tile_width + 2) +
-                         smaller(position % across, op.tile_width + 1);
+    const Index matrix = min(position / across, op.tile_height + 1) * (op.tile_width + 2) +
+                         min(position % across, op.tile_width + 1);
     for (Index group = 0; group < op.groups; ++group) {
       product.weights =
           op.weights.from((matrix * op.groups + group) * group_weights, group * padded_outputs);
@@ -173,9 +173,9 @@ void multiply_positions(const WinogradConv& op, const Planes& planes, Index tile
 template <int Height, int Width, int Stride>
 void compute_block(const Workers& workers, const WinogradConv& op, Range tiles, float* memory) {
   const Index threads = workers.threads;
-  const Index shares = threads == 1 ? 1 : smaller(2 * threads, kWinogradSpares);
+  const Index shares = threads == 1 ? 1 : min(2 * threads, kWinogradSpares);
   const Planes planes(op, memory, shares);
-  const Index parts = smaller(shares, tiles.size());
+  const Index parts = min(shares, tiles.size());
   workers.for_each(parts, [&](Index part, std::byte*) {
     const Range own = share(tiles.size(), parts, part);
     for (Index slot = own.begin; slot < own.end; ++slot) {
@@ -213,7 +213,7 @@ void run(const Workers& workers, const WinogradConv& op) {
     }
     return;
   }
-  blocks = smaller(round_up(blocks, workers.threads), tiles);
+  blocks = min(round_up(blocks, workers.threads), tiles);
   workers.for_each(blocks, [&](Index block, std::byte* scratch) {
     Workers alone;
     alone.scratch = scratch;

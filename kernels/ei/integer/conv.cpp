@@ -23,7 +23,7 @@ void copy_runs(const Byte* from, Index from_pitch, Index pixels, Index length, B
 // Gathers the windows of output pixels `xs` of one row, from one group's channels.
 void gather_row(const IntegerConv& op, Index image, Index y, Range xs, Index group, Operand* to) {
   const InputBytes& input = op.input;
-  const Slide across = op.window.x;
+  const WindowAxis across = op.window.x;
   const Index channels = input.channels / op.groups, pitch = op.block_pitch;
   const Index from_pitch = input.pixel_pitch * across.stride;
   const Byte flip = operand_flip(op.input_encoding);
@@ -72,7 +72,7 @@ void gather(const IntegerConv& op, Range pixels, Index group, Operand* to) {
   const Index width = op.extent.width;
   Index row = pixels.begin / width;
   for (; pixels.size() > 0; ++row) {
-    const Range xs{pixels.begin - row * width, smaller(pixels.end - row * width, width)};
+    const Range xs{pixels.begin - row * width, min(pixels.end - row * width, width)};
     gather_row(op, row / op.extent.height, row % op.extent.height, xs, group, to);
     to += xs.size() * op.block_pitch;
     pixels.begin += xs.size();
@@ -100,10 +100,10 @@ void compute_block(const IntegerConv& op, Range pixels, Range panels, std::byte*
       product.input_pitch = op.block_pitch;
       product.inputs = reinterpret_cast<const Operand*>(scratch);
     }
-    const Index first = larger(panels.begin - group * group_panels, 0) * kIntegerTileChannels;
+    const Index first = max(panels.begin - group * group_panels, 0) * kIntegerTileChannels;
     const Index end = (panels.end - group * group_panels) * kIntegerTileChannels;
     const Index padded_first = group * round_up(outputs, kLanes) + first;
-    product.channels = static_cast<int>(smaller(end, outputs) - first);
+    product.channels = static_cast<int>(min(end, outputs) - first);
     product.weights = op.weights + padded_first * product.padded_depth();
     product.scaling = op.scaling.from(padded_first);
     product.output = op.output.from(pixels.begin, group * outputs + first);
@@ -118,7 +118,7 @@ void run(const Workers& workers, const IntegerConv& op) {
   for_blocks(workers, divide_up(pixels, kIntegerTilePixels), op.block_pixels / kIntegerTilePixels,
              panels_per_group(op) * op.groups, op.split_channels,
              [&](Range tiles, Range panels, std::byte* scratch) {
-               const Index end = smaller(tiles.end * kIntegerTilePixels, pixels);
+               const Index end = min(tiles.end * kIntegerTilePixels, pixels);
                compute_block(op, {tiles.begin * kIntegerTilePixels, end}, panels, scratch);
              });
 }

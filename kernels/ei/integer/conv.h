@@ -37,9 +37,9 @@ struct IntegerConv {
 template <class Body>
 void for_blocks(const Workers& workers, Index tiles, Index block_tiles, Index panels,
                 bool split_channels, const Body& body) {
-  const Index parts = split_channels ? smaller(panels, workers.threads) : 1;
+  const Index parts = split_channels ? min(panels, workers.threads) : 1;
   const Index blocks =
-      smaller(round_up(divide_up(tiles, block_tiles), divide_up(workers.threads, parts)), tiles);
+      min(round_up(divide_up(tiles, block_tiles), divide_up(workers.threads, parts)), tiles);
   workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {
     body(share(tiles, blocks, item % blocks), share(panels, parts, item / blocks), scratch);
   });

@@ -59,8 +59,8 @@ void interleave_band(const IntegerDepthwise& op, Index image, Index y, int band,
     rows[i] = real ? input.row(image, input_y) : nullptr;
   }
   const Index column = Index{input.channels} * kGroup;
-  const Range inside{larger(columns.begin, smaller(0, columns.end)),
-                     smaller(columns.end, larger(input.width, columns.begin))};
+  const Range inside{max(columns.begin, min(0, columns.end)),
+                     min(columns.end, max(input.width, columns.begin))};
   const auto zero = static_cast<Operand>(op.input_encoding.zero() - kOperandOffset);
   const auto at = [&](Index x) { return to + (x - columns.begin) * column; };
   fill_operands(to, at(inside.begin) - to, zero);
@@ -133,8 +133,7 @@ EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
     constexpr int kWhole = kVectors * kLanes, kLeast = kMasksAreFree ? kWhole - kLanes + 1 : kWhole;
     while (channel + kLeast <= channels) {
       const IntVec* weights = static_cast<const IntVec*>(op.weights) + channel / kLanes * taps;
-      const int count =
-          kMasksAreFree ? static_cast<int>(smaller(channels - channel, kWhole)) : kWhole;
+      const int count = kMasksAreFree ? static_cast<int>(min(channels - channel, kWhole)) : kWhole;
       plain_channels<Bands, Kernel, kVectors>(block, weights, op.scaling, channel, count, rounding);
       channel += kWhole;
     }
@@ -148,7 +147,7 @@ EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
 // One vector of channels, whole or not, of any layer.
 void any_channels(const IntegerDepthwise& op, const Block& block, Index channel,
                   const Rounding& rounding) {
-  const auto count = static_cast<int>(smaller(op.extent.channels - channel, kLanes));
+  const auto count = static_cast<int>(min(op.extent.channels - channel, kLanes));
   const IntVec* weights =
       static_cast<const IntVec*>(op.weights) + channel / kLanes * block.bands * block.kernel;
   const bool needs_operand_sums = op.scaling.has_weight_zeros();
@@ -158,7 +157,7 @@ void any_channels(const IntegerDepthwise& op, const Block& block, Index channel,
     sum.start(load_as<IntVec>(op.scaling.bias + channel));
     operand_sum.start(IntVec{});
     for (int band = 0; band < block.bands; ++band) {
-      const auto rows = static_cast<int>(smaller(op.window.y.kernel - band * kGroup, kGroup));
+      const auto rows = static_cast<int>(min(op.window.y.kernel - band * kGroup, kGroup));
       const IntVec ones = IntVec{} + (kOnes >> (kGroup - rows) * 32 / kGroup);
       for (int kx = 0; kx < block.kernel; ++kx) {
         const auto operands =
@@ -174,7 +173,7 @@ void any_channels(const IntegerDepthwise& op, const Block& block, Index channel,
 
 void compute_row(const IntegerDepthwise& op, Index row, Operand* scratch) {
   constexpr int kBandsOfThree = divide_up(3, kGroup);
-  const Slide& across = op.window.x;
+  const WindowAxis& across = op.window.x;
   const Index width = op.extent.width, column = Index{op.input.channels} * kGroup;
   const Index image = row / op.extent.height, y = row % op.extent.height;
   const bool is_plain = !op.scaling.has_weight_zeros() && !op.output.is_float();
@@ -186,7 +185,7 @@ void compute_row(const IntegerDepthwise& op, Index row, Operand* scratch) {
   block.bands = static_cast<int>(divide_up(op.window.y.kernel, kGroup));
   block.kernel = across.kernel;
   for (Index x = 0; x < width; x += op.block_columns) {
-    block.pixels = smaller(op.block_columns, width - x);
+    block.pixels = min(op.block_columns, width - x);
     const Range columns{across.first(x), across.first(x + block.pixels - 1) + across.span()};
     block.band_pitch = columns.size() * column;
     block.output = op.output.from(row * width + x, 0);

@@ -32,8 +32,8 @@ inline Range steps_inside(Range steps, Index start, Index stride, Index length) 
     const Index distance = place - start;
     return distance <= 0 ? 0 : stride == 1 ? distance : divide_up(distance, stride);
   };
-  const Index begin = smaller(larger(reaching(0), steps.begin), steps.end);
-  return {begin, larger(smaller(reaching(length), steps.end), begin)};
+  const Index begin = min(max(reaching(0), steps.begin), steps.end);
+  return {begin, max(min(reaching(length), steps.end), begin)};
 }
 
 }  // namespace EI_NAMESPACE

@@ -13,8 +13,8 @@ EI_INLINE void for_byte_vectors(const Workers& workers, const Op& op, const Make
   workers.for_ranges(op.rows * vectors, kLanes, [&](Range own, std::byte*) {
     const auto body = make_body();
     for (Index row = own.begin / vectors; row * vectors < own.end; ++row) {
-      Index at = larger(own.begin - row * vectors, 0) * kVectorBytes;
-      const Index end = smaller((own.end - row * vectors) * kVectorBytes, columns);
+      Index at = max(own.begin - row * vectors, 0) * kVectorBytes;
+      const Index end = min((own.end - row * vectors) * kVectorBytes, columns);
       for (; at + kVectorBytes <= end; at += kVectorBytes) body(row, at, kVectorBytes);
       if (const int rest = (end - at) & (kVectorBytes - 1)) body(row, at, rest);
     }

@@ -17,7 +17,7 @@ struct Taps {
 };
 
 // How many taps of output `at` fall from `begin` up to `end`, and the first of them.
-Range taps_within(const Slide& slide, Index at, Index begin, Index end) {
+Range taps_within(const WindowAxis& slide, Index at, Index begin, Index end) {
   return steps_inside({0, slide.kernel}, slide.first(at) - begin, slide.dilation, end - begin);
 }
 
@@ -28,7 +28,7 @@ EI_INLINE void for_windows(const Workers& workers, const Op& op, const Body& bod
   workers.for_ranges(Index{op.output.batch} * op.output.height, row_cost, [&](Range rows, void*) {
     const InputBytes input = op.input;
     const OutputBytes output = op.output;
-    const Slide down = op.window.y, across = op.window.x;
+    const WindowAxis down = op.window.y, across = op.window.x;
     Taps taps{input.row(0, 0), 0, 0, input.row_pitch * down.dilation,
               input.pixel_pitch * across.dilation};
     for (Index row = rows.begin; row < rows.end; ++row) {
@@ -85,7 +85,7 @@ void run(const Workers& workers, const IntegerAveragePool& op) {
     const float factor = *op.ratio / static_cast<float>(count);
     const auto start = static_cast<std::int32_t>(-inside * op.input_encoding.zero());
     for (int channel = 0; channel < channels; channel += kLanes) {
-      const auto lanes = static_cast<int>(smaller(channels - channel, kLanes));
+      const auto lanes = static_cast<int>(min(channels - channel, kLanes));
       IntVec sum = IntVec{} + start;
       taps.each(channel, [&](const Byte* from) { sum += widen_first(from, lanes) ^ flip; });
       rounding.store<1>(to + channel, {to_float(sum) * factor}, lanes);

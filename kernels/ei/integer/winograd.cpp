@@ -54,7 +54,7 @@ void transform_tile_in(const IntegerWinograd& op, Place place, const Byte* paddi
   const Byte flip = op.direct.input_encoding.flip() ^ 0x80;
   const Index position_pitch = op.position_pitch;
   for (int first = 0; first < input.channels; first += 2 * kLanes) {
-    const Index channel = smaller(first, input.channels - 2 * kLanes);
+    const Index channel = min(first, input.channels - 2 * kLanes);
     Shorts half[6][6];
     for (int x = 0; x < 6; ++x) {
       Shorts column[6];
@@ -107,8 +107,8 @@ void transform_tile_out(const IntegerConv& op, Place place, const IntVec* produc
   }
   const Extent extent = op.extent;
   const Destination output = op.output.from(0, channel);
-  const Index rows = smaller(4, extent.height - place.y);
-  const Index columns = smaller(4, extent.width - place.x);
+  const Index rows = min(4, extent.height - place.y);
+  const Index columns = min(4, extent.width - place.x);
   for (Index y = 0; y < rows; ++y) {
     const Index first = (place.image * extent.height + place.y + y) * extent.width + place.x;
     for (Index x = 0; x < columns; ++x) {
@@ -117,7 +117,7 @@ void transform_tile_out(const IntegerConv& op, Place place, const IntVec* produc
         continue;
       }
       for (int at = 0; at < count; at += kLanes) {
-        const auto lanes = static_cast<int>(smaller(count - at, kLanes));
+        const auto lanes = static_cast<int>(min(count - at, kLanes));
         output.write(first + x, at, real[y][x][at / kLanes], lanes, rounding);
       }
     }
@@ -148,7 +148,7 @@ void compute_block(const IntegerWinograd& op, Range tiles, Range panels, std::by
   const Rounding rounding = conv.output.rounding();
   for (Index panel = panels.begin; panel < panels.end; ++panel) {
     const Index channel = panel * kWideTileChannels;
-    const auto count = static_cast<int>(smaller(conv.extent.channels - channel, kWideTileChannels));
+    const auto count = static_cast<int>(min(conv.extent.channels - channel, kWideTileChannels));
     products.vectors = (count + kLanes - 1) / kLanes;
     products.weights =
         reinterpret_cast<const std::int16_t*>(conv.weights) + channel * kPositions * products.depth;

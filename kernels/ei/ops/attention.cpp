@@ -29,7 +29,7 @@ void attend(const Attention& op, Index head, Range rows, float* scratch) {
   pack_columns(op.keys, source.second, {0, length}, keys);
   pack_columns(op.values, source.third, {0, op.values.columns}, values);
   for (Index first = rows.begin; first < rows.end; first += op.block_rows) {
-    const Index count = lesser(op.block_rows, rows.end - first);
+    const Index count = min(op.block_rows, rows.end - first);
     multiply_rows(op.queries + source.first + first * op.query_step, op.query_step, count,
                   op.keys.depth, keys, length, scores, length);
     for (Index row = 0; row < count && (op.mask || op.scale != 1); ++row) {
@@ -50,7 +50,7 @@ void run(const Workers& workers, const Attention& op) {
   const Index row_cost = op.keys.columns * (op.keys.depth + op.values.columns) / kLanes + 1;
   workers.for_ranges(op.sources.count() * op.rows, row_cost, [&](Range range, std::byte* scratch) {
     for (Index item = range.begin; item < range.end;) {
-      const Index row = item % op.rows, count = lesser(op.rows - row, range.end - item);
+      const Index row = item % op.rows, count = min(op.rows - row, range.end - item);
       attend(op, item / op.rows, {row, row + count}, reinterpret_cast<float*>(scratch));
       item += count;
     }

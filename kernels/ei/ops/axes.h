@@ -46,7 +46,6 @@ void for_each_line(const Workers& workers, const Axes& axes, Index cost, const B
   });
 }
 
-constexpr Index lesser(Index a, Index b) { return a < b ? a : b; }
 constexpr Index greater(Index a, Index b) { return a > b ? a : b; }
 
 // Calls body(offsets, count, scratch) on pieces of at most `piece` elements of a run of `width`
@@ -61,10 +60,10 @@ void for_each_piece(const Workers& workers, const Axes& axes, Index width, Index
       const Index start = item % pieces * piece;
       at.first += start;
       at.second += start;
-      body(at, static_cast<int>(lesser(piece, width - start)), scratch);
+      body(at, static_cast<int>(min(piece, width - start)), scratch);
     }
   };
-  workers.for_ranges(axes.count() * pieces, cost * lesser(piece, width), walk);
+  workers.for_ranges(axes.count() * pieces, cost * min(piece, width), walk);
 }
 
 }  // namespace EI_NAMESPACE

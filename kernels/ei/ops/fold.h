@@ -111,7 +111,7 @@ EI_INLINE void fold_columns(const Fold& fold, const float* from, Index rows, Ind
   constexpr Index kChunk = 128;
   for (Index start = 0; start < rows; start += kChunk) {
     ColumnBlock chunk = splat_block(Fold::identity);
-    for (Index row = start, end = lesser(rows, start + kChunk); row < end; ++row) {
+    for (Index row = start, end = min(rows, start + kChunk); row < end; ++row) {
       for_each_part(count, [&](int part, int at, int lanes) {
         const Vec value = fold.map(load_some(from + row * step + at, lanes), part);
         chunk.part[part] = Fold::merge(chunk.part[part], value);

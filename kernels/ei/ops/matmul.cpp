@@ -55,7 +55,7 @@ void pack_panel(const RightMatrix matrix, const float* from, Index columns, floa
 void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels) {
   for (Index column = columns.begin; column < columns.end; column += kTileChannels) {
     pack_panel(matrix, matrix.data + offset + column * matrix.column_step,
-               lesser(kTileChannels, columns.end - column),
+               min(kTileChannels, columns.end - column),
                panels + (column - columns.begin) * matrix.depth);
   }
 }
@@ -84,16 +84,16 @@ void multiply_rows(const float* left, Index left_step, Index rows, Index depth, 
 
 void run(const Workers& workers, const MatMul& op) {
   const Index blocks = divide_up(op.right.columns, op.block_columns);
-  const Index row_cost = op.right.depth * lesser(op.block_columns, op.right.columns) / kLanes + 1;
+  const Index row_cost = op.right.depth * min(op.block_columns, op.right.columns) / kLanes + 1;
   // Threads share the rows of all blocks, so a block is packed twice only where two shares meet.
   const auto multiply_share = [&](Range range, std::byte* scratch) {
     float* panels = reinterpret_cast<float*>(scratch);
     for (Index item = range.begin; item < range.end;) {
       const Index block = item / op.rows, row = item % op.rows;
-      const Index rows = lesser(op.rows - row, range.end - item);
+      const Index rows = min(op.rows - row, range.end - item);
       const Offsets at = op.batch.at(block / blocks);
       const Index first = block % blocks * op.block_columns;
-      const Range columns = {first, lesser(first + op.block_columns, op.right.columns)};
+      const Range columns = {first, min(first + op.block_columns, op.right.columns)};
       pack_columns(op.right, at.second, columns, panels);
       multiply_rows(op.left + at.first + row * op.left_step, op.left_step, rows, op.right.depth,
                     panels, columns.size(), op.output + at.third + row * op.output_step + first,

@@ -54,7 +54,7 @@ void normalize_columns(const GroupNorm& op, Index image, Index first, Index chan
   float* gain = scratch + channels;
   const auto sum_columns = [&](float* sums, const auto& fold_at) {
     for (Index at = 0; at < channels; at += kBlockWidth) {
-      const int count = static_cast<int>(lesser(kBlockWidth, channels - at));
+      const int count = static_cast<int>(min(kBlockWidth, channels - at));
       ColumnBlock total = splat_block(0);
       fold_columns(fold_at(at, count), from + at, op.pixels, pitch, count, total);
       store_block(sums + at, total, count);
@@ -107,8 +107,8 @@ void run(const Workers& workers, const GroupNorm& op) {
   const Index band = divide_up(16, op.group_channels), bands = divide_up(op.groups, band);
   workers.for_ranges(op.batch * bands, cost * band, [&](Range range, std::byte* scratch) {
     for (Index item = range.begin; item < range.end;) {
-      const Index first = item % bands, count = lesser(bands - first, range.end - item);
-      const Index groups = lesser(count * band, op.groups - first * band);
+      const Index first = item % bands, count = min(bands - first, range.end - item);
+      const Index groups = min(count * band, op.groups - first * band);
       normalize_columns(op, item / bands, first * band * op.group_channels,
                         groups * op.group_channels, reinterpret_cast<float*>(scratch));
       item += count;

@@ -145,7 +145,7 @@ void run_sequence(const Recurrent& op, Index direction, Index sample, float* scr
   const Index size = op.hidden, state = (direction * op.batch + sample) * size;
   copy_or_clear(sequence.hidden(), offset_or_null(op.initial_hidden, state), size);
   copy_or_clear(sequence.cell(), offset_or_null(op.initial_cell, state), size);
-  const Index length = op.lengths ? lesser(greater(op.lengths[sample], 0), op.steps) : op.steps;
+  const Index length = op.lengths ? min(greater(op.lengths[sample], 0), op.steps) : op.steps;
   for (Index n = 0; n < op.steps; ++n) {
     const bool runs = n < length;
     const Index step = runs && (op.reverse || direction == 1) ? length - 1 - n : n;

@@ -51,7 +51,7 @@ void reduce_block(const Reduce& op, const float* from, float* to, int count) {
   const auto finish = [&](const auto& fold, const auto& last_step) {
     const ColumnBlock total = fold_terms(fold, op, from, count);
     for (int at = 0; at < count; at += kLanes) {
-      const int lanes = static_cast<int>(lesser(kLanes, count - at));
+      const int lanes = static_cast<int>(min(kLanes, count - at));
       store_first(to + at, last_step(total.part[at / kLanes], at / kLanes), lanes);
     }
   };

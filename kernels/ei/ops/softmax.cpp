@@ -97,7 +97,7 @@ void along_in_groups(const float* input, float* output, Range lines, Index lengt
   for (Index first = lines.begin; first < lines.end; first += kGroup) {
     const float* from[kGroup] = {};
     float* to[kGroup] = {};
-    const Index count = lesser(kGroup, lines.end - first);
+    const Index count = min(kGroup, lines.end - first);
     for (Index i = 0; i < count; ++i) {
       const Offsets at = place(first + i);
       from[i] = input + at.first;

@@ -30,7 +30,7 @@ void pool(const Workers& workers, const SumPool& op, const Term& term, const Fin
   const auto pixel = [&](Index image, const Position& at, Index offset) {
     const float inverse = 1 / divisor(op, at);
     for (Index channel = 0; channel < op.channels; channel += kBlockWidth) {
-      const int count = static_cast<int>(lesser(kBlockWidth, op.channels - channel));
+      const int count = static_cast<int>(min(kBlockWidth, op.channels - channel));
       ColumnBlock sum = splat_block(0);
       for_each_tap(op.sweep, at, [&](const Position& tap) {
         const float* from = op.input + op.sweep.input_offset(image, tap) + channel;

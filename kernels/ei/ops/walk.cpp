@@ -3,12 +3,10 @@
 namespace EI_NAMESPACE {
 namespace {
 
-Index smaller(Index a, Index b) { return a < b ? a : b; }
-
 }  // namespace
 
 Walk walk_by_rows(int rank, const Index* shape, int operands, const Index* strides) {
-  const Index columns = shape[rank - 1] > 0 ? smaller(shape[rank - 1], kWalkBlockElements) : 1;
+  const Index columns = shape[rank - 1] > 0 ? min(shape[rank - 1], kWalkBlockElements) : 1;
   return {rank, shape, operands, strides, kWalkBlockElements / columns, columns};
 }
 
@@ -31,8 +29,8 @@ void for_each_block(const Workers& workers, const Walk& walk, WalkTask task, con
     }
     for (Index left = range.size(); left > 0; --left) {
       WalkBlock block;
-      block.rows = smaller(walk.block_rows, walk.shape[rank - 2] - index[rank - 2]);
-      block.columns = smaller(walk.block_columns, walk.shape[rank - 1] - index[rank - 1]);
+      block.rows = min(walk.block_rows, walk.shape[rank - 2] - index[rank - 2]);
+      block.columns = min(walk.block_columns, walk.shape[rank - 1] - index[rank - 1]);
       for (int operand = 0; operand < walk.operands; ++operand) {
         const Index* strides = walk.strides + operand * rank;
         Index offset = 0;

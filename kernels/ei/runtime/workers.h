@@ -16,6 +16,8 @@ using Task = void (*)(const void* closure, int item, int worker);
 // Runs task(closure, item, worker) once for each item below `items` and returns when all are done.
 void run_on_pool(ThreadPool& pool, int items, Task task, const void* closure);
 
+constexpr Index min(Index a, Index b) { return a < b ? a : b; }
+constexpr Index max(Index a, Index b) { return a > b ? a : b; }
 constexpr Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 constexpr Index round_up(Index value, Index unit) { return divide_up(value, unit) * unit; }
 

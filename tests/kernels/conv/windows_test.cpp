@@ -15,7 +15,7 @@ using namespace EI_NAMESPACE;
 namespace {
 
 struct Case {
-  Case(int height, int width, int channel_count, Slide slide, bool at_end)
+  Case(int height, int width, int channel_count, WindowAxis slide, bool at_end)
       : window{slide, slide},
         channels(channel_count),
         guard_end(at_end),
@@ -95,7 +95,7 @@ void expect_convolution(const Case& c, const char* kernel, float tolerance) {
 }
 
 void check_direct(const Case& c, bool copies) {
-  const Slide slide = c.window.x;
+  const WindowAxis slide = c.window.x;
   const int depth = slide.kernel * slide.kernel * c.channels;
   Guarded<float> weights(depth * round_up(c.channels, kLanes), c.guard_end);
   pack(weights.data, depth, c.channels,
@@ -213,11 +213,11 @@ void check_max_pool(const Case& c) {
 }  // namespace
 
 int test_windows() {
-  const Slide slides[] = {{1, 1, 1, 0}, {2, 2, 1, 0}, {3, 1, 1, 0}, {3, 1, 1, 1}, {3, 1, 1, 2},
-                          {3, 2, 1, 0}, {3, 2, 1, 1}, {3, 1, 2, 2}, {5, 1, 1, 2}, {5, 2, 1, 2},
-                          {7, 1, 1, 3}, {7, 2, 1, 3}, {3, 3, 1, 1}};
+  const WindowAxis slides[] = {{1, 1, 1, 0}, {2, 2, 1, 0}, {3, 1, 1, 0}, {3, 1, 1, 1}, {3, 1, 1, 2},
+                               {3, 2, 1, 0}, {3, 2, 1, 1}, {3, 1, 2, 2}, {5, 1, 1, 2}, {5, 2, 1, 2},
+                               {7, 1, 1, 3}, {7, 2, 1, 3}, {3, 3, 1, 1}};
   int cases = 0;
-  for (const Slide& slide : slides) {
+  for (const WindowAxis& slide : slides) {
     for (const int channels : {1, 3, kLanes, kLanes + 1, 4 * kLanes + 3}) {
       for (int width = 1; width <= 9; ++width) {
         const int height = 1 + (width * 3 + channels) % 6;

@@ -84,7 +84,7 @@ void conv(int width, int channels, int outputs, int kernel, bool at_end) {
   scramble(weights);
   const auto weight = [&](int output, int k) -> std::int8_t& {
     const int first = output - output % kIntegerTileChannels;
-    const Index wide = smaller(round_up(outputs - first, kLanes), kIntegerTileChannels);
+    const Index wide = min(round_up(outputs - first, kLanes), kIntegerTileChannels);
     return weights[first * padded + (k / kGroup * wide + output - first) * kGroup + k % kGroup];
   };
   for (int output = 0; output < outputs; ++output) {
