@@ -1,6 +1,9 @@
 """The structure hash outlives an upgrade, so the packing must not change behind its back."""
 
 import dataclasses
+import json
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,36 +11,18 @@ from onnx import helper
 
 from edgeinfer.generator.emit import emit_bundle, structure
 from edgeinfer.generator.plan.conv import choose
-from tests.support.compiled import plan_model
+from edgeinfer.generator.plan.integer import Multiplier
+from edgeinfer.profiles import load_profile
+from tests.support.compiled import IDENTITY, plan_model
 from tests.support.embedded import WITH_PICTURES, small_network
 from tests.support.models import make_model
+from tests.support.quantised import QuantisedNet
 
-# What each packing version gave. These are a record, not a reference: programs in the field rely
-# on them. A new case may be added; a changed figure needs a new PACKING_VERSION.
-FINGERPRINTS = {
-    1: {
-        "stem, direct": -7.44,
-        "7x7 stem, direct": -30.002,
-        "7x7 stem, winograd-3x1": -20.422,
-        "3x3, direct": -62.965,
-        "3x3, winograd-2x2": 51.864,
-        "3x3, winograd-2x4": 0.719,
-        "3x3, winograd-4x4": 90.751,
-        "strided, direct": -62.965,
-        "strided, winograd-2x2": 65.561,
-        "strided, winograd-4x4": -71.303,
-        "grouped, direct": -7.575,
-        "grouped, winograd-2x2": -3.435,
-        "grouped, winograd-2x4": -8.024,
-        "grouped, winograd-4x4": 8.443,
-        "depthwise": -3.488,
-        "3-D": 3.076,
-        "transposed, direct": 4.976,
-        "dense, direct": -8.287,
-        "LSTM, direct": 14.843,
-        "GRU, direct": -3.108,
-    }
-}
+# For each case, its structure hash and the fingerprint of its packed weights. This is a record,
+# not a reference: libraries in the field accept any file that bears their hash.
+RECORD = Path(__file__).with_name("packings.json")
+# One for each instruction set, with and without its dot product and half arithmetic.
+TARGETS = ["portable", "pi-cm4", "pi-5", "x86-avx2", "x86-avx512", "x86-avx512-vnni"]
 
 # The operator, its input, its constants and its attributes.
 LAYERS = {
@@ -53,44 +38,99 @@ LAYERS = {
     "LSTM": ("LSTM", (3, 1, 5), [(1, 16, 5), (1, 16, 4), (1, 32)], {"hidden_size": 4}),
     "GRU": ("GRU", (3, 1, 5), [(1, 12, 5), (1, 12, 4), (1, 24)], {"hidden_size": 4}),
 }
+# The input, and the layer as a method of QuantisedNet with its arguments.
+INTEGER_LAYERS = {
+    "stem": ((1, 3, 32, 32), "conv", {"channels": 20, "kernel": (3, 3)}),
+    "1x1": ((1, 40, 8, 8), "conv", {"channels": 80}),
+    "3x3": ((1, 32, 24, 24), "conv", {"channels": 80, "kernel": (3, 3)}),
+    "grouped": ((1, 8, 8, 8), "conv", {"channels": 8, "kernel": (3, 3), "group": 4}),
+    "depthwise": ((1, 20, 8, 8), "conv", {"channels": 20, "kernel": (3, 3), "group": 20}),
+    "dense": ((1, 9), "dense", {"channels": 21}),
+}
 
 
 def wave(count, step):
     return np.sin(np.arange(1, count + 1) ** 2 * step)
 
 
-def fingerprint(program):
-    """Moves with any value's place, but hardly with its last bit, which varies between hosts."""
-    return sum(float(w.value.ravel() @ wave(w.value.size, 0.37)) for w in program.weights)
-
-
-def fingerprints(name):
-    """Of the layer under each algorithm, whichever the planner prefers today."""
+def float_layer(name):
     operator, x, shapes, attributes = LAYERS[name]
     constants = {
         f"w{index}": wave(np.prod(shape), index + 0.1).reshape(shape).astype(np.float32)
         for index, shape in enumerate(shapes)
     }
     node = helper.make_node(operator, ["x", *constants], ["y"], **attributes)
-    model = make_model([node], {"x": x}, {"y": None}, constants)
-    program = plan_model(model, "pi-cm4")
-    tunings = {
-        f"{name}, {choice['algorithm']}": {decision.key: choice}
-        for call in program.calls
-        for decision in call.decisions
-        for choice in reversed(decision.candidates)
-        if "algorithm" in choice
-    }
-    return {
-        case: fingerprint(plan_model(model, "pi-cm4", tuning=tuning))
-        for case, tuning in (tunings or {name: {}}).items()
-    }
+    return make_model([node], {"x": x}, {"y": None}, constants)
 
 
-def test_weights_are_packed_as_this_packing_version_always_has(monkeypatch):
+def integer_layer(name):
+    shape, method, arguments = INTEGER_LAYERS[name]
+    net = QuantisedNet()
+    getattr(net, method)(net.input(shape), **arguments)
+    return net.model()
+
+
+def fingerprint(program):
+    """Moves with any value's place, but hardly with its last bit, which varies between hosts."""
+    total = 0.0
+    for weight in program.weights:
+        values = weight.value.ravel().astype(np.float64)
+        total += values @ wave(values.size, 0.37) / (np.abs(values).max() or 1)
+    return round(float(total), 3)
+
+
+def packing(program):
+    return [structure.structure_hash(program, IDENTITY)[:12], fingerprint(program)]
+
+
+def packings(target, precision):
+    """Of each layer under each algorithm, whichever the planner prefers today."""
+    names, make = (INTEGER_LAYERS, integer_layer) if precision == "int8" else (LAYERS, float_layer)
+    options = {"precision": "fp16"} if precision == "fp16" else {}
+    for name in names:
+        model = make(name)
+        tunings = {
+            f"{name}, {choice['algorithm']}": {decision.key: choice}
+            for call in plan_model(model, target, **options).calls
+            for decision in call.decisions
+            for choice in reversed(decision.candidates)
+            if "algorithm" in choice
+        }
+        for case, tuning in (tunings or {name: {}}).items():
+            yield case, packing(plan_model(model, target, tuning=tuning, **options))
+
+
+def is_repacked_in_secret(before, after):
+    return before[0] == after[0] and abs(before[1] - after[1]) > 0.01
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("target", TARGETS)
+def test_packed_bytes_never_change_under_the_same_hash(monkeypatch, target, precision):
     monkeypatch.setattr(choose, "_HOPELESS", np.inf)
-    found = {case: value for name in LAYERS for case, value in fingerprints(name).items()}
-    assert found == pytest.approx(FINGERPRINTS[structure.PACKING_VERSION], abs=0.01)
+    record, prefix = json.loads(RECORD.read_text()), f"{target}, {precision}, "
+    found = {prefix + case: value for case, value in packings(target, precision)}
+    known = {case: value for case, value in record.items() if case.startswith(prefix)}
+    secret = [c for c in found if c in known and is_repacked_in_secret(known[c], found[c])]
+    assert not secret, "A deployed library would misread these. Raise PACKING_VERSION."
+
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        kept = {case: value for case, value in record.items() if case not in known}
+        rows = (f"{json.dumps(c)}: {json.dumps(v)}" for c, v in sorted((kept | found).items()))
+        RECORD.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+        return
+    hashes = [{case: value[0] for case, value in each.items()} for each in (found, known)]
+    assert hashes[0] == hashes[1], "If the new plans are meant, run with UPDATE_SNAPSHOTS=1."
+
+
+def test_another_int8_tile_gives_another_hash(monkeypatch):
+    model = integer_layer("1x1")
+    before = packing(plan_model(model, "pi-5"))
+    narrower = dataclasses.replace(Multiplier.of(load_profile("pi-5")), tile_vectors=2)
+    monkeypatch.setattr(Multiplier, "of", lambda profile: narrower)
+    after = packing(plan_model(model, "pi-5"))
+    assert after[1] != pytest.approx(before[1], abs=0.01)
+    assert after[0] != before[0]
 
 
 def test_an_upgrade_keeps_the_weights_file_unless_it_packs_another_way(tmp_path, monkeypatch):
