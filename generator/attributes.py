@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from edgeinfer.generator.graph import Shape
+
 
 @dataclass(frozen=True)
 class Window:
@@ -31,3 +33,21 @@ class Activation:
 
 
 RELU = Activation.clip(0.0)
+
+SPATIAL_AXES = 3
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A window and where it goes."""
+
+    window: Window
+    pads_after: Shape
+    sizes: Shape
+
+
+def widened(window: Window, rank: int) -> Window:
+    """The same window over `rank` axes, the added ones first and of length one."""
+    ones = (1,) * (rank - len(window.kernel))
+    pads = (0,) * len(ones) + window.pads
+    return Window(ones + window.kernel, ones + window.strides, ones + window.dilations, pads)

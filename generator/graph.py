@@ -140,3 +140,13 @@ class Links:
 
 def format_shape(shape: Shape) -> str:
     return "x".join(map(str, shape)) or "scalar"
+
+
+def drop_dead_nodes(graph: Graph) -> None:
+    needed: set[Tensor | None] = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    graph.nodes = kept[::-1]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
+
+import numpy as np
 
 from edgeinfer.generator.graph import Array, Origin, Tensor
 from edgeinfer.generator.options import Choice
@@ -116,3 +119,13 @@ class Program:
     # C++ conditions, with their header, on which the packing of the weights rests.
     assertions: list[tuple[str, Code]]
     precision: str = "fp32"
+
+
+def float_literal(value: float) -> str:
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    if math.isnan(single):
+        return '__builtin_nanf("")'
+    if math.isinf(single):
+        return "__builtin_inff()" if single > 0 else "-__builtin_inff()"
+    return f"{single!s}f"

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edgeinfer.generator.emit.text import KEYWORDS, c_type, float_literal, int_literal, shown
+from edgeinfer.generator.emit.text import KEYWORDS, c_type, int_literal, shown
 from edgeinfer.generator.graph import Tensor, format_shape
-from edgeinfer.generator.program import Argument, Call, Code, Op
+from edgeinfer.generator.program import Argument, Call, Code, Op, float_literal
 from edgeinfer.generator.view import Space, View
 
 _WIDTH = 96

@@ -15,10 +15,10 @@ from edgeinfer.generator.emit.description import Description
 from edgeinfer.generator.emit.grouping import Stage, group
 from edgeinfer.generator.emit.identity import Identity, short_prefix, symbol_prefix
 from edgeinfer.generator.emit.kernel_files import included_by, kernel_files
-from edgeinfer.generator.emit.text import c_type, float_literal, shown, type_code
+from edgeinfer.generator.emit.text import c_type, shown, type_code
 from edgeinfer.generator.emit.weights import aligned, file_bytes
 from edgeinfer.generator.graph import format_shape
-from edgeinfer.generator.program import Program
+from edgeinfer.generator.program import Program, float_literal
 
 _SHARED_TYPES = "ei/runtime/edgeinfer_types.h"
 

@@ -1,10 +1,7 @@
 """Makes foreign text and numbers safe to stand in C++."""
 
-import math
 import re
 import unicodedata
-
-import numpy as np
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.graph import DType
@@ -61,16 +58,6 @@ def string_literal(text: str) -> str:
     data = text.replace("\0", "\ufffd").encode(errors="replace")
     escaped = (chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data)
     return f'"{"".join(escaped)}"'
-
-
-def float_literal(value: float) -> str:
-    with np.errstate(over="ignore"):
-        single = np.float32(value)
-    if math.isnan(single):
-        return '__builtin_nanf("")'
-    if math.isinf(single):
-        return "__builtin_inff()" if single > 0 else "-__builtin_inff()"
-    return f"{single!s}f"
 
 
 def int_literal(value: int) -> str:

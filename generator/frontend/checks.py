@@ -8,9 +8,9 @@ import onnx
 from onnx import helper
 from onnx.defs import OpSchema
 
+from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import DType, Tensor
 from edgeinfer.generator.limits import MAX_LONG_AXES
-from edgeinfer.generator.ops.source import Refusal
 
 FIRST_OPSET = 7
 # The newest that ONNX Runtime, the reference for parity, loads.

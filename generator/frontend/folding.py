@@ -9,12 +9,11 @@ from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
 from edgeinfer.generator.frontend.protos import check_size, static_tensor, type_of
+from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Array, Node, Quantised, Tensor
 from edgeinfer.generator.limits import MAX_FOLDED_BYTES, MAX_RANK, format_bytes
 from edgeinfer.generator.onnx_runtime import IR_VERSION, open_session
-from edgeinfer.generator.ops.quantize import integers_behind
-from edgeinfer.generator.ops.registry import FOLDINGS
-from edgeinfer.generator.ops.source import Refusal
+from edgeinfer.generator.ops.folding import FOLDINGS, integers_behind
 
 # Graph ops whose result usually shares its input's memory.
 _VIEWS = ("Reshape", "Transpose", "Slice")

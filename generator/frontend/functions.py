@@ -6,8 +6,8 @@ import onnx
 from onnx.defs import OpSchema
 
 from edgeinfer.generator.frontend.protos import type_of
+from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Tensor
-from edgeinfer.generator.ops.source import Refusal
 
 
 def default_opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int | None:

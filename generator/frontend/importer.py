@@ -11,18 +11,24 @@ from google.protobuf.message import Message
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.suggestions import did_you_mean
-from edgeinfer.generator import ops
-from edgeinfer.generator.frontend import checks, protos
+from edgeinfer.generator.frontend import checks, protos, readers
 from edgeinfer.generator.frontend.folding import infer_outputs
 from edgeinfer.generator.frontend.functions import default_opset
 from edgeinfer.generator.frontend.inputs import fits, read_inputs
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
+from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.frontend.refusals import Refusals
 from edgeinfer.generator.frontend.translator import Scope, Translator, check_node_count
-from edgeinfer.generator.graph import Graph, Node, Origin, Shape, Tensor, format_shape
+from edgeinfer.generator.graph import (
+    Graph,
+    Node,
+    Origin,
+    Shape,
+    Tensor,
+    drop_dead_nodes,
+    format_shape,
+)
 from edgeinfer.generator.limits import MAX_INTERFACE_BYTES, format_bytes
-from edgeinfer.generator.ops.source import Refusal
-from edgeinfer.generator.passes.rewrite import drop_dead_nodes
 
 # Remarks, which exporters on Windows write in any encoding.
 _UNREAD = (
@@ -39,7 +45,7 @@ def import_model(
     progress: Progress = SILENT,
 ) -> Graph:
     """`shapes` pins inputs; the tensors named in `cut_at` replace the model's outputs."""
-    ops.load_all()
+    readers.load_all()
     check_node_count(len(model.graph.node))
     _check_text(model)
     if model.graph.sparse_initializer:

@@ -10,8 +10,8 @@ from edgeinfer.core.progress import Progress
 from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator.frontend.checks import check_runtime_tensor
 from edgeinfer.generator.frontend.protos import check_size, declared_sizes, dtype_of, format_sizes
+from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
-from edgeinfer.generator.ops.source import Refusal
 
 Sizes = tuple[int | str, ...]
 

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Array, DType, Shape, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_RANK, MAX_TENSOR_BYTES, format_bytes
-from edgeinfer.generator.ops.source import Refusal
 
 
 def check_size(shape: Shape, dtype: DType) -> None:

@@ -14,10 +14,9 @@ from edgeinfer.generator.frontend.budget import Budget
 from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_foldable
 from edgeinfer.generator.frontend.order import needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import array_of, attribute_value, check_size
+from edgeinfer.generator.frontend.readers.source import OPERATORS, BadValues, Refusal, Source
 from edgeinfer.generator.graph import Node, Origin, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES, MAX_TRIPS
-from edgeinfer.generator.ops.registry import OPERATORS
-from edgeinfer.generator.ops.source import BadValues, Refusal, Source
 
 Tensors = Sequence[Tensor | None]
 

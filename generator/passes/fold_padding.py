@@ -4,8 +4,8 @@ from dataclasses import replace
 from operator import add
 from typing import Any
 
-from edgeinfer.generator.graph import Graph, Links, Node
-from edgeinfer.generator.passes.rewrite import drop_dead_nodes, origins_of
+from edgeinfer.generator.graph import Graph, Links, Node, drop_dead_nodes
+from edgeinfer.generator.passes.rewrite import origins_of
 
 
 def _adds_zeros_around_pictures(pad: Node) -> bool:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from edgeinfer.generator.graph import Graph, Links, Node, Tensor
-from edgeinfer.generator.ops.formula import FORMULAS, is_vectorised, operands
+from edgeinfer.generator.ops.folding import operands
+from edgeinfer.generator.ops.formula import FORMULAS, is_vectorised
 from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes
 
 # kMaxElementwiseInputs in kernels/ei/ops/elementwise.h.

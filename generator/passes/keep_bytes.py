@@ -6,9 +6,9 @@ in. Where the two meet with one encoding, they cancel.
 
 from dataclasses import replace
 
-from edgeinfer.generator.graph import Graph, Links, Node, Tensor
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor, drop_dead_nodes
 from edgeinfer.generator.integer import encoding_of
-from edgeinfer.generator.passes.rewrite import drop_dead_nodes, origins_of
+from edgeinfer.generator.passes.rewrite import origins_of
 
 _VIEWS = ("Reshape", "Transpose")
 

@@ -4,7 +4,7 @@ d = x - mean(x); d / sqrt(mean(d * d) + epsilon) * scale + bias
 """
 
 from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, Tensor
-from edgeinfer.generator.ops.normalization import spans_line
+from edgeinfer.generator.ops.folding import spans_line
 from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes, scalar_value
 
 

@@ -2,17 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from edgeinfer.generator.graph import Graph, Node, Origin, Tensor
-
-
-def drop_dead_nodes(graph: Graph) -> None:
-    needed: set[Tensor | None] = set(graph.outputs)
-    kept = []
-    for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            kept.append(node)
-    graph.nodes = kept[::-1]
+from edgeinfer.generator.graph import Graph, Node, Origin, Tensor, drop_dead_nodes
 
 
 def replace_nodes(graph: Graph, replacements: Mapping[Node, Node]) -> None:

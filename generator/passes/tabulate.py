@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeinfer.generator.graph import BYTES, Array, Graph, Node, Origin, Tensor
-from edgeinfer.generator.ops.formula import FORMULAS, operands
-from edgeinfer.generator.ops.registry import FOLDINGS
+from edgeinfer.generator.ops.folding import FOLDINGS, operands
+from edgeinfer.generator.ops.formula import FORMULAS
 from edgeinfer.generator.passes.rewrite import replace_nodes
 
 

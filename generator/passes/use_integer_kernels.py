@@ -6,9 +6,9 @@ import numpy as np
 
 from edgeinfer.generator.attributes import Window
 from edgeinfer.generator.fused import Fused, is_plain
-from edgeinfer.generator.graph import BYTES, Graph, Links, Node, Tensor
+from edgeinfer.generator.graph import BYTES, Graph, Links, Node, Tensor, drop_dead_nodes
 from edgeinfer.generator.integer import encoding_of
-from edgeinfer.generator.passes.rewrite import drop_dead_nodes, origins_of
+from edgeinfer.generator.passes.rewrite import origins_of
 
 # Sums of more terms than these might not fit in 32 bits.
 _MOST_PRODUCTS = 2**31 // (255 * 255)

@@ -6,10 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
+from edgeinfer.generator.graph import DType, Shape
 from edgeinfer.generator.limits import MAX_ARENA_BYTES, format_bytes
-from edgeinfer.generator.plan.sizes import align
+from edgeinfer.generator.plan.sizes import CACHE_LINE, align
 from edgeinfer.generator.program import Call
-from edgeinfer.generator.view import Buffer, Space
+from edgeinfer.generator.view import Buffer, Order, Space, View, dense_strides
+
+# Rows whose pitch is a multiple of this many bytes crowd into a few sets of the L1 cache.
+_CROWDING_PITCH = 1024
 
 
 @dataclass
@@ -19,6 +23,17 @@ class _Slot:
     buffers: list[Buffer]
     first: int
     last: int
+
+
+def allocate(
+    name: str, shape: Shape, dtype: DType, order: Order | None = None, *, spread: bool = False
+) -> View:
+    """New arena space, live from the first call that touches it to the last."""
+    padded = list(shape)
+    if spread and order and shape[order[-1]] * dtype.itemsize % _CROWDING_PITCH == 0:
+        padded[order[-1]] += CACHE_LINE // dtype.itemsize
+    buffer = Buffer(name, Space.ARENA, int(np.prod(padded, dtype=object)) * dtype.itemsize)
+    return View(buffer, dtype, shape, dense_strides(tuple(padded), order))
 
 
 def lifetimes(calls: Sequence[Call]) -> dict[Buffer, tuple[int, int]]:

@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array, DType, Graph, Links, Node, Shape, Tensor
+from edgeinfer.generator.graph import Array, Graph, Links, Node, Tensor
 from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import Placement
-from edgeinfer.generator.plan.sizes import CACHE_LINE
 from edgeinfer.generator.program import Call, Op, Weight
 from edgeinfer.generator.view import Buffer, Order, Space, View, dense_strides
 from edgeinfer.profiles import Profile
-
-# Rows whose pitch is a multiple of this many bytes crowd into a few sets of the L1 cache.
-_CROWDING_PITCH = 1024
 
 
 class Builder:
@@ -29,7 +26,7 @@ class Builder:
         self.views: dict[Tensor, View] = {}
         # The caller's memory for each of the graph's outputs.
         self.destinations: dict[Tensor, View] = {}
-        self.placement = Placement(self)
+        self.placement = Placement(graph, self.links, self.destinations, options)
         self._copies: dict[tuple[Tensor, Order], View] = {}
 
     def view(self, tensor: Tensor) -> View:
@@ -48,7 +45,7 @@ class Builder:
         if view.is_dense(order):
             return view
         if (tensor, order) not in self._copies:
-            self._copies[tensor, order] = self.allocate(tensor.name, view.shape, view.dtype, order)
+            self._copies[tensor, order] = allocate(tensor.name, view.shape, view.dtype, order)
             self.copy(node, tensor, view, self._copies[tensor, order])
         return self._copies[tensor, order]
 
@@ -75,29 +72,13 @@ class Builder:
         view = self.placement.find(tensor, order, dense=dense, spread=spread)
         if view is None:
             spread = spread and not dense
-            view = self.allocate(tensor.name, tensor.shape, tensor.dtype, order, spread=spread)
+            view = allocate(tensor.name, tensor.shape, tensor.dtype, order, spread=spread)
         self.views[tensor] = view
         return view
 
     def alias(self, tensor: Tensor, view: View) -> None:
         """`tensor` is these elements of another tensor; nothing has to run."""
         self.views[tensor] = view
-
-    def allocate(
-        self,
-        name: str,
-        shape: Shape,
-        dtype: DType,
-        order: Order | None = None,
-        *,
-        spread: bool = False,
-    ) -> View:
-        """New arena space, live from the first call that touches it to the last."""
-        padded = list(shape)
-        if spread and order and shape[order[-1]] * dtype.itemsize % _CROWDING_PITCH == 0:
-            padded[order[-1]] += CACHE_LINE // dtype.itemsize
-        buffer = Buffer(name, Space.ARENA, int(np.prod(padded, dtype=object)) * dtype.itemsize)
-        return View(buffer, dtype, shape, dense_strides(tuple(padded), order))
 
     def weight(self, name: str, value: Array) -> View:
         """Store `value` in weights.bin in C order."""

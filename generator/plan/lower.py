@@ -1,15 +1,14 @@
 """Turns a graph into a program for one target."""
 
 from edgeinfer.core.errors import UsageError
-from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, Node, Origin, Tensor
-from edgeinfer.generator.ops.registry import LOWERINGS
 from edgeinfer.generator.options import PlanOptions
-from edgeinfer.generator.plan import conv
+from edgeinfer.generator.plan import conv, ops
 from edgeinfer.generator.plan.arena import plan_arena
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.integer import Multiplier
 from edgeinfer.generator.plan.named_views import NamedViews
+from edgeinfer.generator.plan.registry import LOWERINGS
 from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Code, Program, Weight
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides

@@ -5,16 +5,13 @@ output in the caller's memory, even if Reshapes and Transposes lie between. The 
 then find their inputs in place and emit nothing.
 """
 
-from __future__ import annotations
-
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from edgeinfer.generator.graph import Links, Node, Shape, Tensor
+from edgeinfer.generator.graph import Graph, Links, Node, Shape, Tensor
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.view import Order, View
-
-if TYPE_CHECKING:
-    from edgeinfer.generator.plan.builder import Builder
 
 # Concats inside Concats; the bound keeps recursion shallow.
 _MAX_DEPTH = 100
@@ -92,10 +89,12 @@ def _find_homes(nodes: list[Node], links: Links) -> dict[Tensor, _Home]:
 
 
 class Placement:
-    def __init__(self, builder: Builder) -> None:
-        self._builder = builder
-        enabled = builder.options.enabled("concat_in_place")
-        self._homes = _find_homes(builder.graph.nodes, builder.links) if enabled else {}
+    def __init__(
+        self, graph: Graph, links: Links, destinations: Mapping[Tensor, View], options: PlanOptions
+    ) -> None:
+        self._destinations = destinations
+        enabled = options.enabled("concat_in_place")
+        self._homes = _find_homes(graph.nodes, links) if enabled else {}
         # The results of Concats that a part has been placed in.
         self.reserved: dict[Tensor, View] = {}
 
@@ -104,7 +103,7 @@ class Placement:
         return view if view and (view.is_dense(order) if dense else _suits(view, order)) else None
 
     def _place(self, tensor: Tensor, order: Order, spread: bool, depth: int) -> View | None:
-        if destination := self._builder.destinations.get(tensor):
+        if destination := self._destinations.get(tensor):
             return destination
         home = self._homes.get(tensor)
         if home is None or depth == 0:
@@ -126,9 +125,7 @@ class Placement:
         """The first part to be written settles the layout of the whole."""
         if result not in self.reserved:
             view = self._place(result, order, spread, depth)
-            if view is None or not (_suits(view, order) or result in self._builder.destinations):
-                view = self._builder.allocate(
-                    result.name, result.shape, result.dtype, order, spread=spread
-                )
+            if view is None or not (_suits(view, order) or result in self._destinations):
+                view = allocate(result.name, result.shape, result.dtype, order, spread=spread)
             self.reserved[result] = view
         return self.reserved[result]

@@ -9,10 +9,10 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 from edgeinfer.core.errors import ModelError
-from edgeinfer.generator import ops
+from edgeinfer.generator.frontend import readers
 from edgeinfer.generator.frontend.checks import LAST_OPSET, RUNTIME_TYPES
 from edgeinfer.generator.frontend.importer import import_model
-from edgeinfer.generator.ops.registry import OPERATORS
+from edgeinfer.generator.frontend.readers.source import OPERATORS
 from tests.support.batched import run_together
 
 # Inputs that give a shape or a mode, by position.
@@ -81,7 +81,7 @@ def _at_least_opset_7(model):
 
 
 def collect():
-    ops.load_all()
+    readers.load_all()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return [case for test in collect_testcases() if (case := _prepare(test))]

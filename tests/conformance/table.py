@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from edgeinfer.generator import ops
-from edgeinfer.generator.ops.registry import OPERATORS
+from edgeinfer.generator.frontend import readers
+from edgeinfer.generator.frontend.readers.source import OPERATORS
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 
@@ -33,7 +33,7 @@ Besides those in the table:
 
 
 def operator_table() -> str:
-    ops.load_all()
+    readers.load_all()
     rows = (f"| {name} | {OPERATORS[name].limits} |\n" for name in sorted(OPERATORS))
     return _INTRODUCTION + "".join(rows)
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from edgeinfer.generator.graph import Node, Tensor
-from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import chains, channelwise, direct, stem, winograd
@@ -13,6 +12,7 @@ from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer, as_image
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.operands import Kernel, Operands, Ring
+from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align
 from edgeinfer.generator.program import Decision, Op
 from edgeinfer.generator.view import View, channels_last

@@ -9,6 +9,7 @@ import numpy as np
 from edgeinfer.generator.fused import bias_of
 from edgeinfer.generator.graph import FLOAT, Array
 from edgeinfer.generator.options import Choice
+from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing, weights
 from edgeinfer.generator.plan.conv.formats import Format
@@ -127,7 +128,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     temporaries = []
     if shares_planes:
         shape = (_positions(layer, tile) + SPARE_PLANES, plane_pitch)
-        temporaries.append(builder.allocate(f"{name}:planes", shape, FLOAT))
+        temporaries.append(allocate(f"{name}:planes", shape, FLOAT))
         fields["shared_planes"] = temporaries[0]
     whole_vectors = layer.output_channels % profile.lanes == 0
     return Kernel(

@@ -3,13 +3,13 @@
 import numpy as np
 
 from edgeinfer.generator.graph import Node
-from edgeinfer.generator.ops.formula import operands
-from edgeinfer.generator.ops.lines import memory_order
-from edgeinfer.generator.ops.registry import lowers
+from edgeinfer.generator.ops.folding import operands
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.copy import loops_over
 from edgeinfer.generator.plan.integer.numbers import encoding_field, ratios
+from edgeinfer.generator.plan.ops.lines import memory_order
+from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import Space, View
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from edgeinfer.generator.graph import Node
-from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.operands import slide_fields
 from edgeinfer.generator.plan.integer.numbers import encoding_field, ratios
 from edgeinfer.generator.plan.integer.operands import image
+from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import channels_last
 

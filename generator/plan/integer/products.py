@@ -1,7 +1,6 @@
 """Lowers 8-bit convolutions and dense layers: their operands, and the choice of kernel."""
 
 from edgeinfer.generator.graph import Node
-from edgeinfer.generator.ops.registry import lowers
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.choose import decide, rank
 from edgeinfer.generator.plan.conv.layer import Layer, as_image
@@ -10,6 +9,7 @@ from edgeinfer.generator.plan.conv.operands import slide_fields
 from edgeinfer.generator.plan.integer import depthwise, direct, winograd
 from edgeinfer.generator.plan.integer.numbers import encoding_field
 from edgeinfer.generator.plan.integer.operands import Product, image, pixel_pitch
+from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Decision
 from edgeinfer.generator.view import View, channels_last
 

@@ -22,10 +22,10 @@ from edgeinfer.generator.frontend.checks import LAST_OPSET
 from edgeinfer.generator.frontend.functions import default_opset
 from edgeinfer.generator.frontend.order import names_read, needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import type_of
+from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.frontend.translator import Scope, Translator
 from edgeinfer.generator.graph import Tensor
 from edgeinfer.generator.onnx_runtime import IR_VERSION
-from edgeinfer.generator.ops.source import Refusal
 from edgeinfer.generator.reference.calibration.draft import (
     Draft,
     attributes_of,

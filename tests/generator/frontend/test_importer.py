@@ -9,7 +9,7 @@ from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.progress import Progress
 from edgeinfer.generator.frontend import translator
 from edgeinfer.generator.frontend.importer import import_model
-from edgeinfer.generator.ops.registry import OPERATORS, Operator
+from edgeinfer.generator.frontend.readers.source import OPERATORS, Operator
 from tests.support.batched import text_model
 
 LOCAL = '<domain: "local", opset_import: ["": 20, "local": 1]>'

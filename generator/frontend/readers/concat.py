@@ -1,0 +1,26 @@
+"""Concat."""
+
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import Tensor, format_shape
+
+
+@reads("Concat")
+def read_concat(source: Source) -> Tensor:
+    parts = [source.input(index) for index in range(len(source.inputs))]
+    # An empty part adds nothing, and exporters give it any shape.
+    parts = [part for part in parts if part.size] or parts
+    first = parts[0].shape
+    axis = source.axis(source.attribute("axis"), len(first))
+    before, after = first[:axis], first[axis + 1 :]
+    for part in parts:
+        if (len(part.shape), part.shape[:axis], part.shape[axis + 1 :]) != (
+            len(first),
+            before,
+            after,
+        ):
+            raise Refusal(
+                f"expected shapes that differ only on axis {axis}, "
+                f"got {format_shape(first)} and {format_shape(part.shape)}"
+            )
+    length = sum(part.shape[axis] for part in parts)
+    return source.emit("Concat", parts, (*before, length, *after), axis=axis)

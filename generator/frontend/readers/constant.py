@@ -1,0 +1,72 @@
+"""Operators whose results are known at build time."""
+
+import math
+
+import numpy as np
+
+from edgeinfer.generator.frontend.readers.cast import element_type
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+
+_INT64 = np.dtype(np.int64)
+_VALUE_TYPES = {
+    "value": None,
+    "value_float": FLOAT,
+    "value_floats": FLOAT,
+    "value_int": _INT64,
+    "value_ints": _INT64,
+}
+
+
+@reads("Constant", limits="No sparse or string values.")
+def read_constant(source: Source) -> Tensor:
+    if len(source.attributes) != 1 or not source.attributes.keys() <= _VALUE_TYPES.keys():
+        got = ", ".join(source.attributes) or "none"
+        raise Refusal(f"expected one of the attributes {', '.join(_VALUE_TYPES)}, got {got}")
+    (name,) = source.attributes
+    return Tensor.constant(name, np.asarray(source.attribute(name), _VALUE_TYPES[name]))
+
+
+@reads("Shape")
+def read_shape(source: Source) -> Tensor:
+    axes = slice(source.attribute("start", 0), source.attribute("end", None))
+    return source.literal(source.input(0).shape[axes], _INT64)
+
+
+@reads("Size")
+def read_size(source: Source) -> Tensor:
+    return source.literal(source.input(0).size, _INT64)
+
+
+@reads("ConstantOfShape", limits="Constant shape.")
+def read_constant_of_shape(source: Source) -> Tensor:
+    value = source.attribute("value", np.zeros(1, FLOAT))
+    if value.size != 1:
+        raise Refusal(f"expected one element as value, got {format_shape(value.shape)}")
+    fill = source.literal(value.reshape(()), value.dtype)
+    return source.emit("Expand", [fill], source.integers(0, "shape"))
+
+
+@reads("Range", limits="Constant start, limit and delta.")
+def read_range(source: Source) -> Tensor:
+    if source.input(0).dtype.itemsize == 2 and source.input(0).dtype.kind != "i":
+        raise Refusal(f"expected 32 or 64 bits for a range of floats, got {source.input(0).dtype}")
+    source.attribute("stash_type", 1)  # It concerns 16-bit floats alone.
+    start, limit, delta = (
+        source.constant(index, role).item()
+        for index, role in enumerate(("start", "limit", "delta"))
+    )
+    if delta == 0:
+        raise Refusal("expected a delta other than 0")
+    steps = -((start - limit) // delta) if isinstance(delta, int) else (limit - start) / delta
+    return source.emit("Range", [source.input(0), source.input(2)], (max(math.ceil(steps), 0),))
+
+
+@reads("EyeLike")
+def read_eye_like(source: Source) -> Tensor:
+    like = source.input(0)
+    if len(like.shape) != 2:
+        raise Refusal(f"expected a matrix, got {format_shape(like.shape)}")
+    number = source.attribute("dtype", None)
+    dtype = like.dtype if number is None else element_type(number)
+    return source.emit("Eye", [source.literal(source.attribute("k", 0), _INT64)], like.shape, dtype)

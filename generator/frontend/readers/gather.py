@@ -1,0 +1,55 @@
+"""Gather and GatherElements."""
+
+import numpy as np
+
+from edgeinfer.generator.frontend.readers.operands import reshape
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import Array, Tensor, format_shape
+
+LIMITS = "An index that is out of range at run time gives NaN (0 for integers)."
+
+
+def require_in_range(indices: Array, size: int) -> None:
+    for index in (indices.min(), indices.max()) if indices.size else ():
+        if not -size <= index < size:
+            raise Refusal(f"expected indices from {-size} to {size - 1}, got {index}")
+
+
+def _operands(source: Source) -> tuple[Tensor, Tensor, int]:
+    x, indices = source.input(0), source.input(1)
+    if not x.shape:
+        raise Refusal(f"expected {x.name!r} to have at least one axis, got a scalar")
+    axis = source.axis(source.attribute("axis", 0), len(x.shape))
+    if indices.dtype not in (np.int32, np.int64):
+        raise Refusal(f"expected int32 or int64 indices, got {indices.dtype}")
+    if indices.value is not None:
+        require_in_range(indices.value, x.shape[axis])
+    return x, indices, axis
+
+
+@reads("Gather", limits=LIMITS)
+def read_gather(source: Source) -> Tensor:
+    x, indices, axis = _operands(source)
+    shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
+    if x.value is None and indices.value is not None and indices.size:
+        positions = indices.value.reshape(-1) % x.shape[axis]
+        step = int(positions[1] - positions[0]) if indices.size > 1 else 1
+        if step and np.all(np.diff(positions) == step):
+            starts, steps, sliced = [0] * len(x.shape), [1] * len(x.shape), list(x.shape)
+            starts[axis], steps[axis], sliced[axis] = int(positions[0]), step, indices.size
+            y = source.emit("Slice", [x], tuple(sliced), starts=tuple(starts), steps=tuple(steps))
+            return reshape(source, y, shape)
+    return source.emit("Gather", [x, indices], shape, axis=axis)
+
+
+@reads("GatherElements", limits=LIMITS)
+def read_gather_elements(source: Source) -> Tensor:
+    x, indices, axis = _operands(source)
+    if len(indices.shape) != len(x.shape) or any(
+        i != axis and length > x.shape[i] for i, length in enumerate(indices.shape)
+    ):
+        raise Refusal(
+            f"expected indices that fit within {format_shape(x.shape)} off axis {axis}, "
+            f"got {format_shape(indices.shape)}"
+        )
+    return source.emit("GatherElements", [x, indices], indices.shape, axis=axis)

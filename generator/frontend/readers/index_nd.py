@@ -1,0 +1,104 @@
+"""GatherND and ScatterND, which exporters write for `x[i, j]` and `x[..., a:b] = y`."""
+
+import math
+
+import numpy as np
+
+from edgeinfer.generator.frontend.readers.gather import LIMITS, require_in_range
+from edgeinfer.generator.frontend.readers.operands import apply, choice, reshape
+from edgeinfer.generator.frontend.readers.slice import take_ranges
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import Shape, Tensor, format_shape
+from edgeinfer.generator.ops.formula import BOOL
+
+
+def _indexed_sizes(x: Tensor, indices: Tensor, batch: int = 0) -> Shape:
+    """The lengths of the axes that each tuple of indices addresses."""
+    if (
+        not 0 <= batch < len(indices.shape)
+        or not 1 <= indices.shape[-1] <= len(x.shape) - batch
+        or indices.shape[:batch] != x.shape[:batch]
+    ):
+        raise Refusal(
+            f"expected tuples of indices into {format_shape(x.shape)} with {batch} batch axes, "
+            f"got {format_shape(indices.shape)}"
+        )
+    sizes = x.shape[batch : batch + indices.shape[-1]]
+    if indices.value is not None:
+        for position, size in enumerate(sizes):
+            require_in_range(indices.value[..., position], size)
+    return sizes
+
+
+@reads("GatherND", limits=LIMITS)
+def read_gather_nd(source: Source) -> Tensor:
+    x, indices, batch = source.input(0), source.input(1), source.attribute("batch_dims", 0)
+    sizes = _indexed_sizes(x, indices, batch)
+    rows, inner = math.prod(x.shape[: batch + len(sizes)]), x.shape[batch + len(sizes) :]
+    picked = indices.shape[:-1]
+
+    def number(value: int) -> Tensor:
+        return source.literal(value, indices.dtype)
+
+    first = np.arange(math.prod(picked[:batch]))
+    row = source.literal(first.reshape(picked[:batch] + (1,) * len(picked[batch:])), indices.dtype)
+    valid = source.literal(True, BOOL)
+    for position, size in enumerate(sizes):
+        column = take_ranges(source, indices, {len(picked): range(position, position + 1)})
+        index = reshape(source, column, picked)
+        for test, bound in (("GreaterOrEqual", -size), ("Less", size)):
+            within = apply(source, test, index, number(bound), dtype=BOOL)
+            valid = apply(source, "And", valid, within)
+        index = apply(source, "Mod", index, number(size))
+        row = apply(source, "Add", apply(source, "Mul", row, number(size)), index)
+    # One index out of range must not land on another row.
+    row = apply(source, "Where", valid, row, number(rows), dtype=indices.dtype)
+    return source.emit("Gather", [reshape(source, x, (rows, *inner)), row], picked + inner, axis=0)
+
+
+@reads("ScatterND", limits="Constant indices, none twice; no reduction.")
+def read_scatter_nd(source: Source) -> Tensor:
+    x, indices, updates = (source.input(index) for index in range(3))
+    choice(source, "reduction", ("none",))
+    tuples = source.constant(1, "indices")
+    sizes = _indexed_sizes(x, indices)
+    inner = x.shape[len(sizes) :]
+    if updates.shape != (expected := indices.shape[:-1] + inner):
+        raise Refusal(
+            f"expected updates of shape {format_shape(expected)}, got {format_shape(updates.shape)}"
+        )
+    if updates.size == 0:
+        return x
+    tuples = tuples.reshape(-1, len(sizes)) % sizes
+    written = np.ravel_multi_index(tuple(tuples.T), sizes)
+    box = tuple(map(int, tuples[-1] - tuples[0] + 1))
+    in_box = ((tuples >= tuples[0]) & (tuples <= tuples[-1])).all()
+    if in_box and math.prod(box) == len(tuples) and (np.diff(written) > 0).all():
+        corner = tuple(map(int, tuples[0]))
+        return _with_box(source, x, reshape(source, updates, box + inner), corner)
+
+    if len(np.unique(written)) != len(written):
+        raise Refusal("expected each index once, got one twice, for which ONNX defines no result")
+    rows = math.prod(sizes)
+    source.reserve_table(rows, 0)
+    table = np.arange(rows, dtype=np.int32)
+    table[written] = rows + np.arange(len(written))
+    parts = [reshape(source, x, (rows, *inner)), reshape(source, updates, (len(written), *inner))]
+    both = source.emit("Concat", parts, (rows + len(written), *inner), axis=0)
+    y = source.emit("Gather", [both, source.literal(table, table.dtype)], (rows, *inner), axis=0)
+    return reshape(source, y, x.shape)
+
+
+def _with_box(source: Source, x: Tensor, box: Tensor, corner: Shape) -> Tensor:
+    """Grows the box to the size of `x`, an axis at a time, with the parts of `x` around it."""
+    spans = {axis: range(start, start + box.shape[axis]) for axis, start in enumerate(corner)}
+    for axis in reversed(range(len(corner))):
+        span, length = spans.pop(axis), x.shape[axis]
+        before, after = (
+            [take_ranges(source, x, spans | {axis: side})] if side else []
+            for side in (range(span.start), range(span.stop, length))
+        )
+        if before or after:
+            shape = (*box.shape[:axis], length, *box.shape[axis + 1 :])
+            box = source.emit("Concat", [*before, box, *after], shape, axis=axis)
+    return box

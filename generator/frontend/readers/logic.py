@@ -1,0 +1,61 @@
+"""Comparisons, logic, bit operations and selection."""
+
+import numpy as np
+
+from edgeinfer.generator.frontend.readers.operands import apply
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import Tensor, format_shape
+from edgeinfer.generator.ops.formula import BOOL
+
+
+@reads("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")
+@reads("And", "Or", "Xor", "Not", "IsNaN")
+def read_predicate(source: Source) -> Tensor:
+    return apply(source, source.op_type, *filter(None, source.inputs), dtype=BOOL)
+
+
+@reads("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
+def read_bitwise(source: Source) -> Tensor:
+    return apply(source, source.op_type, *filter(None, source.inputs))
+
+
+@reads("BitShift")
+def read_bit_shift(source: Source) -> Tensor:
+    direction = source.attribute("direction")
+    if direction not in ("LEFT", "RIGHT"):
+        raise Refusal(f"expected the direction LEFT or RIGHT, got {direction!r}")
+    return apply(source, f"Shift{direction.title()}", source.input(0), source.input(1))
+
+
+@reads("IsInf")
+def read_is_inf(source: Source) -> Tensor:
+    x = source.input(0)
+    # Nothing equals NaN.
+    positive = np.inf if source.attribute("detect_positive", 1) else np.nan
+    negative = -np.inf if source.attribute("detect_negative", 1) else np.nan
+    tests = (
+        apply(source, "Equal", x, source.literal(value, x.dtype), dtype=BOOL)
+        for value in (positive, negative)
+    )
+    return apply(source, "Or", *tests)
+
+
+@reads("Where")
+def read_where(source: Source) -> Tensor:
+    return apply(source, "Where", *filter(None, source.inputs), dtype=source.input(1).dtype)
+
+
+@reads("Trilu")
+def read_trilu(source: Source) -> Tensor:
+    x = source.input(0)
+    index = np.dtype(np.int64)
+    k = source.optional(1) or source.literal(0, index)
+    if len(x.shape) < 2 or k.size != 1 or len(k.shape) > 1:
+        got = f"{format_shape(x.shape)} and {format_shape(k.shape)}"
+        raise Refusal(f"expected matrices and one diagonal, got {got}")
+    zero, one = source.literal(0, index), source.literal(1, index)
+    rows, columns = (source.emit("Range", [zero, one], (length,)) for length in x.shape[-2:])
+    diagonal = apply(source, "Add", source.emit("Reshape", [rows], (rows.size, 1)), k)
+    test = "GreaterOrEqual" if source.attribute("upper", 1) else "LessOrEqual"
+    kept = apply(source, test, columns, diagonal, dtype=BOOL)
+    return apply(source, "Where", kept, x, source.literal(0, x.dtype), dtype=x.dtype)

@@ -1,0 +1,91 @@
+"""Gemm and MatMul. A constant matrix on the right makes a dense layer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgeinfer.generator.frontend.readers.operands import (
+    derived,
+    flag,
+    float_input,
+    rearranged,
+    require_broadcasts,
+    require_finite,
+    reshape,
+    transpose,
+)
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import Tensor, format_shape
+
+_LIMITS = "Float32; finite weights."
+
+
+@reads("Gemm", limits=_LIMITS)
+def read_gemm(source: Source) -> Tensor:
+    a, b = _matrix(source, 0, "transA"), _matrix(source, 1, "transB")
+    c = float_input(source, 2) if source.optional(2) else None
+    alpha, beta = source.attribute("alpha", 1.0), source.attribute("beta", 1.0)
+    shape = (a.shape[0], b.shape[1])
+    require_finite(b)
+    if c is not None:
+        require_broadcasts(c, "C", shape)
+    c = _scaled(source, c, beta) if c is not None and beta != 0 else None
+    if b.value is None:
+        y = _scaled(source, emit_product(source, a, b), alpha)
+    elif c is not None and c.value is not None and c.shape[:-1] in ((), (1,)) and b.size:
+        require_finite(source.input(2))
+        bias = rearranged(c, lambda array: np.broadcast_to(array.reshape(-1), shape[1:]))
+        return emit_product(source, a, _scaled(source, b, alpha), bias)
+    else:
+        y = emit_product(source, a, _scaled(source, b, alpha))
+    return y if c is None else source.emit("Add", [y, c], shape)
+
+
+@reads("MatMul", limits=_LIMITS)
+def read_matmul(source: Source) -> Tensor:
+    a, b = float_input(source, 0, 1), float_input(source, 1, 1)
+    require_finite(a, b)
+    rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
+    y = emit_product(
+        source,
+        a if rows else reshape(source, a, (1, a.size)),
+        b if columns else reshape(source, b, (b.size, 1)),
+    )
+    return reshape(source, y, y.shape[:-2] + rows + columns)
+
+
+def _matrix(source: Source, index: int, transposed: str) -> Tensor:
+    tensor = float_input(source, index)
+    if len(tensor.shape) != 2:
+        raise Refusal(f"expected a matrix, got {tensor.name!r} of {format_shape(tensor.shape)}")
+    return transpose(source, tensor, (1, 0)) if flag(source, transposed) else tensor
+
+
+def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
+    if factor == 1:
+        return tensor
+    if tensor.value is not None:
+        scaled = Tensor.constant(tensor.name, np.asarray(tensor.value * np.float32(factor)))
+        if integers := tensor.quantised:
+            scaled.quantised = replace(integers, scale=integers.scale * np.float32(factor))
+        return scaled
+    return source.emit("Mul", [tensor, derived(source, "factor", factor)], tensor.shape)
+
+
+def emit_product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    operands = f"{format_shape(a.shape)} times {format_shape(b.shape)}"
+    if a.shape[-1] != b.shape[-2]:
+        raise Refusal(
+            f"expected {b.shape[-2]} columns on the left, got {a.shape[-1]} in {operands}"
+        )
+    try:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise Refusal(f"expected batch axes that broadcast, got {operands}") from None
+    shape = (*batch, a.shape[-2], b.shape[-1])
+    if a.shape[-1] == 0:  # A sum of no terms.
+        return Tensor.constant(source.origin.name, np.broadcast_to(np.float32(0), shape))
+    if b.value is None or b.size == 0 or any(length != 1 for length in b.shape[:-2]):
+        return source.emit("MatMul", [a, b], shape)
+    w = rearranged(b, lambda array: array.reshape(b.shape[-2:]).T)
+    return reshape(source, source.emit("Dense", [a, w, bias], (*a.shape[:-1], shape[-1])), shape)

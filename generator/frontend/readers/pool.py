@@ -1,0 +1,98 @@
+"""MaxPool, AveragePool and LpPool. The global pools are reductions."""
+
+import numpy as np
+
+from edgeinfer.generator.attributes import Sweep, widened
+from edgeinfer.generator.frontend.readers.operands import flag, float_input, reshape
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.frontend.readers.window import per_axis, read_sweep, spatial_sizes
+from edgeinfer.generator.graph import FLOAT, Tensor
+
+_LIMITS = "1 to 3 spatial axes."
+
+
+@reads("MaxPool", limits=_LIMITS)
+def read_max_pool(source: Source) -> Tensor | list[Tensor]:
+    x = source.input(0)
+    sweep = _read_sweep(source, x)
+    _require_input_in_each_window(x, sweep)
+    column_major = flag(source, "storage_order")
+    shape = x.shape[:2] + sweep.sizes
+    if x.dtype == FLOAT and len(shape) <= 4 and not source.wants_output(1):
+        ones = (1,) * (4 - len(shape))
+        planar = reshape(source, x, x.shape[:2] + ones + x.shape[2:])
+        window = widened(sweep.window, 2)
+        y = source.emit("MaxPool2d", [planar], shape[:2] + ones + sweep.sizes, window=window)
+        return reshape(source, y, shape)
+    results = [(shape, x.dtype)] + [(shape, np.dtype(np.int64))] * source.wants_output(1)
+    return source.emit_many(
+        "MaxPoolNd", [x], results, window=sweep.window, column_major=column_major
+    )
+
+
+def _dilated_window_overhangs(x: Tensor, sweep: Sweep) -> bool:
+    window = sweep.window
+    return any(
+        window.dilations[axis] > 1
+        and (count - 1) * window.strides[axis] + (window.kernel[axis] - 1) * window.dilations[axis]
+        >= window.pads[axis] + x.shape[axis + 2] + sweep.pads_after[axis]
+        for axis, count in enumerate(sweep.sizes)
+    )
+
+
+@reads(
+    "AveragePool",
+    limits=f"Float32; {_LIMITS} Not all of count_include_pad, dilations and ceil_mode.",
+)
+def read_average_pool(source: Source) -> Tensor:
+    x = float_input(source, 0)
+    sweep = _read_sweep(source, x)
+    count_pads = flag(source, "count_include_pad")
+    if not count_pads:
+        _require_input_in_each_window(x, sweep)
+    elif _dilated_window_overhangs(x, sweep):
+        raise Refusal(
+            "expected ceil_mode=0 with count_include_pad and dilations: ONNX and ONNX Runtime "
+            "disagree on the divisor of a window that passes the padding"
+        )
+    shape = x.shape[:2] + sweep.sizes
+    if sweep.window.kernel == x.shape[2:] and not any(sweep.window.pads + sweep.pads_after):
+        axes = tuple(range(2, len(shape)))
+        if max(sweep.window.dilations) == 1:
+            return source.emit("Reduce", [x], shape, kind="mean", axes=axes)
+    return source.emit("SumPool", [x], shape, sweep=sweep, count_pads=count_pads, power=0)
+
+
+@reads("LpPool", limits=f"Float32; {_LIMITS}")
+def read_lp_pool(source: Source) -> Tensor:
+    x = float_input(source, 0)
+    sweep = _read_sweep(source, x)
+    power = source.attribute("p", 2)
+    if power < 1:
+        raise Refusal(f"expected p of 1 or more, got {power}")
+    shape = x.shape[:2] + sweep.sizes
+    return source.emit("SumPool", [x], shape, sweep=sweep, count_pads=False, power=power)
+
+
+def _read_sweep(source: Source, x: Tensor) -> Sweep:
+    sizes = spatial_sizes(x)
+    if not source.attribute("kernel_shape"):
+        raise Refusal(f"expected {len(sizes)} values in kernel_shape, got none")
+    kernel = per_axis(source, "kernel_shape", len(sizes), 1)
+    return read_sweep(source, sizes, kernel, flag(source, "ceil_mode"))
+
+
+def _require_input_in_each_window(x: Tensor, sweep: Sweep) -> None:
+    """ONNX does not say what the largest, or the mean, of no values is."""
+    window = sweep.window
+    for axis, size in enumerate(x.shape[2:]):
+        dilation = window.dilations[axis]
+        count, stride, pad = sweep.sizes[axis], window.strides[axis], window.pads[axis]
+        # Only those that start in the padding can miss the input, and the last is furthest out.
+        starts = np.append(np.arange(min(count, pad // stride + 1)), count - 1) * stride - pad
+        first_tap = np.maximum(-(starts // dilation), 0)
+        if np.any((first_tap >= window.kernel[axis]) | (starts + first_tap * dilation >= size)):
+            raise Refusal(
+                f"expected some input in every window, got one on axis {axis + 2} "
+                "that holds only padding"
+            )

@@ -1,0 +1,35 @@
+"""ArgMax, ArgMin and TopK."""
+
+import numpy as np
+
+from edgeinfer.generator.frontend.readers.operands import flag, one_integer, reshape
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import Tensor
+
+_INDEX = np.dtype(np.int64)
+
+
+@reads("ArgMax", "ArgMin")
+def read_arg_best(source: Source) -> Tensor:
+    x = source.input(0)
+    axis = source.axis(source.attribute("axis", 0), len(x.shape))
+    if x.shape[axis] == 0:
+        raise Refusal(f"expected values along axis {axis}, got none")
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    largest, last = source.op_type == "ArgMax", flag(source, "select_last_index")
+    shape = (*before, 1, *after)
+    y = source.emit("ArgBest", [x], shape, _INDEX, axis=axis, largest=largest, last=last)
+    return y if flag(source, "keepdims", True) else reshape(source, y, before + after)
+
+
+@reads("TopK", limits="Constant K.")
+def read_top_k(source: Source) -> list[Tensor]:
+    x = source.input(0)
+    axis = source.axis(source.attribute("axis", -1), len(x.shape))
+    k = source.attribute("k") if source.opset < 10 else one_integer(source, 1, "K")
+    if not 0 <= k <= x.shape[axis]:
+        raise Refusal(f"expected K from 0 to {x.shape[axis]}, got {k}")
+    flag(source, "sorted", True)  # Where any order will do, so does the sorted one.
+    shape = (*x.shape[:axis], k, *x.shape[axis + 1 :])
+    results = [(shape, x.dtype), (shape, _INDEX)]
+    return source.emit_many("TopK", [x], results, axis=axis, largest=flag(source, "largest", True))

@@ -1,0 +1,138 @@
+"""LSTM, GRU and RNN: one matrix product for the inputs of all steps, then the steps."""
+
+import numpy as np
+
+from edgeinfer.generator.attributes import RELU, Activation
+from edgeinfer.generator.frontend.readers.matmul import emit_product
+from edgeinfer.generator.frontend.readers.operands import (
+    choice,
+    flag,
+    float_input,
+    require_finite,
+    reshape,
+    shaped_input,
+    transpose,
+)
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+from edgeinfer.generator.program import Code
+
+_GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
+_USUAL = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh"), "RNN": ("tanh",)}
+# By lower-case name, with the defaults of the parameters that each takes.
+_ACTIVATIONS = {
+    "relu": (RELU, 0),
+    "tanh": (Activation("tanh"), 0),
+    "sigmoid": (Activation("sigmoid"), 0),
+    "softsign": (Activation("softsign"), 0),
+    "softplus": (Activation("softplus"), 0),
+    "leakyrelu": (Activation("leaky_relu", 0.01), 1),
+    "thresholdedrelu": (Activation("thresholded_relu", 1.0), 1),
+    "elu": (Activation("elu", 1.0), 1),
+    "hardsigmoid": (Activation("hard_sigmoid", 0.2, 0.5), 2),
+}
+_OUTPUTS = ("sequence", "final_hidden", "final_cell")
+
+
+@reads(*_GATES, limits="Float32; finite weights; no Affine or ScaledTanh activation.")
+def read_recurrent(source: Source) -> list[Tensor]:
+    x, r = float_input(source, 0), float_input(source, 2, 3)
+    if len(x.shape) != 3 or x.size == 0:
+        raise Refusal(f"expected steps, batch and features, got {format_shape(x.shape)}")
+    direction = choice(source, "direction", ("forward", "reverse", "bidirectional"))
+    directions = 1 + (direction == "bidirectional")
+    hidden = source.attribute("hidden_size", r.shape[-1])
+    width = _GATES[source.op_type] * hidden
+    batch_first = flag(source, "layout")
+
+    def swapped(tensor: Tensor) -> Tensor:
+        return transpose(source, tensor, (1, 0, 2)) if batch_first else tensor
+
+    def optional(index: int, role: str, *shape: int) -> Tensor | None:
+        return shaped_input(source, index, role, shape) if source.optional(index) else None
+
+    x = swapped(x)
+    steps, batch, features = x.shape
+    w = shaped_input(source, 1, "W", (directions, width, features))
+    r = shaped_input(source, 2, "R", (directions, width, hidden))
+    bias, peepholes = (
+        optional(3, "B", directions, 2 * width),
+        optional(7, "P", directions, 3 * hidden),
+    )
+    require_finite(w, r, bias, peepholes)
+    state = (batch, directions, hidden) if batch_first else (directions, batch, hidden)
+    initial = [optional(5, "initial_h", *state), optional(6, "initial_c", *state)]
+    w = transpose(source, reshape(source, w, (directions * width, features)), (1, 0))
+    inputs = [emit_product(source, x, w), transpose(source, r, (0, 2, 1)), bias]
+    inputs += [_lengths(source, steps, batch), *(t and swapped(t) for t in initial), peepholes]
+
+    clip = source.attribute("clip", None)
+    if clip is not None and not clip > 0:
+        raise Refusal(f"expected a positive clip, got {clip}")
+    settings = {
+        "cell": Code(f"Cell::{source.op_type.lower()}"),
+        "steps": steps,
+        "batch": batch,
+        "directions": directions,
+        "hidden": hidden,
+        "reverse": direction == "reverse",
+        "clip": clip or 0.0,
+        "couples_forget": flag(source, "input_forget"),
+        "linear_before_reset": bool(source.attribute("linear_before_reset", 0)),
+    }
+    shapes = [(steps, batch, directions, hidden), *[(directions, batch, hidden)] * 2]
+    wanted = [index for index in range(3) if source.wants_output(index)]
+    results = source.emit_many(
+        "Recurrent",
+        inputs,
+        [(shapes[index], FLOAT) for index in wanted],
+        settings=settings,
+        activations=_activations(source, directions),
+        written=tuple(_OUTPUTS[index] for index in wanted),
+    )
+    sequence_axes = (1, 0, 2, 3) if batch_first else (0, 2, 1, 3)
+    outputs = {
+        index: swapped(result) if index else transpose(source, result, sequence_axes)
+        for index, result in zip(wanted, results, strict=True)
+    }
+    # The importer does not look at the places of outputs that have no name.
+    return [outputs.get(index, x) for index in range(3)]
+
+
+def _lengths(source: Source, steps: int, batch: int) -> Tensor | None:
+    lengths = source.optional(4)
+    if lengths is None:
+        return None
+    if lengths.shape != (batch,) or lengths.dtype != np.int32:
+        raise Refusal(
+            f"expected {batch} int32 sequence lengths, "
+            f"got {lengths.dtype} of shape {format_shape(lengths.shape)}"
+        )
+    if lengths.value is not None and not np.all((lengths.value >= 0) & (lengths.value <= steps)):
+        raise Refusal(
+            f"expected sequence lengths from 0 to {steps}, got others in {lengths.name!r}"
+        )
+    return lengths
+
+
+def _activations(source: Source, directions: int) -> tuple[Activation, ...]:
+    """Three for each direction. Those that take parameters use up the lists in turn."""
+    usual = _USUAL[source.op_type]
+    names = source.attribute("activations", ()) or usual * directions
+    if source.op_type == "RNN" and len(names) == 2:
+        names = names[:directions]  # Its default lists two, whatever the direction.
+    if len(names) != len(usual) * directions:
+        raise Refusal(f"expected {len(usual) * directions} activations, got {len(names)}")
+    alphas = iter(source.attribute("activation_alpha", ()))
+    betas = iter(source.attribute("activation_beta", ()))
+    found = []
+    for index, name in enumerate(names, start=1):
+        if name.lower() not in _ACTIVATIONS:
+            raise Refusal(f"expected activations among {', '.join(_ACTIVATIONS)}, got {name!r}")
+        default, parameters = _ACTIVATIONS[name.lower()]
+        alpha = next(alphas, default.alpha) if parameters > 0 else default.alpha
+        beta = next(betas, default.beta) if parameters > 1 else default.beta
+        found.append(Activation(default.kind, alpha, beta))
+        if index % len(usual) == 0:
+            found += [Activation("none")] * (3 - len(usual))
+    return tuple(found)

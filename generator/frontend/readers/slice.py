@@ -1,0 +1,71 @@
+"""Operators that take parts of a tensor."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+
+from edgeinfer.generator.frontend.readers.operands import distinct_axes
+from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.graph import Tensor
+
+
+def take_ranges(source: Source, x: Tensor, ranges: Mapping[int, range]) -> Tensor:
+    """The indices in `ranges` along their axes, and all of the other axes."""
+    kept = [ranges.get(axis, range(length)) for axis, length in enumerate(x.shape)]
+    starts = tuple(indices.start for indices in kept)
+    steps = tuple(indices.step if len(indices) > 1 else 1 for indices in kept)
+    return source.emit("Slice", [x], tuple(map(len, kept)), starts=starts, steps=steps)
+
+
+def _clamped(start: int, end: int, step: int, length: int) -> range:
+    """Unlike Python, ONNX takes a start before the first element as the first, going backwards."""
+    start, end = (index + length if index < 0 else index for index in (start, end))
+    if step > 0:
+        return range(min(max(start, 0), length), min(max(end, 0), length), step)
+    return range(min(max(start, 0), length - 1), min(max(end, -1), length - 1), step)
+
+
+@reads("Slice", limits="Constant starts, ends, axes and steps.")
+def read_slice(source: Source) -> Tensor:
+    x = source.input(0)
+    if source.opset < 10:
+        starts, ends = source.attribute("starts"), source.attribute("ends")
+        axes, steps = source.attribute("axes", None), None
+    else:
+        starts, ends = source.integers(1, "starts"), source.integers(2, "ends")
+        axes = source.integers(3, "axes") if source.optional(3) else None
+        steps = source.integers(4, "steps") if source.optional(4) else None
+    axes = distinct_axes(source, axes or tuple(range(len(starts))), len(x.shape))
+    steps = steps or (1,) * len(starts)
+    if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
+        raise Refusal(
+            f"expected as many starts, ends, axes and non-zero steps, got {list(starts)}, "
+            f"{list(ends)}, {list(axes)} and {list(steps)}"
+        )
+    ranges = {
+        axis: _clamped(start, end, step, x.shape[axis])
+        for axis, start, end, step in zip(axes, starts, ends, steps, strict=True)
+    }
+    return take_ranges(source, x, ranges)
+
+
+@reads("Split", limits="Constant sizes.")
+def read_split(source: Source) -> list[Tensor]:
+    x, count = source.input(0), len(source.output_names)
+    axis = source.axis(source.attribute("axis", 0), len(x.shape))
+    length = x.shape[axis]
+    sizes = source.integers(1, "split") if source.optional(1) else source.attribute("split", ())
+    declared = source.attribute("num_outputs", None)
+    if declared is not None and (declared != count or sizes):
+        raise Refusal(f"expected either sizes or num_outputs={count}, got num_outputs={declared}")
+    if not sizes:
+        # From opset 18 the last part may be shorter.
+        size = -(-length // count) if source.opset >= 18 else length // count
+        sizes = (size,) * (count - 1) + (
+            length - size * (count - 1) if source.opset >= 18 else size,
+        )
+    if len(sizes) != count or sum(sizes) != length or min(sizes) < 0:
+        raise Refusal(f"expected {count} sizes that add up to {length}, got {list(sizes)}")
+    return [
+        take_ranges(source, x, {axis: range(end - size, end)})
+        for size, end in zip(sizes, accumulate(sizes), strict=True)
+    ]

@@ -1,0 +1,59 @@
+"""ScaledAttention, which passes/fuse_attention.py makes of two MatMuls and a Softmax."""
+
+from edgeinfer.generator.graph import Node
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import Loop, merged_loops
+from edgeinfer.generator.plan.ops.lines import axes_op
+from edgeinfer.generator.plan.ops.matmul import (
+    batched,
+    product_order,
+    right_matrix,
+    with_contiguous_rows,
+)
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Op
+
+
+@lowers("ScaledAttention")
+def lower_attention(builder: Builder, node: Node) -> None:
+    queries, keys, values = (node.input(index) for index in range(3))
+    mask, y, profile = node.optional(3), node.output, builder.profile
+    batch, (depth, length) = y.shape[:-2], keys.shape[-2:]
+    reads = [(queries, with_contiguous_rows(builder, node, queries))]
+    reads += [(keys, builder.view(keys)), (values, builder.view(values))]
+    sources = [batched(view, batch) for _, view in reads]
+    mask_view = None
+    if mask is not None:
+        reads.append((mask, with_contiguous_rows(builder, node, mask)))
+        mask_view = reads[-1][1].broadcast((*y.shape[:-1], length))
+    y_view = builder.output(y, product_order(builder, y))
+    nest = merged_loops([*sources, y_view, mask_view or y_view], range(len(batch)))
+    # The scores of a block of rows take about half of L1.
+    tiles = profile.l1_kib * 1024 // 2 // (4 * length * profile.tile_pixels)
+    block_rows = min(max(tiles, 2), 12) * profile.tile_pixels
+    fields: dict[str, Argument] = {
+        "queries": sources[0],
+        "keys": right_matrix(sources[1]),
+        "values": right_matrix(sources[2]),
+        "mask": mask_view,
+        "output": y_view,
+        "sources": axes_op([Loop(loop.length, loop.strides[:3]) for loop in nest]),
+        "results": axes_op([Loop(loop.length, loop.strides[3:]) for loop in nest]),
+        "rows": y.shape[-2],
+        "block_rows": block_rows,
+        "query_step": sources[0].strides[-2],
+        "mask_step": mask_view.strides[-2] if mask_view else 0,
+        "output_step": y_view.strides[-2],
+        "scale": node.attributes["scale"],
+        "nan_is_zero": node.attributes["nan_is_zero"],
+    }
+    packed = depth * (length + profile.lanes) + length * (y.shape[-1] + profile.lanes)
+    builder.call(
+        node,
+        Op("Attention", "ei/ops/attention.h", fields),
+        "attention",
+        reads,
+        [(y, y_view)],
+        scratch_bytes=4 * (packed + block_rows * length),
+        flops=2 * y.size // y.shape[-1] * length * (depth + y.shape[-1]),
+    )

@@ -1,0 +1,116 @@
+"""Lowers one elementwise node, or a fused group of them, to one pass over memory."""
+
+from edgeinfer.generator.graph import BYTES, FLOAT, DType, Node, Tensor
+from edgeinfer.generator.ops.folding import operands
+from edgeinfer.generator.ops.formula import BOOL, FORMULAS, is_vectorised
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import loop_fields, loops_over
+from edgeinfer.generator.plan.ops.lines import element_type
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Code, Op
+from edgeinfer.generator.view import Order, Space, View
+
+
+@lowers("Elementwise", *FORMULAS)
+def lower_elementwise(builder: Builder, node: Node) -> None:
+    steps: tuple[Node, ...] = node.attributes.get("steps", (node,))
+    result, inputs = node.output, list(dict.fromkeys(operands(node)))
+    order = _order(builder, result, inputs)
+    sources = [_source(builder, node, tensor, order) for tensor in inputs]
+    target = builder.output(result, order)
+    loops = loops_over([target, *(view.broadcast(result.shape) for view in sources)])
+    vectorised = is_vectorised(steps[-1])
+    fields: dict[str, Argument] = {
+        "inputs": tuple(sources),
+        "output": target,
+        "input_count": len(sources),
+    }
+    layout = (target.dtype, target.shape, target.strides)
+    alike = (view for view in sources if (view.dtype, view.shape, view.strides) == layout)
+    reusable = next((view for view in alike if view.buffer.space is Space.ARENA), None)
+    struct = "Elementwise" if vectorised else "ScalarElementwise"
+    builder.call(
+        node,
+        Op(struct, "ei/ops/elementwise.h", fields | loop_fields(loops)),
+        "elementwise" if vectorised else "scalar elementwise",
+        list(zip(inputs, sources, strict=True)),
+        [(result, target)],
+        extra=(_formula(steps, inputs, loops[-1].strides, vectorised),),
+        in_place=None if reusable is None else (reusable, target),
+        flops=result.size * len(steps),
+    )
+
+
+def _order(builder: Builder, result: Tensor, inputs: list[Tensor]) -> Order:
+    """The layout of the largest input, so that it is read as it lies."""
+
+    def distinct_elements(view: View) -> int:
+        repeats = [n for n, stride in zip(view.shape, view.strides, strict=True) if stride == 0]
+        return 1 if repeats and max(repeats) > 1 else view.size
+
+    views = [builder.view(tensor) for tensor in inputs if tensor.value is None]
+    largest = max(views, key=distinct_elements, default=None)
+    rank = len(result.shape)
+    if largest is None or distinct_elements(largest) == 1:
+        return tuple(range(rank))
+    added = rank - len(largest.shape)
+    return (*range(added), *(axis + added for axis in largest.order))
+
+
+def _source(builder: Builder, node: Node, tensor: Tensor, order: Order) -> View:
+    """Constants are stored in the order in which they are read."""
+    missing = len(order) - len(tensor.shape)
+    own = tuple(axis - missing for axis in order if axis >= missing)
+    long = [axis for axis in own if tensor.shape[axis] != 1]
+    if tensor.value is not None and long != sorted(long):
+        return builder.dense(node, tensor, own)
+    return builder.view(tensor)
+
+
+def _scalar_type(dtype: DType) -> str:
+    return "bool" if dtype == BOOL else element_type(dtype)
+
+
+def _load(index: int, dtype: DType, stride: int, vectorised: bool) -> str:
+    if not vectorised:
+        if dtype == BOOL:
+            return f"at.read<std::uint8_t>({index}) != 0"
+        return f"at.read<{_scalar_type(dtype)}>({index})"
+    if dtype == BOOL:
+        return f"at.mask({index})"
+    if dtype == FLOAT and stride in (0, 1):
+        return f"at.{'contiguous' if stride else 'repeated'}({index})"
+    if dtype in BYTES and stride == 1:
+        return f"at.contiguous_bytes<{_scalar_type(dtype)}>({index})"
+    return f"at.gathered<{_scalar_type(dtype)}>({index})"
+
+
+def _formula(
+    steps: tuple[Node, ...], inputs: list[Tensor], strides: tuple[int, ...], vectorised: bool
+) -> Code:
+    """A lambda for elementwise.h. `strides` are along a row: the output's, then each input's."""
+    names: dict[Tensor, str] = {}
+    lines = []
+
+    def declare(tensor: Tensor, name: str, expression: str) -> None:
+        vector_type = "IntVec" if tensor.dtype == BOOL else "Vec"
+        kind = vector_type if vectorised else _scalar_type(tensor.dtype)
+        names[tensor] = name
+        lines.append(f"const {kind} {name} = {expression};")
+
+    for index, tensor in enumerate(inputs):
+        declare(tensor, f"x{index}", _load(index, tensor.dtype, strides[index + 1], vectorised))
+    for index, step in enumerate(steps):
+        template = FORMULAS[step.op].vector if vectorised else FORMULAS[step.op].scalar
+        assert template is not None, step.op
+        text = template if isinstance(template, str) else template(step)
+        arguments = [names[tensor] for tensor in operands(step)]
+        declare(
+            step.output, f"y{index}", text.format(*arguments, T=_scalar_type(step.output.dtype))
+        )
+    result = steps[-1].output
+    store = "put" if result.dtype != BOOL and strides[0] == 1 else "scatter"
+    store += "_bytes" if result.dtype in BYTES else ""
+    lines.append(f"at.{store if vectorised else 'write'}({names[result]});")
+    body = "".join(f"  {line}\n" for line in lines)
+    return Code(f"[](const {'Lanes' if vectorised else 'Element'}& at) {{\n{body}}}")

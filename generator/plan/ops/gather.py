@@ -1,0 +1,62 @@
+"""Gather and GatherElements."""
+
+from dataclasses import replace
+
+from edgeinfer.generator.graph import Node
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import merged_loops
+from edgeinfer.generator.plan.ops.lines import axes_op, element_type, memory_order, split_run
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.view import View
+
+
+@lowers("Gather")
+def lower_gather(builder: Builder, node: Node) -> None:
+    x_view, index_view = builder.view(node.input(0)), builder.view(node.input(1))
+    axis, added = node.attributes["axis"], len(index_view.shape)
+    # The indices' axes take the place of the indexed one, in memory too.
+    order: list[int] = []
+    for old in memory_order(x_view):
+        new = old if old < axis else old + added - 1
+        order += range(axis, axis + added) if old == axis else [new]
+    y_view = builder.output(node.output, tuple(order))
+    before, after = x_view.strides[:axis], x_view.strides[axis + 1 :]
+    x_steps = (*before, *(0,) * added, *after)
+    index_steps = (0,) * len(before) + index_view.strides + (0,) * len(after)
+    _call(builder, node, y_view, x_steps, index_steps)
+
+
+@lowers("GatherElements")
+def lower_gather_elements(builder: Builder, node: Node) -> None:
+    x_view, index_view = builder.view(node.input(0)), builder.view(node.input(1))
+    x_steps = list(x_view.strides)
+    x_steps[node.attributes["axis"]] = 0
+    _call(builder, node, builder.output(node.output), tuple(x_steps), index_view.strides)
+
+
+def _call(
+    builder: Builder, node: Node, y: View, x_steps: tuple[int, ...], index_steps: tuple[int, ...]
+) -> None:
+    """The steps are the input's and the indices' along each axis of the output."""
+    x, indices = builder.view(node.input(0)), builder.view(node.input(1))
+    walked = [replace(y, strides=x_steps), y, replace(y, strides=index_steps)]
+    nest, width = split_run(merged_loops(walked, y.order), (1, 1, 0))
+    fields: dict[str, Argument] = {
+        "input": x,
+        "indices": indices,
+        "output": y,
+        "axes": axes_op(nest),
+        "width": width,
+        "length": x.shape[node.attributes["axis"]],
+        "step": x.strides[node.attributes["axis"]],
+    }
+    struct = f"Gather<{element_type(x.dtype)}, {element_type(indices.dtype)}>"
+    builder.call(
+        node,
+        Op(struct, "ei/ops/gather.h", fields),
+        "gather",
+        [(node.input(0), x), (node.input(1), indices)],
+        [(node.output, y)],
+        dram_bytes=2 * node.output.nbytes + node.input(1).nbytes,
+    )

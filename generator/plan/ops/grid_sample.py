@@ -1,0 +1,48 @@
+"""GridSample."""
+
+from dataclasses import replace
+
+from edgeinfer.generator.graph import Node
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import merged_loops
+from edgeinfer.generator.plan.ops.lines import axes_op
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Code, Op
+from edgeinfer.generator.view import channels_last
+
+# Along each axis.
+_TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
+
+
+@lowers("GridSample")
+def lower_grid_sample(builder: Builder, node: Node) -> None:
+    x, grid, y = node.input(0), node.input(1), node.output
+    rank, mode = len(x.shape) - 2, node.attributes["mode"]
+    order = channels_last(rank + 2)
+    x_view = builder.contiguous(node, x, order)
+    grid_view = builder.contiguous(node, grid, tuple(range(rank + 2)))
+    y_view = builder.output(y, order)
+    pixels = y_view.transposed(order)
+    x_steps = (x_view.strides[0], *(0,) * (rank + 1))
+    walked = [replace(pixels, strides=x_steps), pixels, grid_view]
+    fields: dict[str, Argument] = {
+        "input": x_view,
+        "grid": grid_view,
+        "output": y_view,
+        "positions": axes_op(merged_loops(walked, range(rank + 1))),
+        "channels": x.shape[1],
+        "rank": rank,
+        "length": x.shape[:1:-1],
+        "step": x_view.strides[:1:-1],
+        "taps": _TAPS[mode],
+        "padding": Code(f"GridSample::Padding::{node.attributes['padding']}"),
+        "align_corners": node.attributes["align_corners"],
+    }
+    builder.call(
+        node,
+        Op("GridSample", "ei/ops/grid_sample.h", fields),
+        f"grid sample: {mode}",
+        [(x, x_view), (grid, grid_view)],
+        [(y, y_view)],
+        flops=2 * y.size * _TAPS[mode] ** rank,
+    )

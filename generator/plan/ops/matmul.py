@@ -1,0 +1,68 @@
+"""MatMul, whose right-hand matrix is packed at run time."""
+
+from edgeinfer.generator.graph import Node, Tensor
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import merged_loops
+from edgeinfer.generator.plan.ops.lines import axes_op
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.view import Order, View
+
+
+def batched(view: View, batch: tuple[int, ...]) -> View:
+    return view.broadcast(batch + view.shape[-2:])
+
+
+def right_matrix(view: View) -> Op:
+    fields: dict[str, Argument] = {
+        "data": view,
+        "depth": view.shape[-2],
+        "columns": view.shape[-1],
+        "depth_step": view.strides[-2],
+        "column_step": view.strides[-1],
+    }
+    return Op("RightMatrix", "ei/ops/matmul.h", fields)
+
+
+def with_contiguous_rows(builder: Builder, node: Node, tensor: Tensor) -> View:
+    return builder.contiguous(node, tensor, tuple(range(len(tensor.shape))))
+
+
+def product_order(builder: Builder, y: Tensor) -> Order:
+    """Attention puts its heads back side by side, which is free if they are written that way."""
+    reader, last = builder.links.sole_reader(y), len(y.shape) - 1
+    if reader and reader.op == "Transpose" and reader.attributes["perm"][-1] == last:
+        return tuple(reader.attributes["perm"])
+    return tuple(range(last + 1))
+
+
+@lowers("MatMul")
+def lower_matmul(builder: Builder, node: Node) -> None:
+    a, b, y = node.input(0), node.input(1), node.output
+    batch, (depth, columns) = y.shape[:-2], b.shape[-2:]
+    a_view, b_view = with_contiguous_rows(builder, node, a), builder.view(b)
+    y_view = builder.output(y, product_order(builder, y))
+    tile = builder.profile.tile_channels
+    # A packed block takes about an eighth of L2, which several cores may share.
+    panels = max(builder.profile.l2_kib * 1024 // 8 // (4 * depth * tile), 1)
+    block = min(panels, -(-columns // tile)) * tile
+    views = [batched(a_view, batch), batched(b_view, batch), y_view]
+    fields: dict[str, Argument] = {
+        "left": a_view,
+        "right": right_matrix(b_view),
+        "output": y_view,
+        "batch": axes_op(merged_loops(views, range(len(batch)))),
+        "rows": y.shape[-2],
+        "left_step": a_view.strides[-2],
+        "output_step": y_view.strides[-2],
+        "block_columns": block,
+    }
+    builder.call(
+        node,
+        Op("MatMul", "ei/ops/matmul.h", fields),
+        "matrix product",
+        [(a, a_view), (b, b_view)],
+        [(y, y_view)],
+        scratch_bytes=4 * depth * block,
+        flops=2 * y.size * depth,
+    )

@@ -1,0 +1,137 @@
+"""Operations that only move elements: views wherever strides allow, and copies elsewhere."""
+
+from dataclasses import replace
+
+from edgeinfer.generator.graph import Node, Tensor
+from edgeinfer.generator.ops.folding import operands, sliced_axes
+from edgeinfer.generator.ops.formula import FORMULAS
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import copy_op
+from edgeinfer.generator.plan.placement import reshaped_order
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.view import Order, View, channels_last, dense_strides
+
+_PICTURE_LAYERS = ("Conv", "Chain", "MaxPool2d", "IntegerMaxPool")
+_MOST_STEPS_AHEAD = 4
+
+
+@lowers("Concat")
+def lower_concat(builder: Builder, node: Node) -> None:
+    whole = _result(builder, node)
+    builder.alias(node.output, whole)
+    axis, start = node.attributes["axis"], 0
+    for part in operands(node):
+        slot = whole.sliced(axis, start, part.shape[axis])
+        start += part.shape[axis]
+        if not builder.view(part).same_elements(slot):
+            builder.copy(node, part, builder.view(part), slot)
+
+
+def _result(builder: Builder, node: Node) -> View:
+    y = node.output
+    if known := builder.placement.reserved.get(y) or builder.destinations.get(y):
+        return known
+    largest = max(operands(node), key=lambda part: (part.value is None, part.size))
+    view = builder.view(largest)
+    return builder.output(y, None if 0 in view.strides else view.order)
+
+
+@lowers("Interleave")
+def lower_interleave(builder: Builder, node: Node) -> None:
+    x, y = node.input(0), node.output
+    strides, groups = node.attributes["strides"], node.attributes["groups"]
+    x_view = builder.view(x)
+    y_view = builder.output(y, channels_last(len(y.shape)), spread=True)
+    # Both as (batch, group, phases..., channel, coarse pixels...).
+    shape = (y.shape[0], groups, *strides, y.shape[1] // groups, *x.shape[2:])
+    batch_step, channel_step, *pixel_steps = y_view.strides
+    coarse_steps = (step * stride for step, stride in zip(pixel_steps, strides, strict=True))
+    steps = (batch_step, channel_step * y.shape[1] // groups, *pixel_steps, channel_step)
+    target = replace(y_view, shape=shape, strides=(*steps, *coarse_steps))
+    origin = x_view.reshaped(shape)
+    assert origin is not None, "splitting an axis never takes a copy"
+    builder.call(node, copy_op(origin, target), "interleave", [(x, x_view)], [(y, y_view)])
+
+
+@lowers("Expand")
+def lower_expand(builder: Builder, node: Node) -> None:
+    source = builder.view(node.input(0))
+    expanded = source.broadcast(node.output.shape)
+    added = len(expanded.shape) - len(source.shape)
+    alias_or_copy(builder, node, expanded, (*range(added), *(a + added for a in source.order)))
+
+
+def alias_or_copy(builder: Builder, node: Node, view: View, order: tuple[int, ...]) -> None:
+    """Strides of zero or less go only to readers that take any stride at full speed."""
+    x, y = node.input(0), node.output
+    readers = {reader.op for reader in builder.links.readers[y]}
+    forwards = all(s > 0 or n == 1 for n, s in zip(view.shape, view.strides, strict=True))
+    if forwards or all(op in FORMULAS or op in ("Elementwise", "Concat") for op in readers):
+        builder.alias(y, view)
+    else:
+        target = builder.output(y, order)
+        builder.call(node, copy_op(view, target), "copy", [(x, builder.view(x))], [(y, target)])
+
+
+@lowers("Reshape")
+def lower_reshape(builder: Builder, node: Node) -> None:
+    x, y = node.input(0), node.output
+    source = builder.view(x)
+    if view := source.reshaped(y.shape):
+        builder.alias(y, view)
+        return
+    order = _order_of_copy(builder, source, y)
+    target = builder.output(y, order)
+    if target.reshaped(x.shape) is None:
+        target = builder.output(y, order, dense=True)
+    as_input = target.reshaped(x.shape)
+    assert as_input is not None
+    builder.call(node, copy_op(source, as_input), "copy", [(x, source)], [(y, target)])
+
+
+def _order_of_copy(builder: Builder, source: View, y: Tensor) -> Order:
+    """The layout that the readers need if one copy can give it, else one near the source's."""
+    rank = len(y.shape)
+    readers = {node.op for node in builder.links.readers[y]}
+    if y in builder.destinations:
+        return tuple(range(rank))
+    if rank == 4 and _is_read_as_picture(builder, y):
+        order = channels_last(rank)
+        if View(source.buffer, y.dtype, y.shape, dense_strides(y.shape, order)).reshaped(
+            source.shape
+        ):
+            return order
+    if "Dense" in readers:
+        return tuple(range(rank))
+    return reshaped_order(source.shape, source.order, y.shape)
+
+
+def _is_read_as_picture(builder: Builder, tensor: Tensor) -> bool:
+    """By a layer that needs the channels last, even behind steps that keep their input's layout."""
+    for _ in range(_MOST_STEPS_AHEAD):
+        readers = builder.links.readers[tensor]
+        layers = (
+            node.attributes["layer"] if node.op == "IntegerProduct" else node for node in readers
+        )
+        if any(layer.op in _PICTURE_LAYERS for layer in layers):
+            return True
+        pointwise = (
+            n for n in readers if n.op in FORMULAS or n.op in ("Elementwise", "IntegerTable")
+        )
+        if (step := next(pointwise, None)) is None or step.output.shape != tensor.shape:
+            break
+        tensor = step.output
+    return False
+
+
+@lowers("Slice")
+def lower_slice(builder: Builder, node: Node) -> None:
+    view = builder.view(node.input(0))
+    for axis, (start, length, step) in enumerate(sliced_axes(node)):
+        view = view.sliced(axis, start, length, step)
+    alias_or_copy(builder, node, view, view.order)
+
+
+@lowers("Transpose")
+def lower_transpose(builder: Builder, node: Node) -> None:
+    builder.alias(node.output, builder.view(node.input(0)).transposed(node.attributes["perm"]))

@@ -1,0 +1,90 @@
+"""Layer, group, instance and local response normalisation."""
+
+import math
+
+from edgeinfer.generator.graph import Node
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.ops.lines import axes_op, ending_in, other_loops
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.view import channels_last
+
+_HEADER = "ei/ops/normalize.h"
+
+
+@lowers("LayerNorm")
+def lower_layer_norm(builder: Builder, node: Node) -> None:
+    x, y, axes = node.input(0), node.output, node.attributes["axes"]
+    order = ending_in(builder.view(x).order, axes)
+    several = len(axes) > 1
+    x_view = builder.dense(node, x, order) if several else builder.contiguous(node, x, order)
+    affine = {tensor: builder.dense(node, tensor) for tensor in node.inputs[1:] if tensor}
+    scale, bias = node.optional(1), node.optional(2)
+    y_view = builder.output(y, order, dense=several, spread=True)
+    fields: dict[str, Argument] = {
+        "input": x_view,
+        "scale": affine[scale] if scale else None,
+        "bias": affine[bias] if bias else None,
+        "output": y_view,
+        "lines": axes_op(other_loops([x_view, y_view], axes)),
+        "length": math.prod(x.shape[axis] for axis in axes),
+        "epsilon": node.attributes["epsilon"],
+    }
+    op, reads = Op("LayerNorm", _HEADER, fields), [(x, x_view), *affine.items()]
+    builder.call(node, op, "layer norm", reads, [(y, y_view)], flops=8 * x.size)
+
+
+@lowers("GroupNorm")
+def lower_group_norm(builder: Builder, node: Node) -> None:
+    x, y, groups = node.input(0), node.output, node.attributes["groups"]
+    last = x.shape[1] > 1 and builder.view(x).is_contiguous_along(1)
+    order = channels_last(len(x.shape)) if last else None
+    reads = [(x, builder.dense(node, x, order))]
+    reads += [(tensor, builder.dense(node, tensor)) for tensor in node.inputs[1:] if tensor]
+    y_view = builder.output(y, order, dense=True)
+    fields: dict[str, Argument] = {
+        "input": reads[0][1],
+        "scale": reads[1][1],
+        "bias": reads[2][1],
+        "output": y_view,
+        "batch": x.shape[0],
+        "groups": groups,
+        "group_channels": x.shape[1] // groups,
+        "pixels": math.prod(x.shape[2:]),
+        "channels_last": last,
+        "epsilon": node.attributes["epsilon"],
+    }
+    builder.call(
+        node,
+        Op("GroupNorm", _HEADER, fields),
+        "group norm",
+        reads,
+        [(y, y_view)],
+        scratch_bytes=8 * x.shape[1],
+        flops=8 * x.size,
+    )
+
+
+@lowers("LRN")
+def lower_lrn(builder: Builder, node: Node) -> None:
+    x, y = node.input(0), node.output
+    order = channels_last(len(x.shape))
+    x_view = builder.contiguous(node, x, order)
+    y_view = builder.output(y, order, spread=True)
+    fields: dict[str, Argument] = {
+        "input": x_view,
+        "output": y_view,
+        "pixels": axes_op(other_loops([x_view, y_view], [1])),
+        "channels": x.shape[1],
+        **node.attributes,
+    }
+    neighbours = node.attributes["before"] + node.attributes["after"]
+    builder.call(
+        node,
+        Op("Lrn", "ei/ops/lrn.h", fields),
+        "local response norm",
+        [(x, x_view)],
+        [(y, y_view)],
+        scratch_bytes=4 * (x.shape[1] + neighbours),
+        flops=x.size * (neighbours + 6),
+    )

@@ -1,0 +1,47 @@
+"""Reductions along any axes."""
+
+from edgeinfer.generator.graph import FLOAT, Node
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import Loop, merged_loops
+from edgeinfer.generator.plan.ops.lines import (
+    axes_op,
+    element_type,
+    memory_order,
+    other_loops,
+    split_run,
+)
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Code, Op
+
+# So many lines this short, such as a spectrum's complex numbers, are worth turning into columns.
+_FEW_TERMS, _MANY_RESULTS = 8, 64
+
+
+@lowers("Reduce")
+def lower_reduce(builder: Builder, node: Node) -> None:
+    x, y = node.input(0), node.output
+    axes, kind = node.attributes["axes"], node.attributes["kind"]
+    x_view = builder.view(x)
+    is_short = 0 < x.size <= _FEW_TERMS * y.size and y.size >= _MANY_RESULTS
+    if x.dtype == FLOAT and is_short and memory_order(x_view)[-1] in axes:
+        x_view = builder.dense(node, x, (*axes, *(a for a in x_view.order if a not in axes)))
+    y_view = builder.output(y, memory_order(x_view))
+    kept = other_loops([x_view, y_view], axes)
+    reduced = merged_loops([x_view], (axis for axis in x_view.order if axis in axes))
+    *outer, line = reduced or [Loop(1, (1,))]
+    fields: dict[str, Argument] = {
+        "kind": Code(f"Reduction::{kind}"),
+        "input": x_view,
+        "output": y_view,
+        "reduced": axes_op(outer),
+        "length": line.length,
+        "step": line.strides[0],
+    }
+    if x.dtype == FLOAT:
+        kept, fields["width"] = split_run(kept)
+        struct, header = "Reduce", "ei/ops/reduce.h"
+    else:
+        struct, header = f"ReduceExact<{element_type(x.dtype)}>", "ei/ops/reduce_exact.h"
+    op = Op(struct, header, {**fields, "kept": axes_op(kept)})
+    label = f"reduce: {kind.replace('_', ' ')}"
+    builder.call(node, op, label, [(x, x_view)], [(y, y_view)], flops=x.size)

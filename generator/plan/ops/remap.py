@@ -1,0 +1,68 @@
+"""Pad, and the copy through tables of source positions that it shares with nearest Resize."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from edgeinfer.generator.graph import Array, Node, Tensor
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.copy import Loop, merged_loops
+from edgeinfer.generator.plan.ops.lines import axes_op, element_type, memory_order, split_run
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Argument, Op
+
+
+def lower_remap(
+    builder: Builder, node: Node, tables: Mapping[int, Array], fill: Tensor | None, kernel: str
+) -> None:
+    """`tables` has, by axis, the input position of each output position, or -1 for `fill`."""
+    x, y = node.input(0), node.output
+    x_view = builder.view(x)
+    order = memory_order(x_view)
+    y_view = builder.output(y, order)
+    nest: list[Loop] = []
+    starts: list[int] = []
+    plain: list[int] = []
+    entries: list[Array] = []
+    for axis in order:
+        if axis not in tables:
+            plain.append(axis)
+            continue
+        outer = merged_loops([x_view, y_view], plain)
+        nest += [*outer, Loop(y.shape[axis], (x_view.strides[axis], y_view.strides[axis]))]
+        starts += [-1] * len(outer) + [sum(map(len, entries))]
+        entries.append(tables[axis])
+        plain = []
+    inner, width = split_run(merged_loops([x_view, y_view], plain))
+    reads = [(tensor, builder.view(tensor)) for tensor in (x, fill) if tensor]
+    fields: dict[str, Argument] = {
+        "input": x_view,
+        "fill": builder.view(fill) if fill else None,
+        "output": y_view,
+        "axes": axes_op(nest + inner),
+        "width": width,
+        "tables": builder.weight(f"{y.name} positions", np.concatenate(entries).astype(np.int32)),
+        "table_start": (*starts, *[-1] * len(inner)),
+    }
+    op = Op(f"Remap<{element_type(x.dtype)}>", "ei/ops/remap.h", fields)
+    builder.call(node, op, kernel, reads, [(y, y_view)])
+
+
+def _positions(size: int, before: int, after: int, mode: str) -> Array:
+    if mode == "constant":
+        positions = np.arange(-before, size + after)
+        return np.where((positions >= 0) & (positions < size), positions, -1)
+    kept = np.arange(max(-before, 0), size + min(after, 0))
+    padded: Array = np.pad(kept, (max(before, 0), max(after, 0)), mode)  # type: ignore[call-overload]
+    return padded
+
+
+@lowers("Pad")
+def lower_pad(builder: Builder, node: Node) -> None:
+    mode = node.attributes["mode"]
+    tables = {
+        axis: _positions(node.input(0).shape[axis], before, after, mode)
+        for axis, (before, after) in enumerate(node.attributes["pads"])
+        if before or after
+    }
+    lower_remap(builder, node, tables, node.optional(1), f"pad: {mode}")
