@@ -1,7 +1,7 @@
 """The [devices.NAME] tables of edgeinfer.toml."""
 
 import shlex
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -57,6 +57,7 @@ class DeviceSettings(ReleaseSettings):
     identity_file: SettingsPath | None = None
     known_hosts: SettingsPath | None = None
     ssh_config: SettingsPath | None = None
+    transport: Literal["fabric", "openssh"] = "fabric"
     timeout: float = Field(default=30, gt=0, le=3600)
     directory: Annotated[_Text, AfterValidator(_directory)] = "~/edgeinfer"
     emulator: Annotated[_Text, AfterValidator(_command_line)] | None = None
