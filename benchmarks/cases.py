@@ -15,6 +15,10 @@ from PIL import Image
 
 from benchmarks import networks
 from edgeinfer._settings.build_options import BuildOptions
+from edgeinfer.checking.calibration import quantise_model
+from edgeinfer.checking.reference.oracle import Oracle
+from edgeinfer.checking.reference.pictures import preprocess
+from edgeinfer.checking.reference.samples import sample_inputs
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.progress import SILENT, Progress
@@ -25,10 +29,6 @@ from edgeinfer.generator.frontend.builtin.hub import fetch
 from edgeinfer.generator.frontend.builtin.network import Description
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.load import load_model
-from edgeinfer.generator.reference.calibration import quantise_model
-from edgeinfer.generator.reference.oracle import Oracle
-from edgeinfer.generator.reference.pictures import preprocess
-from edgeinfer.generator.reference.samples import sample_inputs
 from edgeinfer.networks import RandomWeights, describe
 
 # From scikit-image. An int8 model is calibrated on the first ones, and timed on the last.

@@ -19,11 +19,11 @@ from benchmarks.machine import describe_machine, versions
 from benchmarks.results import Entry, Ratio
 from benchmarks.tables import table
 from edgeinfer._console import print_text
+from edgeinfer.checking.reference.pictures import place, preprocess
 from edgeinfer.core.errors import CheckFailed, ToolError, UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.generator.emit.flags import COMMON_FLAGS
-from edgeinfer.generator.reference.pictures import place, preprocess
 from edgeinfer.profiles import load_profile
 
 # In the order of the C++ enumerations.

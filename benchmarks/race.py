@@ -9,9 +9,9 @@ from benchmarks.cases import Case
 from benchmarks.engines import Engine
 from benchmarks.results import Entry
 from benchmarks.server import EngineFailed, Server, serving
-from edgeinfer.deploy.parity.compare import compare
-from edgeinfer.deploy.parity.limits import TOLERANCE
-from edgeinfer.deploy.parity.noise import snr_db
+from edgeinfer.checking.parity.compare import compare
+from edgeinfer.checking.parity.limits import TOLERANCE
+from edgeinfer.checking.parity.noise import snr_db
 from edgeinfer.generator.graph import BYTES, FLOAT
 
 _TURN_MS = 200

@@ -16,7 +16,14 @@ from edgeinfer.core.files import replacing
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.suggestions import suggest
 
+Array = NDArray[Any]
+
 _DAMAGE = (ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error)
+
+
+def require_inputs(infos: Sequence[TensorInfo], inputs: Mapping[str, Array]) -> None:
+    if missing := [describe(info) for info in infos if info.name not in inputs]:
+        raise UsageError(f"No value for input {', '.join(missing)}. Add --input NAME=FILE.")
 
 
 def describe(info: TensorInfo) -> str:
@@ -31,7 +38,7 @@ def find_input(name: str, infos: Sequence[TensorInfo]) -> TensorInfo:
     raise UsageError(f"The model has no input {name!r}. {hint}")
 
 
-def conform(value: ArrayLike, info: TensorInfo) -> NDArray[Any]:
+def conform(value: ArrayLike, info: TensorInfo) -> Array:
     """`value` as the model's input takes it. Floats may be rounded; nothing else may change."""
     try:
         array = np.asarray(value)
@@ -52,9 +59,7 @@ def conform(value: ArrayLike, info: TensorInfo) -> NDArray[Any]:
     return converted
 
 
-def conform_all(
-    values: Mapping[str, ArrayLike], infos: Sequence[TensorInfo]
-) -> dict[str, NDArray[Any]]:
+def conform_all(values: Mapping[str, ArrayLike], infos: Sequence[TensorInfo]) -> dict[str, Array]:
     """By the inputs' own names, which an archive's may stand for."""
     found = ((find_input(name, infos), value) for name, value in values.items())
     return {info.name: conform(value, info) for info, value in found}
@@ -111,7 +116,7 @@ def reading_arrays(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_npz(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
     """Unlike `np.savez`, this takes any name, "file" too, and never leaves half an archive."""
     try:
         with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:

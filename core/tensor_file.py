@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeinfer.core.errors import DeviceError
-from edgeinfer.core.manifest import TensorInfo
+from edgeinfer.core.manifest import Manifest, TensorInfo
 
 FORMAT_VERSION = 1
 
@@ -54,3 +54,17 @@ def iterate_tensors(path: Path, infos: Sequence[TensorInfo]) -> Iterator[NDArray
             yield values.reshape(info.shape)
         if file.read(1):
             raise refuse("goes on after its last tensor")
+
+
+def tensor_bytes(manifest: Manifest) -> int:
+    """Of the model's inputs and outputs."""
+    return _bytes_of(manifest.inputs + manifest.outputs)
+
+
+def dump_bytes(manifest: Manifest) -> int:
+    """Of every layer's outputs, which a comparison of layers writes on the device and fetches."""
+    return _bytes_of(tensor for layer in manifest.layers for tensor in layer.outputs)
+
+
+def _bytes_of(tensors: Iterable[TensorInfo]) -> int:
+    return sum(math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize for tensor in tensors)

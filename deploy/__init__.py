@@ -1,1 +1,1 @@
-"""Devices, releases, parity, benchmarks and reports."""
+"""Devices, releases, benchmarks and reports."""

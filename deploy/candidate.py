@@ -6,9 +6,9 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from edgeinfer.checking.accuracy_loss import AccuracyLossRequest
+from edgeinfer.checking.parity import Limits
 from edgeinfer.core.manifest import Manifest
-from edgeinfer.deploy.parity import Limits
-from edgeinfer.deploy.price import PriceRequest
 from edgeinfer.deploy.releases.contents import Item
 from edgeinfer.deploy.releases.history import Record
 from edgeinfer.deploy.releases.switch import Hooks
@@ -26,7 +26,7 @@ class Candidate:
     keep_releases: int = 3
     parity_inputs: Mapping[str, ArrayLike] | None = None
     parity_limits: Limits = field(default_factory=Limits)
-    price_request: PriceRequest = field(default_factory=PriceRequest)
+    accuracy_loss_request: AccuracyLossRequest = field(default_factory=AccuracyLossRequest)
 
     @property
     def items(self) -> list[Item]:

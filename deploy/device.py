@@ -13,7 +13,7 @@ from typing import Self
 
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.progress import SILENT, Advance, Progress
-from edgeinfer.deploy.prompter import Prompter
+from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.shell import START_MARK, TIMED_OUT, safe_excerpt, supervised
 
 CHUNK_BYTES = 1 << 16
@@ -82,7 +82,9 @@ class Device(ABC):
         self._went_silent = False
 
     @abstractmethod
-    def connect(self, prompter: Prompter | None = None, progress: Progress = SILENT) -> None: ...
+    def connect(
+        self, interaction: Interaction | None = None, progress: Progress = SILENT
+    ) -> None: ...
 
     @abstractmethod
     def spawn(self) -> Process: ...

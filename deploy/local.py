@@ -11,7 +11,7 @@ from edgeinfer.core.errors import ToolError
 from edgeinfer.core.manifest import Manifest, TargetInfo
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.device import CHUNK_BYTES, Device, Process
-from edgeinfer.deploy.prompter import Prompter
+from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.shell import BOOTSTRAP
 from edgeinfer.profiles.host import runs_here
 from edgeinfer.profiles.schema import Profile
@@ -68,7 +68,7 @@ class LocalDevice(Device):
         self._processes: weakref.WeakSet[Process] = weakref.WeakSet()
         self._closed = False
 
-    def connect(self, prompter: Prompter | None = None, progress: Progress = SILENT) -> None:
+    def connect(self, interaction: Interaction | None = None, progress: Progress = SILENT) -> None:
         """There is nothing to connect to."""
 
     def spawn(self) -> Process:

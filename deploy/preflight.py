@@ -1,14 +1,10 @@
 """Decides from a device's facts, before anything large is copied, whether a bundle can run."""
 
-import math
-from collections.abc import Iterable
-
-import numpy as np
-
 from edgeinfer.core.errors import DeviceError, UsageError
 from edgeinfer.core.figures import size_text
-from edgeinfer.core.manifest import Manifest, TensorInfo
+from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import Progress
+from edgeinfer.core.tensor_file import dump_bytes, tensor_bytes
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts, gather_facts
 from edgeinfer.deploy.shell import safe_excerpt
@@ -92,20 +88,6 @@ def system_warnings(facts: Facts) -> list[str]:
             "32-bit application cannot link the library: install a 64-bit system for that."
         ]
     return []
-
-
-def tensor_bytes(manifest: Manifest) -> int:
-    """Of the model's inputs and outputs."""
-    return _bytes_of(manifest.inputs + manifest.outputs)
-
-
-def dump_bytes(manifest: Manifest) -> int:
-    """Of every layer's outputs, which a comparison of layers writes on the device and fetches."""
-    return _bytes_of(tensor for layer in manifest.layers for tensor in layer.outputs)
-
-
-def _bytes_of(tensors: Iterable[TensorInfo]) -> int:
-    return sum(math.prod(tensor.shape) * np.dtype(tensor.dtype).itemsize for tensor in tensors)
 
 
 def memory_problems(facts: Facts, manifest: Manifest) -> list[str]:

@@ -2,11 +2,12 @@
 
 from functools import partial
 
+from edgeinfer.checking.parity import ParityRun, run_parity
 from edgeinfer.core.figures import size_text
 from edgeinfer.core.progress import Progress
+from edgeinfer.core.tensor_file import dump_bytes
 from edgeinfer.deploy.candidate import Candidate
-from edgeinfer.deploy.parity import ParityRun, run_parity
-from edgeinfer.deploy.preflight import NoRoomForLayers, dump_bytes
+from edgeinfer.deploy.preflight import NoRoomForLayers
 from edgeinfer.deploy.staging import Staged
 
 # Some seconds of bad Wi-Fi.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from edgeinfer.checking.accuracy_loss import measure_accuracy_loss
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError
 from edgeinfer.core.figures import size_text
 from edgeinfer.core.progress import Progress
@@ -11,7 +12,6 @@ from edgeinfer.deploy.candidate import Candidate, RolloutOptions
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts
 from edgeinfer.deploy.preflight import preflight, require_disk_space
-from edgeinfer.deploy.price import measure_price
 from edgeinfer.deploy.release_parity import check_release
 from edgeinfer.deploy.releases import store, upkeep
 from edgeinfer.deploy.releases.history import History, Record, read_history, require_same_structure
@@ -97,7 +97,7 @@ def _examine(
     entry.parity = run.result
     if not entry.parity.passed:
         raise CheckFailed(entry.parity.summary)
-    entry.price = measure_price(staged, run, candidate.price_request, progress)
+    entry.price = measure_accuracy_loss(staged, run, candidate.accuracy_loss_request, progress)
     limit = candidate.max_latency_ms
     if options.bench:
         entry.benchmark = benchmark(
@@ -174,7 +174,7 @@ def _rehearse(
     plan += [f"send {each.item.path} ({size_text(each.remaining)})" for each in transfers]
     depth = " layer by layer" if options.layers or candidate.manifest.precision == "int8" else ""
     plan.append(f"check parity{depth}" + (" and benchmark" if options.bench else ""))
-    if data := candidate.price_request.data:
+    if data := candidate.accuracy_loss_request.data:
         plan.append(f"compare with the float model on the {len(data.files)} files in {data.folder}")
     if candidate.max_latency_ms:
         plan.append(f"check that the median latency is at most {candidate.max_latency_ms:g} ms")

@@ -6,27 +6,37 @@ import secrets
 import shlex
 import signal
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from edgeinfer.checking.runner import Inference
+from edgeinfer.core.arrays import Array
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError, UsageError
-from edgeinfer.core.manifest import Manifest, read_manifest
+from edgeinfer.core.manifest import Manifest, TensorInfo, read_manifest
 from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.deploy.device import Device, ScriptResult
 from edgeinfer.deploy.facts import gather_facts
-from edgeinfer.deploy.preflight import preflight, require_disk_space
+from edgeinfer.deploy.preflight import preflight, require_disk_space, require_room_for_layers
 from edgeinfer.deploy.releases import store
 from edgeinfer.deploy.releases.contents import Item, bundle_items
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
 from edgeinfer.deploy.shell import safe_excerpt
 
+# Far below any real board's speed, so that only a hang reaches a time limit.
+_SLOWEST_FLOPS = 5e7
+_SLOWEST_EMULATED_FLOPS = 5e6
+_START_SECONDS = 300
+
 
 @dataclass(frozen=True)
 class Staged:
+    """A bundle that is ready to run on a device."""
+
     device: Device
     manifest: Manifest
     # On this machine.
@@ -34,6 +44,10 @@ class Staged:
     # Absolute paths on the device: `root` has bin/runner and weights.bin, `work` is scratch space.
     root: str
     work: str
+
+    @property
+    def device_name(self) -> str:
+        return self.device.name
 
     @property
     def emulated(self) -> bool:
@@ -58,6 +72,58 @@ class Staged:
                 f"{safe_excerpt(result.stdout, 200) or 'nothing'}"
             )
         return answer
+
+    def time_limit(self, inferences: int) -> float:
+        work = sum(layer.flops + layer.bytes for layer in self.manifest.layers)
+        rate = _SLOWEST_EMULATED_FLOPS if self.emulated else _SLOWEST_FLOPS
+        return min(_START_SECONDS + inferences * (0.01 + work / rate), 30 * 24 * 3600)
+
+    def infer_many(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]:
+        """Each sample's outputs, with one upload, one start of the runner and one download."""
+        manifest = self.manifest
+        given, output = (f"{self.work}/{name}.bin" for name in ("input", "output"))
+        with tempfile.TemporaryDirectory(prefix="edgeinfer-") as folder:
+            local = Path(folder) / "samples.bin"
+            write_tensors(local, [each[info.name] for each in samples for info in manifest.inputs])
+            self.device.put(local, given)
+            arguments = ["--samples", str(len(samples)), "--input", given, "--output", output]
+            self.runner(arguments, timeout=self.time_limit(len(samples)))
+            self.device.get(output, local)
+            values = iter(read_tensors(local, manifest.outputs * len(samples)))
+        return [{info.name: next(values) for info in manifest.outputs} for _ in samples]
+
+    def infer(
+        self, inputs: Mapping[str, Array], *, threads: int | None = None, layers: bool = False
+    ) -> Inference:
+        """`inputs` have the manifest's shapes and types."""
+        manifest = self.manifest
+        if layers and self.device.is_remote:
+            require_room_for_layers(self.device, manifest)
+        given, output, dump = (f"{self.work}/{name}.bin" for name in ("input", "output", "dump"))
+        arguments: list[str | int] = ["--runs", 1, "--input", given, "--output", output]
+        arguments += ["--threads", threads] if threads else []
+        arguments += ["--dump", dump] if layers else []
+        with tempfile.TemporaryDirectory(prefix="edgeinfer-") as folder:
+            local = Path(folder) / "tensors.bin"
+
+            def fetch(remote: str, infos: Sequence[TensorInfo]) -> list[Array]:
+                self.device.get(remote, local)
+                return read_tensors(local, infos)
+
+            write_tensors(local, [inputs[info.name] for info in manifest.inputs])
+            self.device.put(local, given)
+            self.runner(arguments, timeout=self.time_limit(2))
+            names = [info.name for info in manifest.outputs]
+            outputs = dict(zip(names, fetch(output, manifest.outputs), strict=True))
+            if not layers:
+                return Inference(outputs, [])
+            dumped = iter(
+                fetch(dump, [info for layer in manifest.layers for info in layer.outputs])
+            )
+        return Inference(
+            outputs,
+            [{info.name: next(dumped) for info in layer.outputs} for layer in manifest.layers],
+        )
 
     def failure(self, result: ScriptResult) -> EdgeinferError:
         """Explain a runner's exit status."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgeinfer._deploy_plan import plan_deploy
-from edgeinfer._devices import prompter_for
+from edgeinfer._devices import interaction_for
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import EdgeinferError, ToolError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
@@ -87,11 +87,11 @@ def _roll_out_fleet(
     plan: dict[Device, list[Candidate]], canary: int, options: RolloutOptions, progress: Progress
 ) -> list[Outcome]:
     outcomes = {device: [Outcome.begin(device, each) for each in plan[device]] for device in plan}
-    prompter = prompter_for(progress)
+    interaction = interaction_for(progress)
 
     def work(device: Device) -> None:
         try:
-            device.connect(prompter, progress)
+            device.connect(interaction, progress)
         except EdgeinferError as error:
             for outcome in outcomes[device]:
                 outcome.fail(error)

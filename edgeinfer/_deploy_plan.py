@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edgeinfer._bundle.build import ensure_bundle
 from edgeinfer._devices import hooks_of, models_by_device, ssh_device
-from edgeinfer._parity_request import parity_arguments, price_request
+from edgeinfer._parity_request import accuracy_loss_request, parity_arguments
 from edgeinfer._settings import Settings
 from edgeinfer._settings.devices import ReleaseSettings
 from edgeinfer.core.errors import UsageError
@@ -47,7 +47,7 @@ def plan_deploy(
             bundle_items(folder),
             parity_inputs=inputs,
             parity_limits=limits,
-            price_request=price_request(manifest, settings),
+            accuracy_loss_request=accuracy_loss_request(manifest, settings),
         )
 
     wanted = read_manifest(bundle).model if bundle else model

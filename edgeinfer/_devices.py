@@ -11,8 +11,8 @@ from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.suggestions import suggest
 from edgeinfer.deploy.device import Device
+from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.local import this_machine
-from edgeinfer.deploy.prompter import Prompter
 from edgeinfer.deploy.releases.switch import Hooks
 from edgeinfer.deploy.ssh.address import Address, parse_address
 from edgeinfer.deploy.ssh.config import Login
@@ -33,7 +33,7 @@ def open_device(
     if len(names) > 1:
         raise UsageError(f"{name} is a group. Name one of its devices: {', '.join(names)}.")
     with ssh_device(names[0], settings) as device:
-        device.connect(prompter_for(progress), progress)
+        device.connect(interaction_for(progress), progress)
         how = f", emulated by {shlex.join(device.emulator)}" if device.emulator else ""
         progress.note(f"Running on {device.name}{how}.")
         yield device
@@ -56,12 +56,14 @@ def ssh_device(name: str, settings: Settings) -> Device:
     )
 
 
-def prompter_for(progress: Progress) -> Prompter:
+def interaction_for(progress: Progress) -> Interaction:
     """Questions are asked only by the command line, and only on a terminal."""
     from edgeinfer._console import TerminalProgress
-    from edgeinfer._prompts import TerminalPrompter
+    from edgeinfer._prompts import TerminalInteraction
 
-    return TerminalPrompter(progress) if isinstance(progress, TerminalProgress) else Prompter()
+    return (
+        TerminalInteraction(progress) if isinstance(progress, TerminalProgress) else Interaction()
+    )
 
 
 def models_of(name: str, settings: Settings) -> list[str]:

@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Literal
 
 from edgeinfer._bundle.request import make_request
-from edgeinfer._devices import prompter_for, ssh_device
+from edgeinfer._devices import interaction_for, ssh_device
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import DeviceError, EdgeinferError, ToolError
 from edgeinfer.core.figures import size_text
@@ -91,12 +91,12 @@ def _ssh() -> str:
 
 def check_devices(names: Sequence[str], settings: Settings, progress: Progress) -> list[Finding]:
     findings: dict[str, list[Finding]] = {name: [] for name in settings.device_names(names)}
-    prompter = prompter_for(progress)
+    interaction = interaction_for(progress)
 
     def work(device: Device) -> None:
         subject = "connection"
         try:
-            device.connect(prompter, progress)
+            device.connect(interaction, progress)
             findings[device.name].append(Finding(device.name, subject, "ok", "logged in"))
             subject = "settings"
             for finding in _check_device(device, settings.target_of(device.name)):

@@ -7,16 +7,15 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from edgeinfer._devices import open_device
-from edgeinfer._parity_request import parity_arguments, price_request
+from edgeinfer._parity_request import accuracy_loss_request, parity_arguments
 from edgeinfer._settings import Settings
-from edgeinfer.core.arrays import conform_all
+from edgeinfer.checking.accuracy_loss import measure_accuracy_loss
+from edgeinfer.checking.parity import run_parity
+from edgeinfer.core.arrays import conform_all, require_inputs
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.benchmark import benchmark
-from edgeinfer.deploy.inference import infer, require_inputs
-from edgeinfer.deploy.parity import run_parity
-from edgeinfer.deploy.price import measure_price
 from edgeinfer.deploy.report import BuildInfo, DeviceReport
 from edgeinfer.deploy.staging import Staged, staged
 from edgeinfer.generator.graph import Array
@@ -35,12 +34,12 @@ def run_bundle(
     _require_at_least(1, threads=threads)
     manifest = read_manifest(bundle)
     arrays = conform_all(inputs, manifest.inputs)
-    require_inputs(manifest, arrays)
+    require_inputs(manifest.inputs, arrays)
     with (
         _ready(bundle, device, settings, progress) as ready,
         progress.step(f"Running {manifest.model} ({manifest.precision}) on {ready.device.name}"),
     ):
-        return infer(ready, arrays, threads=threads).outputs
+        return ready.infer(arrays, threads=threads).outputs
 
 
 def verify_bundle(
@@ -58,13 +57,14 @@ def verify_bundle(
     """The results are in `parity` and `price`. What is not given comes from the settings."""
     manifest = read_manifest(bundle)
     inputs, limits = parity_arguments(manifest, settings, inputs)
-    request = price_request(manifest, settings, data, float_model)
+    request = accuracy_loss_request(manifest, settings, data, float_model)
     with _ready(bundle, device, settings, progress) as ready:
         entry = _entry(ready)
         run = run_parity(
             ready, inputs=inputs, limits=limits, layers=layers or None, dump=dump, progress=progress
         )
-        entry.parity, entry.price = run.result, measure_price(ready, run, request, progress)
+        entry.parity = run.result
+        entry.price = measure_accuracy_loss(ready, run, request, progress)
     return entry
 
 
@@ -86,7 +86,7 @@ def bench_bundle(
     _require_at_least(0, warmup=warmup, duration=duration)
     manifest = read_manifest(bundle)
     inputs, limits = parity_arguments(manifest, settings) if parity else ({}, None)
-    request = price_request(manifest, settings) if parity else None
+    request = accuracy_loss_request(manifest, settings) if parity else None
     with _ready(bundle, device, settings, progress) as ready:
         entry = _entry(ready)
         entry.benchmark = benchmark(
@@ -102,7 +102,8 @@ def bench_bundle(
             run = run_parity(
                 ready, inputs=inputs, limits=limits, layers=layers or None, progress=progress
             )
-            entry.parity, entry.price = run.result, measure_price(ready, run, request, progress)
+            entry.parity = run.result
+            entry.price = measure_accuracy_loss(ready, run, request, progress)
     return entry
 
 

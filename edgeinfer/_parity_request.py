@@ -1,4 +1,4 @@
-"""Reads what parity and the price are measured with, so that a mistake shows before any work."""
+"""Reads what parity and accuracy loss are measured with, so that a mistake shows early."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,13 +11,13 @@ from edgeinfer._data.folders import sample_files
 from edgeinfer._data.inputs import read_inputs
 from edgeinfer._data.samples import read_samples
 from edgeinfer._settings import Settings
+from edgeinfer.checking.accuracy_loss import AccuracyLossRequest, DataSet
+from edgeinfer.checking.accuracy_loss.float_model import FloatModel
+from edgeinfer.checking.parity import Limits
 from edgeinfer.core.classes import class_count
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.suggestions import did_you_mean
-from edgeinfer.deploy.parity import Limits
-from edgeinfer.deploy.price import DataSet, PriceRequest
-from edgeinfer.deploy.price.float_model import FloatModel
 from edgeinfer.generator.frontend.load import load_model
 
 # If none of this many files can be read, the fault is the folder's and not a file's.
@@ -35,19 +35,19 @@ def parity_arguments(
     )
 
 
-def price_request(
+def accuracy_loss_request(
     manifest: Manifest,
     settings: Settings,
     data: Path | None = None,
     float_model: Path | None = None,
-) -> PriceRequest:
+) -> AccuracyLossRequest:
     """What is not given is taken from the model's parity settings."""
     parity = settings.parity_of(manifest.model)
     data, float_model = data or parity.data, float_model or parity.float_model
     original = None
     if float_model:
         original = FloatModel(float_model.name, load_model(float_model), manifest)
-    return PriceRequest(
+    return AccuracyLossRequest(
         _data_set(data, manifest) if data else None,
         (original.name, original.model) if original else None,
     )

@@ -10,10 +10,10 @@ from functools import partial
 import click
 
 from edgeinfer._console import TerminalProgress, printable
-from edgeinfer.deploy.prompter import Prompter
+from edgeinfer.deploy.interaction import Interaction
 
 
-class TerminalPrompter(Prompter):
+class TerminalInteraction(Interaction):
     def __init__(self, progress: TerminalProgress) -> None:
         super().__init__()
         self._progress = progress

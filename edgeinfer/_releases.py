@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from edgeinfer._devices import hooks_of, models_by_device, prompter_for, ssh_device
+from edgeinfer._devices import hooks_of, interaction_for, models_by_device, ssh_device
 from edgeinfer._settings import Settings
 from edgeinfer.core.errors import EdgeinferError
 from edgeinfer.core.progress import Progress
@@ -68,11 +68,11 @@ def _ask(
 ) -> list[Answer[T]]:
     models = models_by_device(settings.device_names(names), model, settings, progress)
     answers = {name: [Answer[T](name, each) for each in models[name]] for name in models}
-    prompter = prompter_for(progress)
+    interaction = interaction_for(progress)
 
     def work(device: Device) -> None:
         try:
-            device.connect(prompter, progress)
+            device.connect(interaction, progress)
             root = gather_facts(device).directory
         except EdgeinferError as error:
             for answer in answers[device.name]:

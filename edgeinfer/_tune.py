@@ -15,6 +15,7 @@ from edgeinfer._devices import open_device
 from edgeinfer._parity_request import parity_arguments
 from edgeinfer._settings import Settings
 from edgeinfer._tune_search import Search
+from edgeinfer.checking.parity import check_parity
 from edgeinfer.core.errors import CheckFailed, UsageError
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import SILENT, Progress
@@ -24,7 +25,6 @@ from edgeinfer.deploy.benchmark.paired import time_in_turns
 from edgeinfer.deploy.benchmark.result import Telemetry
 from edgeinfer.deploy.benchmark.runs import MAX_THREADS
 from edgeinfer.deploy.device import Device
-from edgeinfer.deploy.parity import check_parity
 from edgeinfer.deploy.staging import Staged, staged
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.tuning import Tuning, write_tuning

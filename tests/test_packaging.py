@@ -17,7 +17,16 @@ import pytest
 from tests.support.tiny import X, save_tiny
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ("edgeinfer", "core", "deploy", "generator", "kernels", "profiles", "toolchains")
+FOLDERS = (
+    "edgeinfer",
+    "checking",
+    "core",
+    "deploy",
+    "generator",
+    "kernels",
+    "profiles",
+    "toolchains",
+)
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir")
 

@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from edgeinfer.core.errors import DeviceError
-from edgeinfer.deploy.inference import time_limit
 from edgeinfer.deploy.staging import Staged
 
 # EDGEINFER_MAX_THREADS in edgeinfer_types.h.
@@ -40,7 +39,7 @@ def time_runs(
     arguments: list[str | int | float] = ["--threads", threads, "--warmup", warmup]
     arguments += ["--duration", duration] if duration else ["--runs", runs]
     arguments += ["--layers"] if layers else []
-    answer = staged.runner(arguments, timeout=time_limit(staged, runs + warmup) + (duration or 0))
+    answer = staged.runner(arguments, timeout=staged.time_limit(runs + warmup) + (duration or 0))
     try:
         result = Runs.model_validate(answer)
     except ValidationError as error:

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from edgeinfer.checking.accuracy_loss.result import AccuracyLoss
+from edgeinfer.checking.parity.noise import db_text
+from edgeinfer.checking.parity.result import ParityResult
 from edgeinfer.core.figures import figure, size_text
 from edgeinfer.deploy.benchmark.result import BenchmarkResult
-from edgeinfer.deploy.parity.noise import db_text
-from edgeinfer.deploy.parity.result import ParityResult
-from edgeinfer.deploy.price.result import Price
 from edgeinfer.deploy.report.schema import BuildInfo
 
 Tone = Literal["main", "good", "warn", "bad", "guide"]
@@ -175,16 +175,16 @@ def error_chart(result: ParityResult) -> Chart:
     )
 
 
-def noise_chart(price: Price, layer_count: int) -> Chart:
+def noise_chart(loss: AccuracyLoss, layer_count: int) -> Chart:
     """Of amplitudes, on which the costliest layers stand out as they do not in decibels."""
 
     def percent(ratio_db: float) -> float:
         return float(100 * 10 ** (-max(ratio_db, 0) / 20))
 
-    largest = max(percent(min(layer.snr_db, layer.own_snr_db)) for layer in price.layers)
+    largest = max(percent(min(layer.snr_db, layer.own_snr_db)) for layer in loss.layers)
     y = Axis.covering(0, largest)
     pitch = 100 / layer_count
-    costliest = {layer.index for layer in price.costliest}
+    costliest = {layer.index for layer in loss.costliest}
     bars = [
         Bar(
             (layer.index + 0.1) * pitch,
@@ -193,9 +193,9 @@ def noise_chart(price: Price, layer_count: int) -> Chart:
             f"{layer.name}: {db_text(layer.own_snr_db)} alone, {db_text(layer.snr_db)} in all",
             "warn" if layer.index in costliest else "main",
         )
-        for layer in price.layers
+        for layer in loss.layers
     ]
-    points = [((each.index + 0.5) * pitch, y.place(percent(each.snr_db))) for each in price.layers]
+    points = [((each.index + 0.5) * pitch, y.place(percent(each.snr_db))) for each in loss.layers]
     return Chart(
         "Noise by layer",
         "Percent of the signal; 1 is 40 dB and 10 is 20 dB. Bars are what each layer adds, and the "

@@ -5,9 +5,9 @@ from importlib import resources
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
+from edgeinfer.checking.parity.noise import db_text
 from edgeinfer.core.figures import figure, size_text
 from edgeinfer.deploy.benchmark.wording import telemetry_rows
-from edgeinfer.deploy.parity.noise import db_text
 from edgeinfer.deploy.report import charts
 from edgeinfer.deploy.report.schema import DeviceReport, Report
 

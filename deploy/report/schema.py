@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, computed_field
 
+from edgeinfer.checking.accuracy_loss.result import AccuracyLoss
+from edgeinfer.checking.parity.result import ParityResult
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import Versioned, refuse_newer
 from edgeinfer.core.manifest import Manifest, TargetInfo, TensorInfo
 from edgeinfer.deploy.benchmark.result import BenchmarkResult, Latency
-from edgeinfer.deploy.parity.result import ParityResult
-from edgeinfer.deploy.price.result import Price
 
 FORMAT_VERSION = 1
 
@@ -81,8 +81,8 @@ class DeviceReport(BaseModel):
     outcome: str | None = None
     release: str | None = None
     parity: ParityResult | None = None
-    # How far the results are from the float model's. It is no part of the verdict.
-    price: Price | None = None
+    # The accuracy loss, under its released name. It is no part of the verdict.
+    price: AccuracyLoss | None = None
     benchmark: BenchmarkResult | None = None
     baseline: Comparison | None = None
     build: BuildInfo | None = None

@@ -10,7 +10,7 @@ import paramiko
 from paramiko.agent import AgentSSH
 
 from edgeinfer.core.errors import DeviceError
-from edgeinfer.deploy.prompter import Prompter
+from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.shell import safe_excerpt
 from edgeinfer.deploy.ssh.config import Hop
 
@@ -20,10 +20,10 @@ TRIES = 3
 class Authentication:
     """One login. Paramiko calls `authenticate` once the host key has been checked."""
 
-    def __init__(self, hop: Hop, prompter: Prompter) -> None:
+    def __init__(self, hop: Hop, interaction: Interaction) -> None:
         self._hop = hop
-        self._prompter = prompter
-        self._may_ask = prompter.is_interactive and not hop.batch_mode
+        self._interaction = interaction
+        self._may_ask = interaction.is_interactive and not hop.batch_mode
         self._offered: list[str] = []
         self._remarks: list[str] = []
 
@@ -38,7 +38,7 @@ class Authentication:
                 if not self._allows("publickey"):
                     break
         if self._may_ask:
-            with self._prompter.turn:
+            with self._interaction.turn:
                 if self._ask_for_password(transport):
                     return
         elif self._allows("password") or self._allows("keyboard-interactive"):
@@ -97,12 +97,12 @@ class Authentication:
     def _unlock(self, file: Path) -> paramiko.PKey | None:
         if not self._may_ask:
             return None
-        unlocked = self._prompter.unlocked_keys
-        with self._prompter.turn:
+        unlocked = self._interaction.unlocked_keys
+        with self._interaction.turn:
             for _ in range(TRIES):
                 if file in unlocked:
                     break
-                passphrase = self._prompter.ask(f"Passphrase for {file}")
+                passphrase = self._interaction.ask(f"Passphrase for {file}")
                 if not passphrase:
                     unlocked[file] = None
                     break
@@ -115,7 +115,7 @@ class Authentication:
 
         def answer(title: str, instructions: str, prompts: list[tuple[str, bool]]) -> list[str]:
             return [
-                self._prompter.ask(
+                self._interaction.ask(
                     f"({self._hop}) {safe_excerpt(text, 200).rstrip(':')}", secret=not echo
                 )
                 for text, echo in prompts
@@ -123,7 +123,7 @@ class Authentication:
 
         for _ in range(TRIES):
             if self._allows("password"):
-                password = self._prompter.ask(f"Password for {self._hop}")
+                password = self._interaction.ask(f"Password for {self._hop}")
                 login = partial(transport.auth_password, user, password)
             elif self._allows("keyboard-interactive"):
                 # The wait now includes the user's typing.

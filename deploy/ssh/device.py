@@ -14,7 +14,7 @@ import paramiko
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.deploy.device import CHUNK_BYTES, Device, Process
-from edgeinfer.deploy.prompter import Prompter
+from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.shell import BOOTSTRAP, safe_excerpt
 from edgeinfer.deploy.ssh.authentication import Authentication
 from edgeinfer.deploy.ssh.config import Hop, Login, route
@@ -78,12 +78,12 @@ class SshDevice(Device):
         self._closers: list[Callable[[], object]] = []
         self._closed = False
 
-    def connect(self, prompter: Prompter | None = None, progress: Progress = SILENT) -> None:
+    def connect(self, interaction: Interaction | None = None, progress: Progress = SILENT) -> None:
         connection = None
         for hop in route(self._login):
             try:
                 with progress.step(f"Connecting to {hop}"):
-                    connection = self._open(hop, connection, prompter or Prompter(), progress)
+                    connection = self._open(hop, connection, interaction or Interaction(), progress)
             except _BROKEN as error:
                 self.close()
                 raise DeviceError(f"Cannot reach {self.name} at {hop}: {_why(error)}") from error
@@ -114,7 +114,11 @@ class SshDevice(Device):
                 close()
 
     def _open(
-        self, hop: Hop, gateway: fabric.Connection | None, prompter: Prompter, progress: Progress
+        self,
+        hop: Hop,
+        gateway: fabric.Connection | None,
+        interaction: Interaction,
+        progress: Progress,
     ) -> fabric.Connection:
         timeout = hop.connect_timeout or self.patience
         known_types = known_key_types(hop)
@@ -138,13 +142,13 @@ class SshDevice(Device):
                 "banner_timeout": timeout,
                 "auth_timeout": max(timeout, 30),
                 "transport_factory": transport,
-                "auth_strategy": Authentication(hop, prompter),
+                "auth_strategy": Authentication(hop, interaction),
             },
         )
         # No keys are loaded into the client, so every key comes to this policy.
         connection.client.set_missing_host_key_policy(
             SimpleNamespace(
-                missing_host_key=lambda _, __, key: verify_host_key(hop, key, prompter, progress)
+                missing_host_key=lambda _, __, key: verify_host_key(hop, key, interaction, progress)
             )
         )
         if self._closed:

@@ -8,7 +8,7 @@ import paramiko
 
 from edgeinfer.core.errors import DeviceError, UsageError
 from edgeinfer.core.progress import Progress
-from edgeinfer.deploy.prompter import Prompter
+from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.ssh.config import Hop, run_openssh
 
 
@@ -38,23 +38,25 @@ def known_key_types(hop: Hop) -> set[str]:
     return types | {"rsa-sha2-512", "rsa-sha2-256"} if "ssh-rsa" in types else types
 
 
-def verify_host_key(hop: Hop, key: paramiko.PKey, prompter: Prompter, progress: Progress) -> None:
+def verify_host_key(
+    hop: Hop, key: paramiko.PKey, interaction: Interaction, progress: Progress
+) -> None:
     if _is_known(hop, key):
         return
-    with prompter.turn:
+    with interaction.turn:
         # Another device may have had the same jump host accepted while we waited.
         if _is_known(hop, key):
             return
         shown = f"The host key of {hop.host_key_name} is not known: {_fingerprint(key)}"
         if hop.strictness in ("accept-new", "false"):
             progress.warn(f"{shown}. Your ssh settings accept new keys.")
-        elif hop.strictness == "true" or hop.batch_mode or not prompter.is_interactive:
+        elif hop.strictness == "true" or hop.batch_mode or not interaction.is_interactive:
             file = hop.user_known_hosts[0] if hop.user_known_hosts else "known_hosts"
             raise DeviceError(
                 f"{shown}\nIf that is the device's key, run this again in a terminal and accept "
                 f"it, or add this line to {file}:\n{_line(hop, key)}"
             )
-        elif not prompter.confirm(f"{shown}\nTrust it and connect?"):
+        elif not interaction.confirm(f"{shown}\nTrust it and connect?"):
             raise DeviceError(f"The host key of {hop.host_key_name} was not accepted.")
         if hop.user_known_hosts:
             _remember(hop.user_known_hosts[0], _line(hop, key))

@@ -6,11 +6,11 @@ from edgeinfer._bundle.files import copy_files, file_hashes, file_names, is_comp
 from edgeinfer._bundle.key import build_key, code_key, version
 from edgeinfer._bundle.request import BuildRequest
 from edgeinfer._bundle.source import load_source, plan_model
+from edgeinfer.checking.reference.samples import write_sample_inputs
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import Progress
 from edgeinfer.generator.emit import Identity, emit_bundle
 from edgeinfer.generator.frontend.load import external_data_names
-from edgeinfer.generator.reference.samples import write_sample_inputs
 from edgeinfer.toolchains.compilers import ToolchainChoice, find_toolchain
 from edgeinfer.toolchains.driver import compile_bundle
 

@@ -12,7 +12,7 @@ from edgeinfer._bundle.request import BuildRequest
 from edgeinfer._data.folders import samples_digest
 from edgeinfer.generator.frontend.builtin import builtin_key
 
-_PACKAGES_THAT_SHAPE_A_BUNDLE = ("core", "generator", "kernels", "toolchains")
+_PACKAGES_THAT_SHAPE_A_BUNDLE = ("checking", "core", "generator", "kernels", "toolchains")
 
 
 def version() -> str:

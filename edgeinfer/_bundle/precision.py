@@ -9,6 +9,7 @@ from onnx import ModelProto
 from edgeinfer._data.folders import sample_files, samples_digest
 from edgeinfer._data.samples import read_samples
 from edgeinfer._settings.build_options import BuildOptions
+from edgeinfer.checking.calibration import quantise_model
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
@@ -16,7 +17,6 @@ from edgeinfer.core.progress import Advance, Progress
 from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array, Graph
-from edgeinfer.generator.reference.calibration import quantise_model
 from edgeinfer.generator.view import channels_last
 
 # The latest result, by all that went into it: tuning, or a deploy to several targets, builds one

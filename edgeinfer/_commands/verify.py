@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 from edgeinfer._commands import _measuring
+from edgeinfer._commands._accuracy_loss import print_accuracy_loss
 from edgeinfer._commands._common_flags import (
     json_option,
 )
-from edgeinfer._commands._price import print_price
 from edgeinfer._console import TerminalProgress, print_table, print_text
 
 if TYPE_CHECKING:
-    from edgeinfer.deploy.parity.result import ParityResult, TensorParity
+    from edgeinfer.checking.parity.result import ParityResult, TensorParity
 
 _FIGURES = ("mean error", "cosine", "budget used")
 
@@ -89,7 +89,7 @@ def command(
             print_text("\nParity: does the device compute this model correctly?")
         _print_parity(entry.parity, layers)
         if entry.price:
-            print_price(entry.price, layers)
+            print_accuracy_loss(entry.price, layers)
     if dump is not None:
         progress.note(f"inputs.npz, device.npz and reference.npz are in {dump}")
     _measuring.conclude(entry, report, as_json, progress)

@@ -7,11 +7,11 @@ from typing import IO
 
 import numpy as np
 
+from edgeinfer.checking.reference.pictures import load_picture, preprocess
 from edgeinfer.core.arrays import check_fits, conform, describe, find_input, reading_arrays
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest, TensorInfo
 from edgeinfer.generator.graph import Array
-from edgeinfer.generator.reference.pictures import load_picture, preprocess
 
 
 def read_inputs(specs: Sequence[str], manifest: Manifest, root: Path = Path()) -> dict[str, Array]:

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from edgeinfer._data.folders import ARRAY_SUFFIXES
+from edgeinfer.checking.reference.pictures import load_picture, preprocess
 from edgeinfer.core.arrays import check_fits, conform, describe, reading_arrays
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.generator.graph import Array
-from edgeinfer.generator.reference.pictures import load_picture, preprocess
 
 
 def read_samples(

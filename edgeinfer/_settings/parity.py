@@ -12,6 +12,6 @@ class ParitySettings(Section):
     tolerance: float | None = Field(default=None, ge=0, lt=1)
     min_snr_db: float | None = Field(default=None, gt=0, le=150)
     max_steps: int | None = Field(default=None, ge=0, lt=255)
-    # For the price of a precision: a folder of samples, and the original of a quantised source.
+    # For accuracy loss: a folder of samples, and the original of a quantised source.
     data: SettingsPath | None = None
     float_model: SettingsPath | None = None

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import onnx
 import pytest
 
-from edgeinfer.deploy.parity import check_parity
+from edgeinfer.checking.calibration import quantise_model
+from edgeinfer.checking.parity import check_parity
 from edgeinfer.generator.frontend.importer import import_model
-from edgeinfer.generator.reference.calibration import quantise_model
 from tests.support.compiled import compile_model
 from tests.support.measured import here, make_bundle
 from tests.support.random_graphs import random_graph

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from edgeinfer.deploy.parity.compare import compare
+from edgeinfer.checking.parity.compare import compare
 from edgeinfer.generator.frontend.load import load_model
 from tests.support.compiled import compile_model, onnxruntime_outputs
 

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from edgeinfer.deploy.parity.noise import snr_db
+from edgeinfer.checking.calibration import quantise_model
+from edgeinfer.checking.parity.noise import snr_db
 from edgeinfer.generator.frontend.importer import import_model
-from edgeinfer.generator.reference.calibration import quantise_model
 from tests.models.test_published import mnist_in_batches, read_digits
 from tests.support.batched import run_together
 from tests.support.compiled import compile_model, onnxruntime_outputs, plan_model

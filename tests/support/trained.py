@@ -6,9 +6,9 @@ import pytest
 import skimage.data
 from PIL import Image
 
+from edgeinfer.checking.reference.pictures import preprocess
 from edgeinfer.core.errors import ToolError
 from edgeinfer.generator.frontend.builtin import builtin_model
-from edgeinfer.generator.reference.pictures import preprocess
 from tests.support.vision import model_input
 
 # scikit-image's photos and their ImageNet classes: Egyptian cat and espresso.

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.cli import edgeinfer
 from tests.support.measured import with_weight
-from tests.support.priced import CLASSES, original, samples
+from tests.support.small_classifier import CLASSES, original, samples
 from tests.support.sshd import toml_table
 
 pytestmark = pytest.mark.slow

@@ -7,10 +7,10 @@ import subprocess
 import numpy as np
 import pytest
 
+from edgeinfer.checking.accuracy_loss import AccuracyLoss
+from edgeinfer.checking.parity.compare import compare
+from edgeinfer.checking.parity.result import LayerParity, ParityResult
 from edgeinfer.deploy.benchmark.result import Flag, Telemetry
-from edgeinfer.deploy.parity.compare import compare
-from edgeinfer.deploy.parity.result import LayerParity, ParityResult
-from edgeinfer.deploy.price import Price
 from edgeinfer.deploy.report import DeviceReport, Report, write_report
 from edgeinfer.deploy.report.charts import Axis, error_chart, time_chart
 from edgeinfer.deploy.report.page import render_page
@@ -74,7 +74,7 @@ def fleet():
     )
     hot.parity = parity(1e-7, 1e-6)
     noise = {"name": HOSTILE, "operator": "Conv", "precision": "int8", "keep_float": [HOSTILE]}
-    hot.price = Price(
+    hot.price = AccuracyLoss(
         precision="int8",
         float_model=HOSTILE,
         data=HOSTILE,

@@ -11,14 +11,14 @@ import paramiko
 import pytest
 
 from edgeinfer.core.errors import DeviceError, UsageError
-from edgeinfer.deploy.prompter import Prompter
+from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.ssh.address import Address, parse_address
 from edgeinfer.deploy.ssh.config import Login, route
 from edgeinfer.deploy.ssh.device import SshDevice
 from tests.support.sshd import Sshd, free_port, make_key, need, public_key, wait_until
 
 
-class Typist(Prompter):
+class Typist(Interaction):
     is_interactive = True
 
     def __init__(self, *answers):
@@ -48,9 +48,9 @@ def server(tmp_path):
         yield started
 
 
-def home_through(login, prompter=None, patience=30):
+def home_through(login, interaction=None, patience=30):
     with SshDevice("board", login, directory="~", patience=patience) as device:
-        device.connect(prompter)
+        device.connect(interaction)
         return Path(device.check("printf %s ~", "find home"))
 
 
@@ -222,7 +222,7 @@ def test_a_password_is_asked_for_and_never_logged(tmp_path, dot_ssh, caplog, met
     caplog.set_level(logging.DEBUG)
     key = make_key(tmp_path / "host_key")
 
-    def connect(prompter):
+    def connect(interaction):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port = listener.getsockname()[1]
             (dot_ssh / "known_hosts").write_text(f"[127.0.0.1]:{port} {public_key(key)}\n")
@@ -234,7 +234,7 @@ def test_a_password_is_asked_for_and_never_logged(tmp_path, dot_ssh, caplog, met
 
             threading.Thread(target=serve, daemon=True).start()
             with SshDevice("b", Login(Address("127.0.0.1", "pi", port)), directory="~") as device:
-                device.connect(prompter)
+                device.connect(interaction)
 
     with pytest.raises(DeviceError, match="no terminal to ask on"):
         connect(None)

@@ -4,8 +4,8 @@ import skimage.data
 import skimage.transform
 from PIL import Image
 
+from edgeinfer.checking.reference.pictures import preprocess
 from edgeinfer.core.preprocessing import Preprocessing
-from edgeinfer.generator.reference.pictures import preprocess
 from tests.support.vision import COLOURS, FILTERS, FITS, Refused, model_input
 
 PILLOW_FILTERS = [name for name in FILTERS if name != "plain-bilinear"]

@@ -1,0 +1,1 @@
+"""Judges a bundle's results: the references, parity with them, and accuracy loss."""

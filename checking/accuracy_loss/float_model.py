@@ -1,0 +1,59 @@
+"""The float model, made to answer under the names of a bundle's inputs and outputs."""
+
+from collections.abc import Mapping, Sequence
+
+from onnx import ModelProto
+
+from edgeinfer.checking.accuracy_loss.counterparts import input_names
+from edgeinfer.checking.parity.expected import in_onnx_layout
+from edgeinfer.checking.reference.oracle import Oracle
+from edgeinfer.checking.reference.structure import Assembly
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.generator.graph import Array, format_shape
+
+
+class FloatModel:
+    def __init__(self, name: str, model: ModelProto, manifest: Manifest) -> None:
+        self.name = name
+        self.model = model
+        self._manifest = manifest
+        self._oracle = Oracle(model)
+        written = self._oracle.written_by
+        inputs, outputs = input_names(model), [info.name for info in model.graph.output]
+        self._inputs = self._matched("inputs", [i.name for i in manifest.inputs], inputs, inputs)
+        self._outputs = self._matched(
+            "outputs", [info.name for info in manifest.outputs], outputs, [*written, *outputs]
+        )
+        self._assemblies = {ours: Assembly(own, written) for ours, own in self._outputs.items()}
+
+    def _matched(
+        self, role: str, ours: Sequence[str], own: Sequence[str], allowed: Sequence[str]
+    ) -> dict[str, str]:
+        """By name, or else by position."""
+        if set(ours) <= set(allowed):
+            return {name: name for name in ours}
+        if len(ours) != len(own):
+            raise UsageError(
+                f"{self.name} has the {role} {', '.join(own)}, and the bundle has "
+                f"{', '.join(ours)}. Name the float model that this one was quantised from."
+            )
+        return dict(zip(ours, own, strict=True))
+
+    def feeds(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        laid_out = in_onnx_layout(inputs, self._manifest)
+        return {self._inputs[name]: value for name, value in laid_out.items()}
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, tuple[Array, Array]]:
+        """Each output, with the number of the concatenated part that each element is in."""
+        names = [name for each in self._assemblies.values() for name in each.names()]
+        values = self._oracle.evaluate(self.feeds(inputs), names)
+        for info in self._manifest.outputs:
+            if (shape := values[self._outputs[info.name]].shape) != info.shape:
+                raise UsageError(
+                    f"{self.name} gives {format_shape(shape)} for {info.name!r}, and the bundle "
+                    f"{format_shape(info.shape)}. Name the float model that it was quantised from."
+                )
+        return {
+            name: (values[each.name], each.parts(values)) for name, each in self._assemblies.items()
+        }

@@ -1,0 +1,144 @@
+"""Runs both sides of a parity check and gives the verdict."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgeinfer.checking.parity.expected import Expected
+from edgeinfer.checking.parity.limits import Limits
+from edgeinfer.checking.parity.result import LayerParity, ParityResult
+from edgeinfer.checking.parity.rules import apply_rule
+from edgeinfer.checking.runner import Inference, Runner
+from edgeinfer.core.arrays import conform_all, write_npz
+from edgeinfer.core.errors import DeviceError
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.generator.frontend.order import node_name
+from edgeinfer.generator.graph import Array
+
+
+@dataclass(frozen=True)
+class ParityRun:
+    """The verdict, and the tensors behind it, which are dear to fetch again."""
+
+    result: ParityResult
+    inputs: Mapping[str, Array]
+    inference: Inference
+
+
+def check_parity(runner: Runner, **arguments: Any) -> ParityResult:
+    """The verdict of `run_parity`."""
+    return run_parity(runner, **arguments).result
+
+
+def run_parity(
+    runner: Runner,
+    *,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    limits: Limits | None = None,
+    layers: bool | None = None,
+    dump: Path | None = None,
+    progress: Progress = SILENT,
+) -> ParityRun:
+    """A mismatch is a result and not an error. Inputs that are not given are seeded.
+
+    When the outputs disagree, the layers are compared unasked, to name the first bad one. So they
+    always are in int8, whose rule is about layers, and by default in fp16, to find overflows.
+    """
+    manifest = runner.manifest
+    limits = limits or Limits()
+    given = conform_all(inputs or {}, manifest.inputs)
+    layers = manifest.precision == "fp16" if layers is None else layers
+    layers = layers or dump is not None or manifest.precision == "int8"
+    with progress.step(f"Checking {manifest.model}'s parity on {runner.device_name}"):
+        expected = Expected(runner.bundle, manifest, given)
+        inference = runner.infer(expected.inputs, layers=layers)
+        result = _judge(manifest, inference, expected, limits, given)
+    if not result.passed and not inference.layers:
+        try:
+            with progress.step("Comparing layer by layer"):
+                inference = runner.infer(expected.inputs, layers=True)
+        except DeviceError as error:
+            result.notes.append(f"The layers could not be compared: {error}")
+        else:
+            again = _judge(manifest, inference, expected, limits, given)
+            result = _confirmed(result, again, expected)
+    if dump is not None:
+        actual = inference.tensors()
+        write_npz(dump / "inputs.npz", expected.inputs)
+        write_npz(dump / "device.npz", actual)
+        write_npz(dump / "reference.npz", {n: v for n, v in expected.values.items() if n in actual})
+    return ParityRun(result, expected.inputs, inference)
+
+
+def _confirmed(failure: ParityResult, again: ParityResult, expected: Expected) -> ParityResult:
+    """Only a tie can overturn a failure: a device that is right every other time is broken."""
+    if again.passed and not expected.ties:
+        failure.notes.append("A second run passed, so the device does not repeat its results.")
+        return failure
+    return again
+
+
+def _judge(
+    manifest: Manifest,
+    inference: Inference,
+    expected: Expected,
+    limits: Limits,
+    given: Mapping[str, Array],
+) -> ParityResult:
+    outputs, layers = apply_rule(manifest, inference, expected, limits)
+    first_bad = next((each for each in layers if each.jumped or not each.passed), None)
+    seeded = [info.name for info in manifest.inputs if info.name not in given]
+    return ParityResult(
+        passed=all(output.passed for output in outputs) and all(layer.passed for layer in layers),
+        max_abs_error=max(output.max_abs_error for output in outputs),
+        precision=manifest.precision,
+        **dict(limits),
+        reference=expected.oracle.engine,
+        inputs="given" if not seeded else "given and seeded" if given else "seeded",
+        outputs=outputs,
+        layers=layers,
+        first_bad_layer=first_bad.name if first_bad else None,
+        keep_float=_half_nodes(first_bad, manifest, expected) if first_bad else [],
+        notes=_notes(manifest, inference, expected, layers),
+    )
+
+
+def _half_nodes(bad: LayerParity, manifest: Manifest, expected: Expected) -> list[str]:
+    """The ONNX nodes of the fp16 layer that is `bad`, or else of the last one before it."""
+    names = set(map(node_name, expected.oracle.model.graph.node))
+    for layer in reversed(manifest.layers[: bad.index + 1]):
+        if layer.precision == "fp16":
+            kept = manifest.options.get("keep_float") or ()
+            return list(dict.fromkeys([*kept, *(name for name in layer.nodes if name in names)]))
+    return []
+
+
+def _notes(
+    manifest: Manifest, inference: Inference, expected: Expected, layers: list[LayerParity]
+) -> list[str]:
+    notes = [
+        f"{name!r} breaks a tie the other way; the reference went on from the device's choice."
+        for name in expected.ties
+    ]
+    for name in inference.outputs:
+        value = expected.values[name]
+        if value.size > 1 and (np.isnan(value).all() or (value == value.flat[0]).all()):
+            notes.append(
+                f"All of {name!r} is {value.flat[0]} in the reference, so it shows little. "
+                "Check with a real input too."
+            )
+    if manifest.precision == "fp16" and not layers:
+        notes.append("Only the outputs were compared, so an overflow that they hide went unseen.")
+    unnamed = [layer.name for layer in layers if not layer.tensors]
+    if manifest.precision == "int8" and unnamed:
+        shown = ", ".join(map(repr, list(dict.fromkeys(unnamed))[:3]))
+        notes.append(
+            f"{len(unnamed)} of {len(layers)} layers, such as {shown}, write no tensor that the "
+            "ONNX model has. Each was checked as one with the layers that read its result."
+        )
+    return notes

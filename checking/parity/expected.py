@@ -1,0 +1,97 @@
+"""The reference's side of a parity check, for one bundle and one set of inputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from onnx import ModelProto
+
+from edgeinfer.checking.parity.ties import is_tie, selections
+from edgeinfer.checking.reference.oracle import Oracle
+from edgeinfer.checking.reference.samples import SAMPLE_FILE, sample_inputs
+from edgeinfer.checking.reference.structure import Assembly
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.tensor_file import read_tensors
+from edgeinfer.generator.frontend.load import load_model
+from edgeinfer.generator.graph import Array
+
+
+def reference_model(bundle: Path) -> ModelProto:
+    """The model that the device computes."""
+    source = bundle / "reference" / "model.onnx"
+    if not source.is_file():
+        raise UsageError(
+            f"{source} is missing, so there is nothing to compare with. "
+            "Use the bundle as it was built, not a device's copy, or build it again."
+        )
+    return load_model(source)
+
+
+def seeded_inputs(bundle: Path, manifest: Manifest, model: ModelProto) -> dict[str, Array]:
+    path = bundle / "reference" / SAMPLE_FILE
+    if not path.is_file():
+        return sample_inputs(model, manifest.inputs)
+    names = [info.name for info in manifest.inputs]
+    return dict(zip(names, read_tensors(path, manifest.inputs), strict=True))
+
+
+def in_onnx_layout(inputs: Mapping[str, Array], manifest: Manifest) -> dict[str, Array]:
+    channels_last = manifest.options.get("input_layout") == "nhwc"
+    return {
+        name: value.transpose(0, 3, 1, 2).copy() if channels_last and value.ndim == 4 else value
+        for name, value in inputs.items()
+    }
+
+
+class Expected:
+    """`inputs` are as the bundle takes them: those given, and seeded ones for the rest."""
+
+    def __init__(self, bundle: Path, manifest: Manifest, given: Mapping[str, Array]) -> None:
+        self.oracle = Oracle(reference_model(bundle))
+        self.inputs = seeded_inputs(bundle, manifest, self.oracle.model) | dict(given)
+        self._feeds = in_onnx_layout(self.inputs, manifest)
+        self._outputs = [info.name for info in manifest.outputs]
+        self._assemblies = {name: Assembly(name, self.oracle.written_by) for name in self._outputs}
+        self._selections = selections(self.oracle, self._outputs)
+        # The index tensors in which the reference follows the device.
+        self.ties: dict[str, Array] = {}
+        self.values: dict[str, Array] = {}
+
+    def compute(self, actual: Mapping[str, Array], tolerance: float) -> None:
+        """Fill `values` with each tensor in `actual` that the model has under that name."""
+        choices = [each for each in self._selections if each.indices in actual]
+        names = self._needed(actual)
+        self.ties = {}
+        self.values = self.oracle.evaluate(self._feeds, names)
+        for choice in choices:
+            if is_tie(choice, actual[choice.indices], self.values, tolerance):
+                self.ties[choice.indices] = actual[choice.indices]
+                self.values = self.oracle.evaluate(self._feeds, names, self.ties)
+
+    def compute_stepwise(self, actual: Mapping[str, Array], tolerance: float) -> None:
+        """As `compute`, but each tensor is made from the nearest ones before it in `actual`."""
+        self.values = self.oracle.evaluate_stepwise(self._feeds, self._needed(actual), actual)
+        self.ties = {
+            each.indices: actual[each.indices]
+            for each in self._selections
+            if each.indices in actual and is_tie(each, actual[each.indices], self.values, tolerance)
+        }
+        self.values |= self.ties
+
+    def pairs(self, actual: Mapping[str, Array]) -> list[tuple[str, Array, Array]]:
+        """Those that the model has: the name, the device's value and the reference's."""
+        return [(n, value, self.values[n]) for n, value in actual.items() if n in self.values]
+
+    def parts(self, name: str) -> Array | None:
+        return self._assemblies[name].parts(self.values) if name in self._assemblies else None
+
+    def _needed(self, actual: Mapping[str, Array]) -> list[str]:
+        return [
+            *self._known(actual),
+            *(name for assembly in self._assemblies.values() for name in assembly.names()),
+            *(each.scores for each in self._selections if each.indices in actual),
+        ]
+
+    def _known(self, names: Iterable[str]) -> Sequence[str]:
+        written = self.oracle.written_by
+        return [name for name in names if name in written or name in self._outputs]

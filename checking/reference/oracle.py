@@ -1,0 +1,129 @@
+"""The expected values: the user's own graph, run by an engine that we did not write."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto, helper
+
+from edgeinfer.checking.reference.exact_products import make_products_exact
+from edgeinfer.checking.reference.structure import nodes_for, writers
+from edgeinfer.core.errors import ToolError, UsageError
+from edgeinfer.generator.frontend.order import names_read
+from edgeinfer.generator.graph import Array
+from edgeinfer.generator.onnx_runtime import IR_VERSION, load_onnxruntime, open_session
+
+
+class Oracle:
+    """Computes any tensors of a model. `engine` names what gave the latest values."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self.model = model
+        self.written_by = writers(model.graph)
+        self.engine = ""
+        # The latest question, with its model and session: many samples ask the same one.
+        self._question: object = None
+        self._prepared = ModelProto()
+        self._session: Any = None
+
+    def evaluate(
+        self,
+        feeds: Mapping[str, Array],
+        names: Sequence[str],
+        replaced: Mapping[str, Array] | None = None,
+    ) -> dict[str, Array]:
+        """Readers of the tensors in `replaced` get those values in place of the computed ones."""
+        given = {**feeds, **(replaced or {})}
+        wanted = [name for name in dict.fromkeys(names) if name not in given]
+        if not wanted:
+            return given
+        return given | self._computed(given, wanted)
+
+    def evaluate_stepwise(
+        self, feeds: Mapping[str, Array], names: Sequence[str], known: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """As `evaluate` with `known` replaced, but gives what their own nodes make of them too."""
+        given = {**{n: value for n, value in known.items() if n in self.written_by}, **feeds}
+        wanted = [name for name in dict.fromkeys(names) if name not in feeds]
+        return {**feeds, **(self._computed(given, wanted) if wanted else {})}
+
+    def _computed(self, given: Mapping[str, Array], wanted: list[str]) -> dict[str, Array]:
+        question = (wanted, [(name, value.dtype, value.shape) for name, value in given.items()])
+        if question != self._question:
+            self._question, self._session = question, None
+            self._prepared = self._trimmed(given, wanted)
+        graph = self._prepared.graph
+        used = {info.name: given[info.name] for info in graph.input}
+        values = self._run(self._prepared, [info.name for info in graph.output], used)
+        return {name: np.asarray(value) for name, value in zip(wanted, values, strict=True)}
+
+    def _trimmed(self, given: Mapping[str, Array], wanted: Sequence[str]) -> ModelProto:
+        """Only what `wanted` needs, so that nodes past a cut need not even load.
+
+        Declared shapes are left out: they are often stale, and --shape may have changed them.
+        """
+        source = self.model.graph
+        nodes = nodes_for(source, wanted)
+        read = {name for node in nodes for name in names_read(node)}.union(wanted)
+        model = ModelProto(
+            # From version 4, initialisers need not be listed as inputs.
+            ir_version=min(max(self.model.ir_version, 4), IR_VERSION),
+            opset_import=self.model.opset_import,
+            functions=self.model.functions,
+        )
+        graph = model.graph
+        graph.name = "reference"
+        graph.node.extend(nodes)
+
+        def own(name: str) -> str:
+            return f"{name} (replaced)" if name in given else name
+
+        for index, node in enumerate(graph.node):
+            # ONNX Runtime refuses two nodes of one name.
+            node.name = f"{node.name} (node {index})"
+            node.output[:] = list(map(own, node.output))
+        graph.initializer.extend(
+            each for each in source.initializer if each.name in read and each.name not in given
+        )
+        graph.sparse_initializer.extend(source.sparse_initializer)
+        graph.input.extend(
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape
+            )
+            for name, value in given.items()
+            if name in read
+        )
+        graph.output.extend(onnx.ValueInfoProto(name=own(name)) for name in wanted)
+        make_products_exact(graph)
+        return model
+
+    def _run(self, model: ModelProto, names: list[str], feeds: dict[str, Array]) -> Sequence[Any]:
+        onnxruntime = load_onnxruntime()
+        try:
+            self._session = self._session or open_session(model)
+            self.engine = f"ONNX Runtime {onnxruntime.__version__}"
+            return list(self._session.run(names, feeds))
+        except Exception as error:  # Neither engine has a base class for its errors.
+            bad_input = onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument
+            if self._session is None or not isinstance(error, bad_input):
+                return self._second_opinion(model, names, feeds, error)
+            raise UsageError(
+                f"ONNX Runtime, the reference, refuses these inputs: {error}\n"
+                "Give inputs that suit the model with --input, or in the parity settings."
+            ) from error
+
+    def _second_opinion(
+        self, model: ModelProto, names: list[str], feeds: dict[str, Array], refusal: Exception
+    ) -> Sequence[Any]:
+        from onnx.reference import ReferenceEvaluator
+
+        self.engine = f"onnx.reference {onnx.__version__} (ONNX Runtime cannot run the model)"
+        try:
+            with np.errstate(all="ignore"):
+                return list(ReferenceEvaluator(model).run(names, feeds))
+        except Exception as error:
+            raise ToolError(
+                f"There is no reference to compare with. ONNX Runtime says: {refusal}\n"
+                f"onnx.reference says: {error}\nExport the model again with another opset."
+            ) from error

@@ -1,0 +1,39 @@
+"""What a check needs of a bundle that is ready to run, wherever that is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from edgeinfer.core.arrays import Array
+from edgeinfer.core.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Inference:
+    outputs: dict[str, Array]
+    # What each layer wrote, in the manifest's order; empty unless asked for.
+    layers: list[dict[str, Array]]
+
+    def tensors(self) -> dict[str, Array]:
+        """All by name. Of a tensor that later layers copy, the original."""
+        stored = {name: value for layer in reversed(self.layers) for name, value in layer.items()}
+        return self.outputs | stored
+
+
+class Runner(Protocol):
+    """Inputs have the manifest's shapes and types."""
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    @property
+    def bundle(self) -> Path:
+        """On this machine, with its reference models."""
+
+    @property
+    def device_name(self) -> str: ...
+
+    def infer(self, inputs: Mapping[str, Array], *, layers: bool = False) -> Inference: ...
+
+    def infer_many(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]: ...

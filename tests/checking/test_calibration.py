@@ -1,0 +1,244 @@
+"""What calibration makes of a float model. ONNX Runtime runs both, so nothing is compiled."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+
+from edgeinfer.checking import calibration
+from edgeinfer.checking.parity.noise import snr_db
+from edgeinfer.checking.reference.oracle import Oracle
+from edgeinfer.core.errors import ModelError, UsageError
+from edgeinfer.core.manifest import TensorInfo
+from edgeinfer.generator.emit.structure import structure_hash
+from edgeinfer.generator.frontend.importer import import_model
+from tests.support.batched import text_model
+from tests.support.compiled import IDENTITY, onnxruntime_outputs, plan_model, random_feeds
+from tests.support.convnet import ConvNet
+from tests.support.operator_cases import normal
+
+
+def quantised(model, keep_float=(), seeds=range(8), **options):
+    graph = import_model(model, **options)
+    infos = input_infos(graph)
+    samples = (random_feeds(infos, seed) for seed in seeds)
+    return calibration.quantise_model(model, graph.inputs, graph.outputs, samples, keep_float)
+
+
+def input_infos(graph):
+    return [TensorInfo(name=t.name, shape=t.shape, dtype=t.dtype.name) for t in graph.inputs]
+
+
+def checked(model, keep_float=(), **options):
+    """A valid model, whose results are those of 8 bits and not of a mistake."""
+    result = quantised(model, keep_float, **options)
+    onnx.checker.check_model(result, full_check=True)
+    feeds = random_feeds(input_infos(import_model(model, **options)))
+    actual = onnxruntime_outputs(result, feeds)
+    expected = Oracle(model).evaluate(feeds, list(actual))
+    for name, values in actual.items():
+        assert 25 < snr_db(values, expected[name]) < 100, name
+    return result
+
+
+def on_bytes(model):
+    """The nodes all of whose data comes straight from 8-bit tensors, and whose weights do."""
+    dequantised = {n.output[0] for n in model.graph.node if n.op_type == "DequantizeLinear"}
+    settings = {each.name for each in model.graph.initializer if np.prod(each.dims) <= 4}
+    return [
+        node.name
+        for node in model.graph.node
+        if "uantizeLinear" not in node.op_type and set(node.input) <= dequantised | settings | {""}
+    ]
+
+
+def operators(model):
+    return Counter(n.op_type for n in model.graph.node if "uantizeLinear" not in n.op_type)
+
+
+def residual_network(seed=0):
+    net = ConvNet(seed)
+    x = net.relu(net.norm(net.conv(net.input(1, 3, 12, 12), 8, 3)))
+    x = net.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    y = net.conv(net.relu6(net.conv(x, 8, 3, group=8)), 8)
+    x = net.relu(net.op("Add", x, y))
+    x = net.op("Concat", net.relu(net.conv(x, 4)), net.conv(x, 4, 3), axis=1)
+    x = net.op("Flatten", net.op("GlobalAveragePool", x))
+    return net.model(net.op("Gemm", x, net.constant(net.random.normal(size=(8, 5)))))
+
+
+def test_a_whole_network_stays_in_bytes_under_its_own_names():
+    model = residual_network()
+    result = checked(model)
+    merged = ("BatchNormalization", "Relu", "Clip")
+    assert on_bytes(result) == [n.name for n in model.graph.node if n.op_type not in merged]
+    assert [n.name for n in result.graph.node if n.op_type in merged] == ["relu10"]
+    written = [tensor for call in plan_model(result).calls for tensor, _ in call.writes]
+    assert [tensor.name for tensor in written if tensor.dtype != np.uint8] == ["gemm15"]
+
+
+@pytest.mark.parametrize("name", ["conv0", "batchnormalization1", "relu2"])
+def test_any_node_of_a_layer_keeps_it_in_float(name):
+    before, after = (set(on_bytes(checked(residual_network(), kept))) for kept in ((), [name]))
+    assert before - after == {"conv0"}
+
+
+def test_other_weights_and_data_give_the_same_structure():
+    retrained = residual_network(seed=1)
+    # Values that could tempt a tool to drop or share something.
+    for stored in retrained.graph.initializer:
+        if len(stored.dims) == 1:
+            stored.CopyFrom(onnx.numpy_helper.from_array(np.zeros(stored.dims, "f"), stored.name))
+    first, again = quantised(residual_network()), quantised(residual_network())
+    others = [quantised(retrained), quantised(residual_network(), seeds=[9])]
+    assert first == again
+    assert first not in others
+    assert len({structure_hash(plan_model(each), IDENTITY) for each in (first, *others)}) == 1
+
+
+def test_ranges_cover_every_sample():
+    model = text_model("float[1,4] x", "y = MatMul(x, w)", w=normal(4, 3))
+    graph = import_model(model)
+    values = np.zeros((200, 1, 4), np.float32)
+    values[3], values[64], values[199] = 7, -5, 20.5
+    samples = ({"x": x} for x in values)
+    result = calibration.quantise_model(model, graph.inputs, graph.outputs, samples)
+    stored = {each.name: onnx.numpy_helper.to_array(each) for each in result.graph.initializer}
+    assert (stored["x_scale"], stored["x_zero_point"]) == (np.float32(0.1), 50)
+
+
+def test_a_detectors_decoding_stays_in_float():
+    body = """
+        a = Conv(x, w) g = Sigmoid(a) f = Mul(a, g)
+        bins = Conv(f, wb) scores = Conv(f, ws) both = Concat<axis=1>(bins, scores)
+        b, s = Split<axis=1>(both, sizes) spread = Reshape(b, by_bin) p = Softmax<axis=1>(spread)
+        mean = Conv(p, steps) edges = Reshape(mean, by_edge) boxes = Mul(edges, stride)
+        classes = Sigmoid(s) y = Concat<axis=1>(boxes, classes)
+    """
+    weights = {"w": normal(8, 3, 1, 1), "wb": normal(16, 8, 1, 1) / 4, "ws": normal(5, 8, 1, 1) / 4}
+    shapes = {"sizes": [16, 5], "by_bin": [1, 8, 2, 36], "by_edge": [1, 2, 6, 6]}
+    steps = np.arange(8.0).reshape(1, 8, 1, 1)
+    model = text_model("float[1,3,6,6] x", body, steps=steps, stride=640.0, **weights | shapes)
+    result = checked(model)
+    assert [n.input[0] for n in result.graph.node if n.op_type == "QuantizeLinear"] == list("xaf")
+    feeds = {"x": normal(1, 3, 6, 6)}
+    actual, expected = (onnxruntime_outputs(each, feeds)["y"][:, 2:] for each in (result, model))
+    assert snr_db(actual, expected) > 25
+
+
+def test_attention_and_its_mask_stay_in_float():
+    body = """
+        m = MatMul(x, w) q = Add(m, b) k = MatMul(x, w) t = Transpose<perm=[0,2,1]>(k)
+        s = MatMul(q, t) masked = Add(s, mask) p = Softmax<axis=2>(masked) c = MatMul(p, k)
+        o = MatMul(c, w) y = Add(o, x)
+    """
+    mask = np.float32([0, 0, 0, 0, -1e30])
+    weights = {"w": normal(8, 8) / 5, "b": normal(8), "mask": mask}
+    result = checked(text_model("float[1,5,8] x", body, opset=11, **weights))
+    assert [n.input[0] for n in result.graph.node if n.op_type == "QuantizeLinear"] == ["x", "c"]
+    assert [node.input for node in result.graph.node if node.name == "y"] == [["o", "x"]]
+    assert "attention" in [call.kernel for call in plan_model(result).calls]
+
+
+MATRICES = "f = Flatten(x) m = Reshape(flat, matrix)"
+WEIGHTS = {"w": normal(6, 4, 3, 3), "v": normal(6, 6, 1, 1), "c": normal(6, 1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("opset", "body", "left"),
+    [
+        (9, "p = Pad<pads=[0,0,1,0,0,0,2,1]>(x) y = Conv<pads=[0,1,0,0]>(p, w)", "Conv"),
+        (9, "p = Pad<pads=[0,0,1,0,0,0,2,1], value=1.0>(x) y = Conv(p, w)", "Pad Conv"),
+        (8, "a = Conv(x, w) b = Mul(c, a) d = Sub(c, b) e = Dropout(d) y = Div(e, c)", "Conv"),
+        (8, "a = Conv(x, w) b = Clip<min=1.0, max=4.0>(a) y = Conv(b, v)", "Conv Clip Conv"),
+        (9, "a = Conv(x, w) b = Upsample(a, thrice) y = Conv(b, v)", "Conv Resize Conv"),
+        (10, 'a = Conv(x, w) y = Resize<mode="linear">(a, thrice)', "Conv Resize"),
+        (13, "a = Conv(x, w) b = Add(a, c) y = Add(a, b)", "Conv Add Add"),
+        (13, f"{MATRICES} a = MatMul(f, m) y = Add(a, row)", "Flatten Gemm"),
+        (13, f"{MATRICES} y = Gemm<alpha=2.0, beta=3.0>(f, m, row)", "Flatten Gemm"),
+        (13, "a = Conv(x, w, bias) b = Conv(a, v, bias) y = Conv(b, v, bias)", "Conv Conv Conv"),
+        (13, "a = ConvTranspose<strides=[2,2]>(x, up) y = Mul(a, c)", "ConvTranspose"),
+        (13, "a = Conv(x, w) b = Sum(a, c) y = Conv(b, v)", "Conv Conv"),
+        (13, "y = local.Layer(x, w)", "Conv Tanh"),
+    ],
+)
+def test_layers_as_exporters_spell_them(opset, body, left):
+    more = {"flat": normal(720), "matrix": [144, 5], "row": normal(1, 5) * 9, "bias": normal(6)}
+    function = '<domain: "local", opset_import: ["": 13]> Layer (a, k) => (b) '
+    function += "{ t = Conv(a, k) b = Tanh(t) }"
+    model = text_model(
+        "float[1,4,6,6] x",
+        body,
+        opset=opset,
+        functions=function if "local" in body else "",
+        up=normal(4, 6, 3, 3),
+        thrice=[1.0, 1.0, 3.0, 3.0],
+        **WEIGHTS | more | ({"w": WEIGHTS["w"] / 6} if "local" in body else {}),
+    )
+    assert operators(checked(model)) == Counter(left.split())
+
+
+def test_shapes_are_pinned_and_what_follows_a_cut_is_left_out():
+    body = "a = Conv(x, w) b = Relu(a) y = NonZero(b)"
+    model = text_model("float[n,4,h,6] x", body, **WEIGHTS)
+    result = checked(model, shapes={"x": (2, 4, 5, 6)}, cut_at=["b", "a"])
+    assert [(t.name, t.shape) for t in import_model(result).outputs] == [
+        (name, (2, 6, 3, 4)) for name in "ba"
+    ]
+
+
+def test_an_input_or_a_constant_may_be_an_output_too():
+    model = text_model("float[1,4,6,6] x", "y = Conv(x, w) s = Shape(y)", "x s y", **WEIGHTS)
+    result = onnxruntime_outputs(quantised(model), {"x": normal(1, 4, 6, 6)})
+    assert (list(result), result["s"].tolist()) == (["x", "s", "y"], [1, 6, 4, 4])
+    np.testing.assert_array_equal(result["x"], normal(1, 4, 6, 6))
+
+
+def test_a_preparation_that_changes_the_results_is_refused(monkeypatch):
+    def lose_the_bias(draft):
+        del draft.nodes[0].input[2]
+
+    monkeypatch.setattr(calibration, "merge_into_layers", lose_the_bias)
+    with pytest.raises(ModelError, match="changes when the model is prepared"):
+        quantised(residual_network())
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("y = Relu(x)", "no convolution or dense layer"),
+        ("a = Sub(x, x) b = Reciprocal(a) y = Conv(b, w)", "makes 'b' NaN or infinite"),
+    ],
+)
+def test_what_cannot_be_quantised_is_explained(body, words):
+    with pytest.raises(UsageError, match=words):
+        quantised(text_model("float[1,4,6,6] x", body, **WEIGHTS))
+
+
+@pytest.mark.parametrize(
+    ("between", "copies"),
+    [
+        ("b = Pad(a, none) c = Cast<to=1>(b)", 0),
+        (
+            "d = Concat<axis=1>(a, a, a, a) b = DepthToSpace<blocksize=2>(d) c = Elu(b)",
+            1,
+        ),
+        ("c = ConvTranspose<strides=[2,2], pads=[1,1,0,0]>(a, w)", 0),
+    ],
+)
+def test_upsampling_stays_in_bytes(between, copies):
+    body = f"a = Conv(x, w) {between} y = Conv(c, w)"
+    model = text_model("float[1,6,9,9] x", body, w=normal(6, 6, 3, 3) / 7, none=[0] * 8)
+    _, *inner, _, _ = plan_model(checked(onnx.shape_inference.infer_shapes(model))).calls
+    assert {tensor.dtype.name for call in inner for tensor, _ in call.writes} == {"uint8"}
+    assert [call.kernel for call in inner[1:] if call.operator != "Concat"].count("copy") == copies
+
+
+def test_a_linear_resize_is_rounded_once_as_its_concat():
+    body = """a = Conv(x, w) b = Resize<mode="linear">(a, "", twice)
+        c = Conv(z, w) d = Concat<axis=2>(b, c) y = Conv(d, w)"""
+    weights = {"w": normal(6, 6, 1, 1) / 2, "twice": [1.0, 1.0, 2.0, 2.0]}
+    model = text_model("float[1,6,9,9] x, float[1,6,18,18] z", body, **weights)
+    program = plan_model(checked(onnx.shape_inference.infer_shapes(model)))
+    assert "int8 table" not in [call.kernel for call in program.calls]
