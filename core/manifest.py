@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import Versioned, refuse_newer
@@ -34,11 +34,16 @@ class LayerInfo(BaseModel):
     bytes: int
     weight_bytes: int
     live_arena_bytes: int
+    precision: str
 
-    @property
-    def precision(self) -> str:
-        first_word = self.kernel.partition(" ")[0]
-        return first_word if first_word in ("int8", "fp16") else "fp32"
+    @model_validator(mode="before")
+    @classmethod
+    def _add_precision(cls, layer: Any) -> Any:
+        """The first manifests gave it only as the first word of `kernel`."""
+        if not isinstance(layer, dict) or "precision" in layer:
+            return layer
+        word = str(layer.get("kernel")).partition(" ")[0]
+        return layer | {"precision": word if word in ("int8", "fp16") else "fp32"}
 
 
 class WeightInfo(BaseModel):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import MISSING, dataclass, field, fields
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array, Origin, Tensor
+from edgeinfer.generator.attributes import Activation, Window
+from edgeinfer.generator.graph import Array, DType, Origin, Shape, Tensor
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.view import Buffer, View
 from edgeinfer.profiles import Profile
@@ -22,20 +23,124 @@ class Code:
     text: str
 
 
-@dataclass(frozen=True)
-class Op:
-    """A kernel's parameter struct, declared in `header`; fields are assigned by name.
+@dataclass(frozen=True, kw_only=True)
+class Image:
+    """conv/image.h's Image. `shape` is NCHW, memory is channels last, and pitches count elements.
 
-    A View becomes a typed pointer to its first element (const unless the call writes it), a
-    tuple a braced list, None a null pointer, and a nested Op a local variable.
+    One without a view is a ring: the latest `rows_held` rows, in scratch that a chain hands out.
     """
 
-    struct: str
-    header: str
+    view: View | None
+    dtype: DType
+    shape: Shape
+    image_pitch: int
+    row_pitch: int
+    pixel_pitch: int
+    rows_held: int
+    # What generated code calls a ring. A view has its tensor's name.
+    name: str = field(default="", compare=False)
+
+    @staticmethod
+    def of(view: View) -> Image:
+        return Image(
+            view=view,
+            dtype=view.dtype,
+            shape=view.shape,
+            image_pitch=view.strides[0],
+            row_pitch=view.strides[2],
+            pixel_pitch=view.strides[3],
+            rows_held=view.shape[2],
+        )
+
+    @staticmethod
+    def ring(tensor: Tensor, *, row_pitch: int, pixel_pitch: int, rows_held: int) -> Image:
+        return Image(
+            view=None,
+            dtype=tensor.dtype,
+            shape=tensor.shape,
+            image_pitch=0,
+            row_pitch=row_pitch,
+            pixel_pitch=pixel_pitch,
+            rows_held=rows_held,
+            name=tensor.name,
+        )
+
+    @property
+    def layout(self) -> tuple[int, ...]:
+        """What follows the pointer in the C++ struct."""
+        batch, channels, height, width = self.shape
+        pitches = self.image_pitch, self.row_pitch, self.pixel_pitch
+        return batch, height, width, channels, *pitches, self.rows_held
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """A kernel's parameter struct. A subclass has the struct's name, fields and defaults.
+
+    A View becomes a pointer to its first element, and None a null pointer. A tuple of structs or
+    of tuples is an array, set element by element, and any other tuple a braced list.
+    """
+
+    header: ClassVar[str]
+    # Whether the header has `scratch_bytes(op)`, which generated code holds against the plan.
+    uses_scratch: ClassVar[bool] = False
+    # For a struct that converts to its field's type: it is built on its own, then assigned.
+    converts: ClassVar[bool] = False
+
+    @property
+    def struct(self) -> str:
+        """The type in C++, with any template arguments."""
+        return type(self).__name__
+
+    def arguments(self) -> Iterator[tuple[str, Argument]]:
+        """The fields that are not at their defaults."""
+        for each in fields(self):
+            value = getattr(self, each.name)
+            default = each.default if each.default_factory is MISSING else each.default_factory()
+            # -0.0 equals 0.0, and is another number.
+            if value != default or "-0.0" in repr(value):
+                yield each.name, value
+
+
+@dataclass(frozen=True, init=False)
+class Op(Parameters):
+    """Untyped parameters, for the lowerings that have no subclass of their own yet."""
+
+    name: str
+    header: str  # type: ignore[misc]
     fields: Mapping[str, Argument]
 
+    converts = True
 
-Argument: TypeAlias = "bool | int | float | Code | View | Op | tuple[Argument, ...] | None"
+    def __init__(self, name: str, header: str, fields: Mapping[str, Argument]) -> None:
+        vars(self).update(name=name, header=header, fields=fields)
+
+    @property
+    def struct(self) -> str:
+        return self.name
+
+    def arguments(self) -> Iterator[tuple[str, Argument]]:
+        yield from self.fields.items()
+
+
+Argument: TypeAlias = (
+    "bool | int | float | Code | View | Image | Window | Activation | Parameters"
+    " | tuple[Argument, ...] | None"
+)
+Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
+
+
+def parts_of(argument: Argument) -> Iterator[Argument]:
+    """`argument` and all that it holds, at any depth."""
+    yield argument
+    if isinstance(argument, Parameters):
+        for _, value in argument.arguments():
+            yield from parts_of(value)
+    elif isinstance(argument, tuple):
+        for item in argument:
+            yield from parts_of(item)
+    elif isinstance(argument, Image):
+        yield argument.view
 
 
 @dataclass(frozen=True)
@@ -52,12 +157,14 @@ class Call:
     """One layer, emitted as `run(frame, op, *extra)`."""
 
     origins: tuple[Origin, ...]
-    op: Op
+    op: Parameters
     # How it is computed, in a few words, for the layer table.
     kernel: str
     reads: list[tuple[Tensor, View]]
     writes: list[tuple[Tensor, View]]
     extra: tuple[Code, ...] = ()
+    # The lowest of its weights' and its arithmetic's.
+    precision: Precision = "fp32"
     # Arena space that lives for this call alone.
     temporaries: tuple[View, ...] = ()
     # A view that is read and one that is written, which the kernel allows to be the same memory.
@@ -83,17 +190,7 @@ class Call:
         """Every view that the call touches, weights included."""
         yield from (view for _, view in self.reads + self.writes)
         yield from self.temporaries
-        yield from _views_in(self.op)
-
-
-def _views_in(argument: Argument) -> Iterator[View]:
-    if isinstance(argument, View):
-        yield argument
-    elif isinstance(argument, Op):
-        yield from _views_in(tuple(argument.fields.values()))
-    elif isinstance(argument, tuple):
-        for item in argument:
-            yield from _views_in(item)
+        yield from (part for part in parts_of(self.op) if isinstance(part, View))
 
 
 @dataclass(frozen=True)
@@ -102,6 +199,8 @@ class Weight:
 
     buffer: Buffer
     value: Array = field(repr=False)
+    # How its elements are ordered, where its shape does not say. Part of the structure hash.
+    packing: str = ""
 
 
 @dataclass(eq=False)

@@ -45,6 +45,7 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
             bytes=call.dram_bytes,
             weight_bytes=weight_bytes(call),
             live_arena_bytes=live,
+            precision=call.precision,
         )
         for call, live in zip(program.calls, live_arena_bytes(program), strict=True)
     )

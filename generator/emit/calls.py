@@ -6,12 +6,33 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edgeinfer.generator.emit.text import KEYWORDS, c_type, int_literal, shown
+from edgeinfer.generator.attributes import RELU, Activation, Window
+from edgeinfer.generator.emit.operands import Operand, Operands
+from edgeinfer.generator.emit.text import KEYWORDS, int_literal, shown
 from edgeinfer.generator.graph import Tensor, format_shape
-from edgeinfer.generator.program import Argument, Call, Code, Op, float_literal
-from edgeinfer.generator.view import Space, View
+from edgeinfer.generator.program import (
+    Argument,
+    Call,
+    Code,
+    Image,
+    Op,
+    Parameters,
+    float_literal,
+    parts_of,
+)
+from edgeinfer.generator.view import View
 
 _WIDTH = 96
+_HEADERS = {
+    Image: "ei/conv/image.h",
+    Window: "ei/window.h",
+    Activation: "ei/ops/named_activations.h",
+}
+# How many of alpha and beta each function of named_activations.h takes, if any.
+_ACTIVATION_ARGUMENTS = {
+    **dict.fromkeys(("leaky_relu", "thresholded_relu", "swish", "elu", "celu"), 1),
+    **dict.fromkeys(("clip", "shrink", "hard_sigmoid", "selu"), 2),
+}
 
 
 def call_comment(call: Call) -> list[str]:
@@ -20,56 +41,57 @@ def call_comment(call: Call) -> list[str]:
     return [f"// {names[0]}", *(f"// + {name}" for name in names[1:]), f"// {summary}"]
 
 
-def call_statements(call: Call) -> list[str]:
-    """Holds no text from the model, so that it can stand for the layer in the structure hash."""
-    writer = _Writer(call)
-    arguments = ["frame", writer.declare(call.op, "op"), *(code.text for code in call.extra)]
-    return [*writer.lines, *f"run({', '.join(arguments)});".splitlines()]
-
-
 def shapes(tensors: Sequence[tuple[Tensor, View]]) -> str:
     return ", ".join(format_shape(tensor.shape) for tensor, _ in tensors)
 
 
-def headers_of(argument: Argument) -> Iterator[str]:
-    if isinstance(argument, Op):
-        yield argument.header
-        yield from headers_of(tuple(argument.fields.values()))
-    elif isinstance(argument, tuple):
-        for item in argument:
-            yield from headers_of(item)
+def headers_of(op: Parameters) -> Iterator[str]:
+    for part in parts_of(op):
+        if isinstance(part, Parameters):
+            yield part.header
+        elif type(part) in _HEADERS:
+            yield _HEADERS[type(part)]
 
 
-class _Writer:
-    def __init__(self, call: Call) -> None:
+class CallWriter:
+    """`lines` are the statements, and `used` the tensors and weights that they name."""
+
+    def __init__(self, call: Call, operands: Operands) -> None:
         self.lines: list[str] = []
-        self._written = {view.buffer for view in (*call.temporaries, *(v for _, v in call.writes))}
-        self._names = {"frame", "run", "assign"} | KEYWORDS
+        self.used: list[Operand] = []
+        self._call, self._operands = call, operands
+        self._variables = {"frame", "run", "tensors", "weights", "window", "assign"} | KEYWORDS
+        arguments = ["frame", self._declare(call.op, "op"), *(code.text for code in call.extra)]
+        if call.op.uses_scratch:
+            self.lines.append(f"assert(scratch_bytes(op) <= {call.scratch_bytes});")
+        self.lines += f"run({', '.join(arguments)});".splitlines()
 
-    def declare(self, op: Op, wanted: str) -> str:
+    def _declare(self, op: Parameters, wanted: str) -> str:
         name, count = wanted, 1
-        while name in self._names:
+        while name in self._variables:
             count += 1
             name = f"{wanted}_{count}"
-        self._names.add(name)
-        values = {
-            field: self._expression(value, re.sub(r"\W+", "_", field).strip("_"))
-            for field, value in op.fields.items()
-        }
-        self.lines.append(f"{op.struct} {name};")
-        for field, value in values.items():
-            if isinstance(op.fields[field], tuple):
-                statement = f"assign({name}.{field}, {value});"
-                self.lines += textwrap.wrap(
-                    statement,
-                    _WIDTH,
-                    subsequent_indent="    ",
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-            else:
-                self.lines.append(f"{name}.{field} = {value};")
+        self._variables.add(name)
+        # The variables that these need are declared on the way, and so come first.
+        statements = list(self._fields(name, op))
+        self.lines += [f"{op.struct} {name};", *statements]
         return name
+
+    def _fields(self, path: str, op: Parameters) -> Iterator[str]:
+        for name, value in op.arguments():
+            if isinstance(op, Op) and isinstance(value, tuple):
+                yield from _wrapped(f"assign({path}.{name}, {self._expression(value, name)});")
+            else:
+                yield from self._assignments(f"{path}.{name}", value)
+
+    def _assignments(self, path: str, value: Argument) -> Iterator[str]:
+        if isinstance(value, Parameters) and not value.converts:
+            yield from self._fields(path, value)
+        elif isinstance(value, tuple) and value and all(map(_is_compound, value)):
+            for index, item in enumerate(value):
+                yield from self._assignments(f"{path}[{index}]", item)
+        else:
+            yield from _wrapped(f"{path} = {self._expression(value, path.partition('.')[2])};")
 
     def _expression(self, value: Argument, field: str) -> str:
         match value:
@@ -86,16 +108,48 @@ class _Writer:
             case Code():
                 return value.text
             case View():
-                return self._pointer(value)
-            case Op():
-                return self.declare(value, field)
+                return self._use(*self._operands.pointer(self._call, value))
+            case Image():
+                return self._use(self._operands.image(self._call, value))
+            case Window():
+                return _window(value)
+            case Activation():
+                return _activation(value)
+            case Parameters():
+                return self._declare(value, re.sub(r"\W+", "_", field).strip("_"))
             case tuple():
                 return f"{{{', '.join(self._expression(item, field) for item in value)}}}"
         raise TypeError(f"The field {field} holds a {type(value).__name__}")
 
-    def _pointer(self, view: View) -> str:
-        buffer = view.buffer
-        element = c_type(view.dtype) if buffer in self._written else f"const {c_type(view.dtype)}"
-        place = buffer.offset if buffer.space in (Space.ARENA, Space.WEIGHTS) else buffer.index
-        start = f"frame.{buffer.space.value}<{element}>({place})"
-        return f"{start} + {view.offset}" if view.offset else start
+    def _use(self, operand: Operand, member: str = "") -> str:
+        self.used.append(operand)
+        return f"{operand.table}.{operand.name}{member}"
+
+
+def _is_compound(value: Argument) -> bool:
+    return isinstance(value, tuple | Parameters | Image | Window | Activation)
+
+
+def _wrapped(statement: str) -> list[str]:
+    return textwrap.wrap(
+        statement, _WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _window(window: Window) -> str:
+    height, width = window.kernel
+    text = f"window({height}, {width})"
+    steps = {"strided": window.strides, "dilated": window.dilations, "padded": window.pads}
+    for (step, (y, x)), default in zip(steps.items(), (1, 1, 0), strict=True):
+        if (y, x) != (default, default):
+            text += f".{step}({y})" if y == x else f".{step}({y}, {x})"
+    return text
+
+
+def _activation(activation: Activation) -> str:
+    if activation == RELU:
+        return "relu()"
+    if activation.kind == "none":
+        return "{}"
+    numbers = (activation.alpha, activation.beta)[: _ACTIVATION_ARGUMENTS.get(activation.kind, 0)]
+    return f"{activation.kind}({', '.join(map(float_literal, numbers))})"

@@ -52,15 +52,21 @@ def group(calls: Sequence[Call]) -> list[Stage]:
     return [Stage(stage_names.name(stage.name), stage.blocks) for stage in _merge_small(stages)]
 
 
-def _scope(name: str) -> _Scope | None:
-    """/layer2/layer2.0/conv1/Conv and layer2.0.conv1 are both in block layer2_0 of stage layer2."""
+def words_of(parts: Sequence[str]) -> list[str]:
+    """The words of a path through modules, such as layer2, layer2.0 and conv1."""
     words: list[str] = []
     parent: list[str] = []
-    for part in name.split("/")[:-1] if "/" in name else [name]:
+    for part in parts:
         own = [word for word in map(identifier, part.split(".")) if word]
         # PyTorch repeats the name of a Sequential in those of its members.
         words += own[len(parent) :] if own[: len(parent)] == parent else own
         parent = own
+    return words
+
+
+def _scope(name: str) -> _Scope | None:
+    """/layer2/layer2.0/conv1/Conv and layer2.0.conv1 are both in block layer2_0 of stage layer2."""
+    words = words_of(name.split("/")[:-1] if "/" in name else [name])
     if "/" not in name:
         words = words[:-1]
     numbered = next((at for at, word in enumerate(words) if word.isdigit()), None)

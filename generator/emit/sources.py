@@ -1,7 +1,7 @@
 """The text of each file of a bundle's src/."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -10,24 +10,18 @@ import jinja2
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import PictureShape
 from edgeinfer.generator.emit import flags
-from edgeinfer.generator.emit.calls import call_comment, call_statements, headers_of
+from edgeinfer.generator.emit.calls import CallWriter, call_comment, headers_of
 from edgeinfer.generator.emit.description import Description
 from edgeinfer.generator.emit.grouping import Stage, group
 from edgeinfer.generator.emit.identity import Identity, short_prefix, symbol_prefix
 from edgeinfer.generator.emit.kernel_files import included_by, kernel_files
+from edgeinfer.generator.emit.operands import Operand, Operands
 from edgeinfer.generator.emit.text import c_type, shown, type_code
 from edgeinfer.generator.emit.weights import aligned, file_bytes
 from edgeinfer.generator.graph import format_shape
 from edgeinfer.generator.program import Program, float_literal
 
 _SHARED_TYPES = "ei/runtime/edgeinfer_types.h"
-
-
-@dataclass(frozen=True)
-class _Layer:
-    number: int
-    comment: list[str]
-    statements: list[str]
 
 
 def source_files(program: Program, identity: Identity, structure_hash: str) -> dict[str, str]:
@@ -62,9 +56,10 @@ def source_files(program: Program, identity: Identity, structure_hash: str) -> d
         f"include/{short}.h": fill("short.h", names=_public_names(api, prefix)),
         f"include/{short}.hpp": fill("short.hpp"),
     }
+    operands = Operands()
     for number, stage in enumerate(stages, 1):
         path = f"model/{number:0{len(str(len(stages)))}}_{stage.name}.cpp"
-        files[path] = fill("stage.cpp", stage=stage, **_stage_blanks(program, stage))
+        files[path] = fill("stage.cpp", number=number, **_stage_blanks(program, stage, operands))
 
     included = [header for text in files.values() for header in included_by(text)]
     files |= kernel_files([*included, "runner/main.cpp"])
@@ -94,14 +89,22 @@ def _is_runner(path: str) -> bool:
     return path.startswith("runner/")
 
 
-def _stage_blanks(program: Program, stage: Stage) -> dict[str, Any]:
+def _stage_blanks(program: Program, stage: Stage, operands: Operands) -> dict[str, Any]:
     calls = {number: program.calls[number] for block in stage.blocks for number in block.layers}
+    writers = {number: CallWriter(call, operands) for number, call in calls.items()}
+
+    def used_by(layers: Iterable[int]) -> dict[str, list[Operand]]:
+        used = dict.fromkeys(operand for number in layers for operand in writers[number].used)
+        lists = {t: [each for each in used if each.table == t] for t in ("tensors", "weights")}
+        return {table: members for table, members in lists.items() if members}
+
     return {
+        "stage": stage,
         "headers": sorted({header for call in calls.values() for header in headers_of(call.op)}),
-        "layers": {
-            number: _Layer(number, call_comment(call), call_statements(call))
-            for number, call in calls.items()
-        },
+        "tables": used_by(calls),
+        "tables_of": {block.name: list(used_by(block.layers)) for block in stage.blocks},
+        "comments": {number: call_comment(call) for number, call in calls.items()},
+        "statements": {number: writer.lines for number, writer in writers.items()},
     }
 
 

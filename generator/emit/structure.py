@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+from dataclasses import astuple
 
-from edgeinfer.generator.emit.calls import call_statements
+import numpy as np
+
+from edgeinfer.generator.attributes import Activation, Window
 from edgeinfer.generator.emit.identity import Identity
-from edgeinfer.generator.program import Program
+from edgeinfer.generator.program import Argument, Code, Image, Parameters, Program
+from edgeinfer.generator.view import View
 
 # Raise this when a kernel's weights change their order or meaning while its call and their shapes
 # stay the same. tests/generator/emit/test_structure.py tells when.
@@ -27,11 +31,32 @@ def structure_hash(program: Program, identity: Identity) -> str:
         "tiles": [condition.text for _, condition in program.assertions],
         "inputs": [(tensor.dtype.name, tensor.shape) for tensor in program.inputs],
         "outputs": [(tensor.dtype.name, tensor.shape) for tensor in program.outputs],
-        "calls": [call_statements(call) for call in program.calls],
-        "weights": [(w.buffer.offset, w.value.dtype.name, w.value.shape) for w in program.weights],
+        "calls": [_plain((call.op, *call.extra)) for call in program.calls],
+        "weights": [
+            (w.buffer.offset, w.value.dtype.name, w.value.shape, w.packing) for w in program.weights
+        ],
         "memory": [program.arena_bytes, program.scratch_bytes],
         # Without the defaults, so that a setting added later changes no hash.
         "preprocessing": preprocessing and preprocessing.model_dump(exclude_defaults=True),
         "labels": identity.labels,
     }
     return hashlib.sha256(json.dumps(structure, sort_keys=True, default=int).encode()).hexdigest()
+
+
+def _plain(argument: Argument) -> object:
+    """As JSON's types, with places in memory and no name from the model."""
+    match argument:
+        case Parameters():
+            return argument.struct, {name: _plain(value) for name, value in argument.arguments()}
+        case tuple():
+            return [_plain(item) for item in argument]
+        case View(buffer):
+            place = buffer.space.value, buffer.index, buffer.offset
+            return *place, argument.offset, argument.dtype.name
+        case Image():
+            return _plain(argument.view), argument.dtype.name, argument.layout
+        case Code() | Window() | Activation():
+            return [_plain(value) for value in astuple(argument)]
+        case np.generic():
+            return argument.item()
+    return argument

@@ -1,6 +1,6 @@
 """What a lowering works with: the views of tensors so far, and the list of calls to add to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import Placement
-from edgeinfer.generator.program import Call, Op, Weight
-from edgeinfer.generator.view import Buffer, Order, Space, View, dense_strides
+from edgeinfer.generator.plan.weight_store import WeightStore
+from edgeinfer.generator.program import Call, Op, Parameters
+from edgeinfer.generator.view import Order, View
 from edgeinfer.profiles import Profile
 
 
@@ -22,7 +23,7 @@ class Builder:
         self.options = options
         self.links = Links(graph)
         self.calls: list[Call] = []
-        self.weights: list[Weight] = []
+        self.weights = WeightStore()
         self.views: dict[Tensor, View] = {}
         # The caller's memory for each of the graph's outputs.
         self.destinations: dict[Tensor, View] = {}
@@ -80,11 +81,16 @@ class Builder:
         """`tensor` is these elements of another tensor; nothing has to run."""
         self.views[tensor] = view
 
-    def weight(self, name: str, value: Array) -> View:
-        """Store `value` in weights.bin in C order."""
-        buffer = Buffer(name, Space.WEIGHTS, value.nbytes)
-        self.weights.append(Weight(buffer, value))
-        return View(buffer, value.dtype, value.shape, dense_strides(value.shape))
+    def weight(
+        self,
+        name: str,
+        value: Array | Callable[[], Array],
+        *,
+        sources: Sequence[Tensor | Array] = (),
+        packing: str = "",
+    ) -> View:
+        """Store `value` in weights.bin in C order, once for the same `sources` and `packing`."""
+        return self.weights.add(name, value, sources, packing)
 
     def copy(self, node: Node, tensor: Tensor, source: View, target: View) -> None:
         self.call(node, copy_op(source, target), "copy", [(tensor, source)], [(tensor, target)])
@@ -92,7 +98,7 @@ class Builder:
     def call(
         self,
         node: Node,
-        op: Op,
+        op: Parameters,
         kernel: str,
         reads: Sequence[tuple[Tensor, View]],
         writes: Sequence[tuple[Tensor, View]],
@@ -100,6 +106,9 @@ class Builder:
     ) -> Call:
         """Add a layer; `details` are further fields of Call. Each view has its tensor's shape."""
         details.setdefault("dram_bytes", sum(tensor.nbytes for tensor, _ in [*reads, *writes]))
+        if isinstance(op, Op) and kernel.startswith(("fp16", "int8")):
+            details.setdefault("precision", kernel[:4])  # Goes with Op.
         call = Call(node.origins, op, kernel, list(reads), list(writes), **details)
+        assert op.uses_scratch or not call.scratch_bytes or isinstance(op, Op), op.struct
         self.calls.append(call)
         return call

@@ -10,7 +10,7 @@ from edgeinfer.generator.plan.integer import Multiplier
 from edgeinfer.generator.plan.named_views import NamedViews
 from edgeinfer.generator.plan.registry import LOWERINGS
 from edgeinfer.generator.plan.sizes import align
-from edgeinfer.generator.program import Code, Program, Weight
+from edgeinfer.generator.program import Code, Program
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
 from edgeinfer.profiles import Profile
 
@@ -47,7 +47,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
         inputs=inputs,
         outputs=graph.outputs,
         calls=calls,
-        weights=_place_weights(builder),
+        weights=builder.weights.place(calls, profile.alignment),
         arena_bytes=plan_arena(calls, profile.alignment, in_place=options.enabled("in_place")),
         scratch_bytes=align(max((c.scratch_bytes for c in calls), default=0), profile.alignment),
         config=config,
@@ -83,14 +83,3 @@ def _deliver(builder: Builder, tensor: Tensor, result: View) -> None:
     if tensor.size and not builder.view(tensor).same_elements(result):
         node = Node("Output", [tensor], [tensor], {}, (Origin(tensor.name, "Output"),))
         builder.copy(node, tensor, builder.view(tensor), result)
-
-
-def _place_weights(builder: Builder) -> list[Weight]:
-    """Lay out the weights that calls use, in the order of use, which prefetching relies on."""
-    used = {view.buffer for call in builder.calls for view in call.views()}
-    weights = [weight for weight in builder.weights if weight.buffer in used]
-    end = 0
-    for weight in weights:
-        weight.buffer.offset = align(end, builder.profile.alignment)
-        end = weight.buffer.offset + weight.buffer.nbytes
-    return weights

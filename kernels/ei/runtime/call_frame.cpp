@@ -16,9 +16,9 @@ const std::byte* CallFrame::address(const Place& place) const {
     case Space::weights:
       return weights_start + place.offset;
     case Space::input:
-      return input<const std::byte>(place.index) + place.offset;
+      return input<std::byte>(place.index) + place.offset;
     case Space::output:
-      return output<const std::byte>(place.index) + place.offset;
+      return output<std::byte>(place.index) + place.offset;
     case Space::arena:
       break;
   }

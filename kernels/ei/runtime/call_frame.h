@@ -31,12 +31,12 @@ struct CallFrame : Workers {
     return reinterpret_cast<T*>(arena_start + offset);
   }
   template <class T>
-  T* weights(std::size_t offset) const {
-    return reinterpret_cast<T*>(weights_start + offset);
+  const T* weights(std::size_t offset) const {
+    return reinterpret_cast<const T*>(weights_start + offset);
   }
   template <class T>
-  T* input(int index) const {
-    return static_cast<T*>(inputs[index]);
+  const T* input(int index) const {
+    return static_cast<const T*>(inputs[index]);
   }
   template <class T>
   T* output(int index) const {

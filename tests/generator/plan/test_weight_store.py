@@ -1,0 +1,51 @@
+"""A weight is stored once for each packing, by where it came from and never by its value."""
+
+import numpy as np
+from onnx import helper
+
+from edgeinfer.generator.graph import Tensor
+from edgeinfer.generator.plan.weight_store import WeightStore
+from tests.support.compiled import assert_matches_onnxruntime, plan_model
+from tests.support.models import make_model
+
+MATRIX = np.random.default_rng(0).normal(0, 0.05, (512, 512)).astype(np.float32)
+
+
+def test_sources_and_packing_decide_what_is_shared():
+    store, packed = WeightStore(), []
+
+    def add(source, packing="panels"):
+        def pack():
+            packed.append(source.copy())
+            return packed[-1]
+
+        return store.add("w", pack, [Tensor.constant("w", source)], packing).buffer
+
+    first = add(MATRIX.T)
+    assert add(MATRIX.reshape(1, 512, 512)[0].T) is first
+    assert len(packed) == 1
+    others = [add(MATRIX.T, "wider panels"), add(MATRIX), add(MATRIX.copy().T), add(MATRIX[:1])]
+    others += [add(MATRIX[1:2]), *(add(np.frombuffer(b"\1", np.uint8)) for _ in range(2))]
+    assert len({first, *others}) == 8
+
+
+def three_uses(operator, names):
+    flow = ["x", "a", "b", "y"]
+    nodes = [
+        helper.make_node(operator, [name, x], [y])
+        for name, x, y in zip(names, flow, flow[1:], strict=False)
+    ]
+    return make_model(nodes, {"x": [512, 2]}, {"y": [512, 2]}, dict.fromkeys(names, MATRIX))
+
+
+def stored_bytes(program):
+    return sum(weight.value.nbytes for weight in program.weights)
+
+
+def test_a_matrix_that_is_used_three_times_is_stored_once():
+    compiled = assert_matches_onnxruntime(three_uses("MatMul", "www"))
+    assert stored_bytes(compiled.program) == 2**20
+
+
+def test_equal_matrices_stay_apart_since_training_may_part_them():
+    assert stored_bytes(plan_model(three_uses("MatMul", "uvw"))) == 3 * 2**20
