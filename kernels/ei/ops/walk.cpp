@@ -1,9 +1,6 @@
 #include "ei/ops/walk.h"
 
 namespace EI_NAMESPACE {
-namespace {
-
-}  // namespace
 
 Walk walk_by_rows(int rank, const Index* shape, int operands, const Index* strides) {
   const Index columns = shape[rank - 1] > 0 ? min(shape[rank - 1], kWalkBlockElements) : 1;
