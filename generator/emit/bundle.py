@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from edgeinfer.core.manifest import LayerInfo, Manifest, TargetInfo, TensorInfo, WeightInfo
-from edgeinfer.generator.emit.cpu_features import require_detectable_features
 from edgeinfer.generator.emit.identity import Identity, symbol_prefix
 from edgeinfer.generator.emit.sources import source_files
 from edgeinfer.generator.emit.structure import structure_hash
@@ -18,7 +17,6 @@ from edgeinfer.generator.program import Program
 
 def emit_bundle(program: Program, directory: Path, identity: Identity) -> Manifest:
     """Write src/, include/, weights.bin and graph.txt. The same input gives the same bytes."""
-    require_detectable_features(program.profile)
     structure = structure_hash(program, identity)
     sources = source_files(program, identity, structure)
     files = {f"src/{path}": text for path, text in sources.items()}

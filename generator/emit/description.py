@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from edgeinfer.generator.emit.cpu_features import feature_rows
 from edgeinfer.generator.emit.text import string_literal, type_code
 from edgeinfer.generator.emit.usage import buffers_in
 from edgeinfer.generator.graph import Tensor
@@ -18,11 +19,11 @@ class Description:
         self._axes: dict[tuple[str, ...], str] = {}
         used = (buffer for call in program.calls for buffer in buffers_in(call, Space.ARENA))
         self._numbers = {buffer: number for number, buffer in enumerate(dict.fromkeys(used))}
-        features = map(string_literal, program.profile.cpu_features)
+        features = feature_rows(program.profile)
         buffers = (f"{{{string_literal(b.name)}, {b.offset}, {b.nbytes}}}" for b in self._numbers)
         layers = [self._layer(number, call) for number, call in enumerate(program.calls)]
         self.spans = {
-            "cpu_features": self._array("const char*", "kCpuFeatures", features),
+            "cpu_features": self._array("CpuFeature", "kCpuFeatures", features),
             "inputs": self._tensors("kInput", program.inputs),
             "outputs": self._tensors("kOutput", program.outputs),
             "layers": self._array("Layer", "kLayers", layers),

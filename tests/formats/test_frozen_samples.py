@@ -49,3 +49,7 @@ def test_a_tensor_file(tmp_path):
     assert read_tensors(path, [info])[0].tolist() == [1, -2]
     write_tensors(path, [np.float32([1, -2])])
     assert path.read_bytes() == frozen
+
+
+def test_a_layers_precision_is_found_in_a_manifest_without_the_field():
+    assert [layer.precision for layer in read_manifest(VERSION_1).layers] == ["fp32", "int8"]

@@ -4,9 +4,9 @@
 
 #include <type_traits>
 
-#include "ei/ops/elementwise_bytes.h"
 #include "ei/ops/elementwise_functions.h"
 #include "ei/ops/walk.h"
+#include "ei/simd/bytes.h"
 
 namespace EI_NAMESPACE {
 
@@ -82,9 +82,10 @@ struct Lanes : Element {
     return value;
   }
 
-  template <class Byte>
+  template <class T>
   EI_INLINE Vec contiguous_bytes(int input) const {
-    return count == kLanes ? floats_from_bytes(row<Byte>(input) + column) : gathered<Byte>(input);
+    if (count != kLanes) return gathered<T>(input);
+    return __builtin_convertvector(load_widened(row<T>(input) + column), Vec);
   }
 
   EI_INLINE IntVec mask(int input) const { return gathered<std::uint8_t>(input) != Vec{}; }

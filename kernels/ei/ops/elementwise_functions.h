@@ -163,4 +163,13 @@ inline T integer_power(T base, Exponent exponent) {
   return to_integer<T>(__builtin_pow(static_cast<double>(base), static_cast<double>(exponent)));
 }
 
+// ONNX's QuantizeLinear. It leaves NaN open, which gives the least value, as in ONNX Runtime.
+template <class T>
+EI_INLINE Vec quantize(Vec x, Vec scale, Vec zero_point) {
+  const Vec shift = splat(0x1.8p23f);  // Adding it rounds, with halves to the even neighbour.
+  const Vec steps = ((x / scale + shift) - shift) + zero_point;
+  const Vec least = splat(std::numeric_limits<T>::min());
+  return at_most(steps > least ? steps : least, splat(std::numeric_limits<T>::max()));
+}
+
 }  // namespace EI_NAMESPACE

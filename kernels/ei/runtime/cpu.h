@@ -1,12 +1,13 @@
 // What the CPU can do. Like all of runtime/, this is compiled without the target's flags.
 #pragma once
 
+#include "ei/runtime/architecture.h"
 #include "ei/runtime/model.h"
 
 namespace EI_NAMESPACE::runtime {
 
-// The first of `features`, spelt as in /proc/cpuinfo, that this CPU lacks; null if it has all.
-const char* missing_feature(Span<const char*> features);
+// The name of the first of `features` that this CPU lacks; null if it has all.
+const char* missing_feature(Span<CpuFeature> features);
 
 // The number of cores that the calling thread may run on.
 int available_cores();

@@ -13,6 +13,7 @@ struct Preprocessing;
 namespace EI_NAMESPACE::runtime {
 
 struct CallFrame;
+struct CpuFeature;
 
 template <class T>
 struct Span {
@@ -65,7 +66,7 @@ struct ArenaBuffer {
 
 struct Model {
   const char* structure_hash;  // 64 hexadecimal digits.
-  Span<const char*> cpu_features;
+  Span<CpuFeature> cpu_features;
   std::size_t alignment;
   std::size_t weights_bytes;  // Of the whole file, whose tensors start at `alignment`.
   std::size_t arena_bytes;

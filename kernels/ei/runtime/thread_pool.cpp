@@ -4,32 +4,10 @@
 #include <signal.h>
 #include <time.h>
 
+#include "ei/runtime/architecture.h"
+
 namespace EI_NAMESPACE {
 namespace {
-
-#if defined(__x86_64__)
-constexpr std::uint64_t kFlushBits = 0x8040;  // Flush to zero, denormals are zero.
-constexpr std::uint64_t kHalfBits = 0;
-std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
-void set_float_mode(std::uint64_t mode) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode)); }
-void relax() { __builtin_ia32_pause(); }
-#elif defined(__aarch64__)
-constexpr std::uint64_t kFlushBits = 1u << 24;
-// FZ16 would lose halves below 6e-5, which cost no time, and AHP would hide their overflow.
-constexpr std::uint64_t kHalfBits = 1u << 19 | 1u << 26;
-std::uint64_t float_mode() {
-  std::uint64_t mode;
-  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void set_float_mode(std::uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-void relax() { __asm__ volatile("yield"); }
-#else
-constexpr std::uint64_t kFlushBits = 0, kHalfBits = 0;
-std::uint64_t float_mode() { return 0; }
-void set_float_mode(std::uint64_t) {}
-void relax() {}
-#endif
 
 std::int64_t microseconds() {
   timespec now;
@@ -63,10 +41,10 @@ void pin(pthread_t thread, int core) {
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_(float_mode()) {
-  set_float_mode((saved_ | kFlushBits) & ~kHalfBits);
+FlushDenormals::FlushDenormals() : saved_(runtime::float_mode()) {
+  runtime::set_float_mode((saved_ | runtime::kModeBitsToSet) & ~runtime::kModeBitsToClear);
 }
-FlushDenormals::~FlushDenormals() { set_float_mode(saved_); }
+FlushDenormals::~FlushDenormals() { runtime::set_float_mode(saved_); }
 
 bool ThreadPool::start(int threads, int spin_microseconds, const int* cores, int core_count) {
   threads_ = threads;
@@ -105,7 +83,7 @@ void ThreadPool::wait_until(const Condition& ready, pthread_cond_t& signal,
   while (spin_microseconds_ > 0) {
     for (int spin = 0; spin < 512; ++spin) {
       if (ready()) return;
-      relax();
+      runtime::relax();
     }
     if (microseconds() >= deadline) break;
     // With more threads than cores, the one that we wait for may need this core.

@@ -82,18 +82,18 @@ def test_layers_against_the_roofline():
 
 
 @pytest.mark.parametrize(
-    ("kernel", "features", "ms"),
+    ("precision", "features", "ms"),
     [
-        ("int8 direct", ("asimddp",), 5),
-        ("int8 direct", (), 10),
-        ("fp16 direct", ("asimdhp",), 10),
-        ("fp16 direct", (), 20),
-        ("direct", ("asimddp", "asimdhp"), 20),
+        ("int8", ("asimddp",), 5),
+        ("int8", (), 10),
+        ("fp16", ("asimdhp",), 10),
+        ("fp16", (), 20),
+        ("fp32", ("asimddp", "asimdhp"), 20),
     ],
 )
-def test_the_roofline_follows_a_layers_precision(kernel, features, ms):
+def test_the_roofline_follows_a_layers_precision(precision, features, ms):
     manifest = MANIFEST.model_copy(deep=True)
-    manifest.layers[0].kernel, manifest.target.cpu_features = kernel, features
+    manifest.layers[0].precision, manifest.target.cpu_features = precision, features
     assert layer_timings(manifest, [1, 1], threads=1)[0].roofline_ms == ms
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.generator.emit import emit_bundle
-from edgeinfer.generator.emit.cpu_features import detectable_features
+from edgeinfer.generator.emit.cpu_features import FEATURES, feature_rows
 from edgeinfer.profiles import builtin_names, load_profile
 from edgeinfer.profiles.host import host_architecture, host_features
 from tests.support.compiled import IDENTITY, check_call, compile_model, plan_model
@@ -36,28 +36,26 @@ def test_the_runner_names_the_missing_feature(target, cpu, feature, tmp_path):
 
 def test_features_are_found_as_the_kernel_reports_them(tmp_path):
     source = compiled_network().directory / "src"
+    wanted = set(FEATURES[host_architecture()])
+    profile = load_profile("native").model_copy(update={"cpu_features": sorted(wanted)})
     (tmp_path / "main.cpp").write_text(
         '#include <cstdio>\n#include "ei/runtime/cpu.h"\n'
-        "int main(int count, char** words) {\n"
-        "  for (int at = 1; at < count; ++at) {\n"
-        "    const char* const wanted[] = {words[at]};\n"
-        "    if (!EI_NAMESPACE::runtime::missing_feature(wanted)) std::puts(words[at]);\n"
-        "  }\n}\n"
+        "using namespace EI_NAMESPACE::runtime;\n"
+        f"constexpr CpuFeature kAll[] = {{{', '.join(feature_rows(profile))}}};\n"
+        "int main() { for (auto& each : kAll) if (is_present(each)) std::puts(each.name); }\n"
     )
-    units = [tmp_path / "main.cpp", source / "ei/runtime/cpu.cpp"]
-    check_call(["g++", "-std=c++17", "-I", source, *units, "-o", tmp_path / "features"])
-    wanted = {*detectable_features(host_architecture()), "unheard_of"}
-    found = set(check_call([tmp_path / "features", *wanted]).split())
+    check_call(["g++", "-std=c++17", "-I", source, "main.cpp", "-o", "features"], cwd=tmp_path)
+    found = set(check_call([tmp_path / "features"]).split())
     # Linux hides some features that the CPU has, but none that a built-in profile needs.
     needed = {feature for name in builtin_names() for feature in load_profile(name).cpu_features}
     assert found >= wanted & host_features()
-    assert found & (needed | {"unheard_of"}) == needed & host_features()
+    assert found & needed == needed & host_features()
 
 
 @pytest.mark.parametrize("name", builtin_names())
 def test_the_built_in_profiles_need_only_what_can_be_detected(name):
     profile = load_profile(name)
-    assert set(profile.cpu_features) <= set(detectable_features(profile.architecture))
+    assert set(profile.cpu_features) <= set(FEATURES[profile.architecture])
 
 
 @pytest.mark.parametrize(

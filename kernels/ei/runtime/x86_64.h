@@ -1,0 +1,53 @@
+// Include architecture.h.
+#pragma once
+
+#include <cpuid.h>
+
+#include <cstdint>
+
+#include "ei/config.h"
+
+namespace EI_NAMESPACE::runtime {
+
+enum Register { kEax, kEbx, kEcx, kEdx };
+
+// The bits of XCR0 by which the system promises to save the wider registers.
+constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
+
+struct CpuFeature {
+  const char* name;
+  unsigned leaf, subleaf;
+  Register word;
+  int bit;
+  unsigned saved_state;
+};
+
+inline bool cpuid_bit(unsigned leaf, unsigned subleaf, Register word, int bit) {
+  unsigned words[4] = {};
+  __get_cpuid_count(leaf, subleaf, &words[kEax], &words[kEbx], &words[kEcx], &words[kEdx]);
+  return words[word] >> bit & 1;
+}
+
+inline unsigned saved_state() {
+  constexpr int kOsxsave = 27;
+  if (!cpuid_bit(1, 0, kEcx, kOsxsave)) return 0;
+  unsigned low, high;
+  __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+}
+
+inline bool is_present(const CpuFeature& feature) {
+  return cpuid_bit(feature.leaf, feature.subleaf, feature.word, feature.bit) &&
+         (saved_state() & feature.saved_state) == feature.saved_state;
+}
+
+constexpr std::uint64_t kModeBitsToSet = 0x8040;  // Flush to zero, denormals are zero.
+constexpr std::uint64_t kModeBitsToClear = 0;
+
+inline std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
+inline void set_float_mode(std::uint64_t mode) {
+  __builtin_ia32_ldmxcsr(static_cast<unsigned>(mode));
+}
+inline void relax() { __builtin_ia32_pause(); }
+
+}  // namespace EI_NAMESPACE::runtime
