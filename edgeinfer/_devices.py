@@ -16,6 +16,7 @@ from edgeinfer.deploy.local import this_machine
 from edgeinfer.deploy.releases.switch import Hooks
 from edgeinfer.deploy.ssh.address import Address, parse_address
 from edgeinfer.deploy.ssh.config import Login
+from edgeinfer.deploy.ssh.openssh_device import OpenSshDevice
 
 
 @contextmanager
@@ -42,12 +43,13 @@ def open_device(
 def ssh_device(name: str, settings: Settings) -> Device:
     """Not yet connected."""
     # Fabric is slow to load, and commands that stay on this machine do without it.
-    from edgeinfer.deploy.ssh.device import SshDevice
+    from edgeinfer.deploy.ssh.fabric_device import FabricDevice
 
     table = settings.devices[name]
     written = parse_address(table.host)
     address = Address(written.host, written.user, table.port or written.port)
-    return SshDevice(
+    transport = OpenSshDevice if table.transport == "openssh" else FabricDevice
+    return transport(
         name,
         Login(address, table.identity_file, table.known_hosts, table.ssh_config),
         directory=table.directory,

@@ -1,1 +1,1 @@
-"""Devices reached over SSH, through Fabric."""
+"""Devices reached over SSH, through Fabric or the system's ssh."""

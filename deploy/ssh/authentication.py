@@ -1,20 +1,26 @@
 """Logs in as ssh does: the agent's keys, key files, then a password. No secret is kept."""
 
-import socket
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import paramiko
-from paramiko.agent import AgentSSH
 
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.shell import safe_excerpt
+from edgeinfer.deploy.ssh.agent import AgentKey, agent_keys
 from edgeinfer.deploy.ssh.config import Hop
+from edgeinfer.deploy.ssh.restrictions import USE_OPENSSH, is_too_short
 
-TRIES = 3
+PASSPHRASE_TRIES = 3
+_CERTIFICATE = "-cert-v01@openssh.com"
+_RSA_SIGNATURES = ("rsa-sha2-512", "rsa-sha2-256", "ssh-rsa")
+_IF_SSH_WORKS = f"If ssh itself can log in, {USE_OPENSSH}."
+
+
+class KeyCannotSign(Exception):
+    """Paramiko has dropped the connection over it. On a new one, the login skips that key."""
 
 
 class Authentication:
@@ -26,14 +32,15 @@ class Authentication:
         self._may_ask = interaction.is_interactive and not hop.batch_mode
         self._offered: list[str] = []
         self._remarks: list[str] = []
+        self._failed_keys: set[str] = set()
 
     def authenticate(self, transport: paramiko.Transport) -> None:
         user = self._hop.user
         if self._attempt(transport, partial(transport.auth_none, user)):
             return
-        with _agent_keys(self._hop.agent_socket) as agent_keys:
-            for key in self._keys(agent_keys) if self._allows("publickey") else ():
-                if self._attempt(transport, partial(transport.auth_publickey, user, key)):
+        with agent_keys(self._hop.agent_socket) as in_agent:
+            for key in self._keys(in_agent) if self._allows("publickey") else ():
+                if self._offer(transport, key):
                     return
                 if not self._allows("publickey"):
                     break
@@ -47,15 +54,52 @@ class Authentication:
             " ".join(
                 [
                     f"{self._hop} refused the login.",
-                    *self._remarks,
+                    *dict.fromkeys(self._remarks),
                     "Check the user name, and set identity_file or install your key with "
                     "ssh-copy-id.",
+                    _IF_SSH_WORKS,
                 ]
             )
         )
 
     def _allows(self, method: str) -> bool:
         return method in self._offered and method in self._hop.methods
+
+    def _offer(self, transport: paramiko.Transport, key: paramiko.PKey) -> bool:
+        if key.get_base64() in self._failed_keys or not self._may_sign(transport, key):
+            return False
+        try:
+            self._attempt(transport, partial(transport.auth_publickey, self._hop.user, key))
+        except (DeviceError, OSError):
+            if not (isinstance(key, AgentKey) and key.failed_to_sign):
+                raise
+        if isinstance(key, AgentKey) and key.failed_to_sign:
+            self._failed_keys.add(key.get_base64())
+            self._remarks.append(f"The agent could not sign with {key.fingerprint}.")
+            raise KeyCannotSign
+        return bool(transport.is_authenticated())
+
+    def _may_sign(self, transport: paramiko.Transport, key: paramiko.PKey) -> bool:
+        """Also leaves `transport` only the signatures that the settings allow for this key."""
+        if is_too_short(self._hop, key):
+            self._remarks.append(f"{key.fingerprint} is shorter than your RequiredRSASize.")
+            return False
+        key_type = key.public_blob.key_type if key.public_blob else key.get_name()
+        suffix = _CERTIFICATE if key_type.endswith(_CERTIFICATE) else ""
+        allowed = self._hop.algorithms["PubkeyAcceptedAlgorithms"]
+        if key_type.startswith("ssh-rsa"):
+            forbidden = [name for name in _RSA_SIGNATURES if name + suffix not in allowed]
+            transport.disabled_algorithms["pubkeys"] = forbidden
+            ours = set(_RSA_SIGNATURES).intersection(transport.preferred_pubkeys)
+            theirs = transport.server_extensions.get("server-sig-algs", b"").decode("latin-1")
+            is_allowed = bool(ours.intersection(theirs.split(",")) if theirs else ours)
+        else:
+            is_allowed = key_type in allowed
+        if not is_allowed:
+            self._remarks.append(
+                f"Your PubkeyAcceptedAlgorithms, or the server's, rule out {key.fingerprint}."
+            )
+        return is_allowed
 
     def _attempt(self, transport: paramiko.Transport, login: Callable[[], list[str]]) -> bool:
         try:
@@ -66,48 +110,55 @@ class Authentication:
             if not transport.is_active():
                 raise DeviceError(
                     f"{self._hop} closed the connection during the login. If your agent holds "
-                    "many keys, name the right one with identity_file."
+                    f"many keys, name the right one with identity_file. {_IF_SSH_WORKS}"
                 ) from None
         return bool(transport.is_authenticated())
 
-    def _keys(self, agent_keys: tuple[paramiko.PKey, ...]) -> Iterator[paramiko.PKey]:
+    def _keys(self, agent: list[AgentKey]) -> Iterator[paramiko.PKey]:
         """Named keys come first, as servers allow few tries, and passphrases last."""
         locked = []
-        in_agent = {key.get_base64(): key for key in agent_keys}
+        in_agent = {key.get_base64(): key for key in agent}
         for file in filter(Path.is_file, self._hop.identity_files):
-            public = file if file.suffix == ".pub" else Path(f"{file}.pub")
-            words = public.read_text(errors="replace").split() if public.is_file() else []
-            if len(words) > 1 and words[1] in in_agent:
-                yield in_agent.pop(words[1])
+            if (public := _public_half(file)) in in_agent:
+                yield in_agent.pop(public)
                 continue
             try:
-                yield paramiko.PKey.from_path(file)
+                key = paramiko.PKey.from_path(file)
             except TypeError:
                 locked.append(file)
-            except (OSError, ValueError, paramiko.SSHException, paramiko.UnknownKeyType):
-                self._remarks.append(f"{file} is not a private key that can be read.")
+            except Exception:  # Each parser has errors of its own for what it does not support.
+                self._remarks.append(f"{file} is not a private key that Fabric can read.")
+            else:
+                yield key
         if not self._hop.identities_only:
             yield from in_agent.values()
         for file in locked:
             if key := self._unlock(file):
                 yield key
             else:
-                self._remarks.append(f"{file} needs its passphrase: load it with ssh-add.")
+                self._remarks.append(
+                    f"{file} needs its passphrase, or Fabric cannot decrypt it: load it with "
+                    "ssh-add."
+                )
 
     def _unlock(self, file: Path) -> paramiko.PKey | None:
         if not self._may_ask:
             return None
         unlocked = self._interaction.unlocked_keys
         with self._interaction.turn:
-            for _ in range(TRIES):
+            for _ in range(PASSPHRASE_TRIES):
                 if file in unlocked:
                     break
                 passphrase = self._interaction.ask(f"Passphrase for {file}")
                 if not passphrase:
                     unlocked[file] = None
                     break
-                with suppress(ValueError, paramiko.SSHException):
+                try:
                     unlocked[file] = paramiko.PKey.from_path(file, passphrase.encode())
+                except ValueError:
+                    continue
+                except Exception:  # Another passphrase would not help.
+                    unlocked[file] = None
             return unlocked.get(file)
 
     def _ask_for_password(self, transport: paramiko.Transport) -> bool:
@@ -121,7 +172,7 @@ class Authentication:
                 for text, echo in prompts
             ]
 
-        for _ in range(TRIES):
+        for _ in range(self._hop.password_prompts):
             if self._allows("password"):
                 password = self._interaction.ask(f"Password for {self._hop}")
                 login = partial(transport.auth_password, user, password)
@@ -136,15 +187,9 @@ class Authentication:
         return False
 
 
-@contextmanager
-def _agent_keys(path: str | None) -> Iterator[tuple[paramiko.PKey, ...]]:
-    """Paramiko's own Agent cannot be pointed at an IdentityAgent's socket."""
-    agent = AgentSSH()
-    with closing(socket.socket(socket.AF_UNIX)) as connection:
-        # Long enough to touch a hardware key.
-        connection.settimeout(60)
-        if path:
-            with suppress(OSError, paramiko.SSHException):
-                connection.connect(path)
-                agent._connect(connection)
-        yield agent.get_keys()
+def _public_half(file: Path) -> str:
+    public = file if file.suffix == ".pub" else Path(f"{file}.pub")
+    try:
+        return public.read_text(errors="replace").split()[1]
+    except (OSError, IndexError):
+        return ""

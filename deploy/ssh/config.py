@@ -1,11 +1,14 @@
 """What OpenSSH would do for a host. `ssh -G` tells: Paramiko's own reader ignores Include."""
 
-import getpass
 import os
 import pwd
 import re
+import socket
 import subprocess
+import tempfile
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +16,7 @@ from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.deploy.ssh.address import Address, parse_address
 
 MAX_JUMPS = 8
+SYSTEM_CONFIG = Path("/etc/ssh/ssh_config")
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,26 @@ class Hop:
     global_known_hosts: tuple[Path, ...]
     # StrictHostKeyChecking as `ssh -G` prints it: true, ask, accept-new or false.
     strictness: str
+    revoked_host_keys: Path | None
+    hashes_known_hosts: bool
+    checks_host_ip: bool
+    verifies_host_key_dns: bool
+    required_rsa_bits: int
+    # What is allowed, by the name of the setting, such as Ciphers.
+    algorithms: Mapping[str, tuple[str, ...]]
     identity_files: tuple[Path, ...]
     identities_only: bool
     agent_socket: str | None
     methods: frozenset[str]
+    password_prompts: int
     batch_mode: bool
+    address_family: socket.AddressFamily
+    bind_address: str | None
     connect_timeout: float | None
     proxy_command: str | None
+    proxy_jump: str | None
+    # The lower-case names of the settings that have a value other than `no` or `none`.
+    enabled: frozenset[str]
 
     def __str__(self) -> str:
         return f"{self.user}@{self.host}" + (f" port {self.port}" if self.port != 22 else "")
@@ -52,8 +69,6 @@ class Hop:
 
 def route(login: Login) -> list[Hop]:
     """The jump hosts in the order that they are reached, then the device."""
-    if login.identity_file and not login.identity_file.is_file():
-        raise UsageError(f"The identity_file {login.identity_file} does not exist.")
     hops: list[Hop] = []
     pending = [login.address]
     while pending:
@@ -63,18 +78,62 @@ def route(login: Login) -> list[Hop]:
                 "Give the jump host `ProxyJump none`."
             )
         address = pending.pop()
-        options = _options(address, login.ssh_config, None if hops else login.identity_file)
-        hop = _hop(address.host, options)
+        hop = resolve(Login(address, ssh_config=login.ssh_config) if hops else login)
         # As in ssh, only the first of a list of jump hosts has its own proxy settings read.
         if pending:
             hop = replace(hop, proxy_command=None)
-        elif options["proxyjump"]:
-            pending = _jump_hosts(_expand(options["proxyjump"][0], address.host, options))
-        if login.known_hosts:
-            also = hop.user_known_hosts if hops else ()
-            hop = replace(hop, user_known_hosts=(login.known_hosts, *also))
+        elif hop.proxy_jump:
+            pending = _jump_hosts(hop.proxy_jump)
+        if hops and login.known_hosts:
+            hop = replace(hop, user_known_hosts=(login.known_hosts, *hop.user_known_hosts))
         hops.insert(0, hop)
     return hops
+
+
+def resolve(login: Login) -> Hop:
+    """The settings of one host."""
+    if login.identity_file and not login.identity_file.is_file():
+        raise UsageError(f"The identity_file {login.identity_file} does not exist.")
+    host = login.address.host
+    _account()  # Says more than ssh does when there is none.
+    with tempfile.TemporaryDirectory(prefix="edgeinfer-") as folder:
+        result = run_openssh("ssh", "-G", "-T", *ssh_flags(login, Path(folder)), "--", host)
+    if result.returncode:
+        said = result.stderr.strip().replace(folder, str(Path.home() / ".ssh"))
+        raise UsageError(f"ssh rejects the settings for {host}: {said}")
+    options: dict[str, list[str]] = defaultdict(list)
+    for line in result.stdout.splitlines():
+        key, _, value = line.partition(" ")
+        if value != "none" or key == "identityagent":
+            options[key].append(value)
+    hop = _hop(host, options)
+    return replace(hop, user_known_hosts=(login.known_hosts,)) if login.known_hosts else hop
+
+
+def ssh_flags(login: Login, scratch: Path) -> list[str]:
+    """What tells ssh the login's user, port, key and configuration file."""
+    given = {
+        "-F": login.ssh_config or (_config_of_home(scratch) if is_home_moved() else None),
+        "-l": login.address.user,
+        "-p": login.address.port,
+        "-o": login.identity_file and files_option("IdentityFile", [login.identity_file]),
+    }
+    return [word for flag, value in given.items() if value for word in (flag, str(value))]
+
+
+def files_option(name: str, files: Iterable[Path]) -> str:
+    """An argument for `ssh -o`, in which spaces, quotes and % stand for themselves."""
+    escaped = (re.sub(r'["\\]', r"\\\g<0>", str(file)).replace("%", "%%") for file in files)
+    return f"{name}=" + (" ".join(f'"{text}"' for text in escaped) or "none")
+
+
+def is_home_moved() -> bool:
+    """ssh ignores $HOME. We follow it, so that ~ means one thing here and in edgeinfer.toml."""
+    return _account_home() != Path.home()
+
+
+def known_hosts_name(host: str, port: int) -> str:
+    return host if port == 22 else f"[{host}]:{port}"
 
 
 def run_openssh(*command: str) -> subprocess.CompletedProcess[str]:
@@ -103,28 +162,33 @@ def _jump_hosts(text: str) -> list[Address]:
         raise UsageError(f"Cannot read a ProxyJump host in your ssh settings: {error}") from None
 
 
+def _account() -> pwd.struct_passwd:
+    try:
+        return pwd.getpwuid(os.getuid())
+    except KeyError:
+        raise ToolError(
+            f"User ID {os.getuid()} has no entry in /etc/passwd, and ssh does not run without one. "
+            "Add the user. In a container, you can mount the host's file with "
+            "`-v /etc/passwd:/etc/passwd:ro`."
+        ) from None
+
+
 def _account_home() -> Path:
-    return Path(pwd.getpwuid(os.getuid()).pw_dir)
+    return Path(_account().pw_dir)
 
 
-def _options(address: Address, config: Path | None, identity: Path | None) -> dict[str, list[str]]:
-    # ssh ignores $HOME. We follow it, so that ~ means one thing here and in edgeinfer.toml.
-    if config is None and Path.home() != _account_home():
-        in_home = Path.home() / ".ssh" / "config"
-        config = in_home if in_home.exists() else Path(os.devnull)
-    given = {"-F": config, "-l": address.user, "-p": address.port}
-    flags = [word for flag, value in given.items() if value for word in (flag, str(value))]
-    if identity:
-        flags += ["-i", str(identity)]
-    result = run_openssh("ssh", "-G", "-T", *flags, "--", address.host)
-    if result.returncode:
-        raise UsageError(f"ssh rejects the settings for {address.host}: {result.stderr.strip()}")
-    options: dict[str, list[str]] = defaultdict(list)
-    for line in result.stdout.splitlines():
-        key, _, value = line.partition(" ")
-        if value != "none" or key == "identityagent":
-            options[key].append(value)
-    return options
+def _config_of_home(scratch: Path) -> Path:
+    """$HOME's settings and then the system's, which `ssh -F` would otherwise leave out."""
+    parts = []
+    for file in (Path.home() / ".ssh" / "config", SYSTEM_CONFIG):
+        try:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                parts.append(file.read_bytes())
+        except OSError as error:
+            raise UsageError(f"Cannot read {file}: {error.strerror}.") from error
+    joined = scratch / "config"
+    joined.write_bytes(b"\nMatch all\n".join(parts))
+    return joined
 
 
 def _expand(text: str, alias: str, options: dict[str, list[str]]) -> str:
@@ -137,7 +201,7 @@ def _expand(text: str, alias: str, options: dict[str, list[str]]) -> str:
         "n": alias,
         "p": options["port"][0],
         "r": options["user"][0],
-        "u": getpass.getuser(),
+        "u": _account().pw_name,
     }
     return re.sub("%(.)", lambda match: tokens.get(match[1], match[0]), text)
 
@@ -154,15 +218,28 @@ def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
 
     def paths(key: str) -> tuple[Path, ...]:
         # ssh joins them with spaces, which a name may hold too.
-        return tuple(path(text) for text in re.split(" (?=[/~])", first(key)) if text)
+        whole = [path(text) for text in re.split(" (?=[/~])", first(key)) if text]
+        words = filter(os.path.isfile, map(path, first(key).split()))
+        return tuple(dict.fromkeys([*whole, *words]))
 
     host, port = first("hostname"), int(first("port"))
+    enabled = frozenset(key for key in options if first(key) not in ("", "no", "false"))
     agent = first("identityagent")
     switches = {
         "publickey": "pubkeyauthentication",
         "keyboard-interactive": "kbdinteractiveauthentication",
         "password": "passwordauthentication",
     }
+    preferred = first("preferredauthentications").split(",")
+    methods = {method for method, key in switches.items() if key in enabled}
+    algorithms = {
+        name: first(name.lower())
+        for name in ("Ciphers", "MACs", "KexAlgorithms", "HostKeyAlgorithms")
+    }
+    # The second name is that of OpenSSH before 8.5.
+    accepted = first("pubkeyacceptedalgorithms") or first("pubkeyacceptedkeytypes")
+    algorithms["PubkeyAcceptedAlgorithms"] = accepted
+    families = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
     if agent in ("", "SSH_AUTH_SOCK", "$SSH_AUTH_SOCK"):
         agent_socket = os.environ.get("SSH_AUTH_SOCK")
     else:
@@ -171,15 +248,26 @@ def _hop(alias: str, options: dict[str, list[str]]) -> Hop:
         host=host,
         port=port,
         user=first("user"),
-        host_key_name=first("hostkeyalias") or (host if port == 22 else f"[{host}]:{port}"),
+        host_key_name=first("hostkeyalias") or known_hosts_name(host, port),
         user_known_hosts=paths("userknownhostsfile"),
         global_known_hosts=paths("globalknownhostsfile"),
         strictness=first("stricthostkeychecking"),
+        revoked_host_keys=path(first("revokedhostkeys")) if first("revokedhostkeys") else None,
+        hashes_known_hosts="hashknownhosts" in enabled,
+        checks_host_ip="checkhostip" in enabled,
+        verifies_host_key_dns="verifyhostkeydns" in enabled,
+        required_rsa_bits=int(first("requiredrsasize") or 1024),
+        algorithms={name: tuple(listed.split(",")) for name, listed in algorithms.items()},
         identity_files=tuple(map(path, options["identityfile"])),
-        identities_only=first("identitiesonly") == "yes",
+        identities_only="identitiesonly" in enabled,
         agent_socket=agent_socket,
-        methods=frozenset(m for m, key in switches.items() if first(key) not in ("no", "false")),
-        batch_mode=first("batchmode") == "yes",
+        methods=frozenset(methods.intersection(preferred) if any(preferred) else methods),
+        password_prompts=int(first("numberofpasswordprompts")),
+        batch_mode="batchmode" in enabled,
+        address_family=families.get(first("addressfamily"), socket.AF_UNSPEC),
+        bind_address=first("bindaddress") or None,
         connect_timeout=float(first("connecttimeout") or 0) or None,
         proxy_command=_expand(first("proxycommand"), alias, options) or None,
+        proxy_jump=_expand(first("proxyjump"), alias, options) or None,
+        enabled=enabled,
     )

@@ -2,7 +2,9 @@
 
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,19 +14,30 @@ from edgeinfer.deploy.device import ConnectionLost
 from edgeinfer.deploy.local import LocalDevice
 from edgeinfer.deploy.shell import assignments, safe_excerpt
 from tests.support.relay import Relay
-from tests.support.sshd import Sshd, need, wait_until
+from tests.support.sshd import Dropbear, Sshd, need, wait_until
 
 AWKWARD = 'it\'s "a" $(touch x) `b` ${c} \\n \\c \\0101 %s é\n*\\'
 
 
-@pytest.fixture(scope="module", params=["system", "bash", "busybox", "local"])
+SERVERS = {
+    "system": Sshd,
+    "bash": Sshd,
+    "openssh": partial(Sshd, transport="openssh"),
+    "dropbear": Dropbear,
+    "openssh-dropbear": partial(Dropbear, transport="openssh"),
+}
+
+
+@pytest.fixture(scope="module", params=[*SERVERS, "local"])
 def device(request, tmp_path_factory):
     if request.param == "local":
         with LocalDevice() as here:
             yield here
         return
-    folder = tmp_path_factory.mktemp("sshd")
-    with Sshd(folder, busybox=request.param == "busybox") as server, server.device() as remote:
+    with (
+        SERVERS[request.param](tmp_path_factory.mktemp("sshd")) as server,
+        server.device() as remote,
+    ):
         if request.param == "bash":
             (server.tools / "sh").symlink_to(need("bash"))
         yield remote
@@ -40,6 +53,10 @@ def test_text_stays_text(device):
     script = assignments(value=AWKWARD) + 'printf %s "$value"; cat >&2; exit 7'
     result = device.run(script, timeout=30, stdin=AWKWARD)
     assert (result.status, result.stdout, result.stderr) == (7, AWKWARD, AWKWARD)
+
+
+def test_the_status_that_ssh_fails_with_is_a_scripts_too(device):
+    assert device.run("exit 255", timeout=30).status == 255
 
 
 def test_files_travel_whole_without_sftp(device, tmp_path):
@@ -76,6 +93,7 @@ def test_a_script_is_invisible_to_pgrep(device):
     assert (found.status, found.stdout) == (1, "")
 
 
+@pytest.mark.every_connection
 def test_a_cut_connection_stops_the_script_and_runs_its_undoing(server):
     started, undone = server.home / "started", server.home / "undone"
     with Relay(server) as relay, server.device(port=relay.port) as device:
@@ -88,7 +106,8 @@ def test_a_cut_connection_stops_the_script_and_runs_its_undoing(server):
     assert undone.exists()
 
 
-@pytest.mark.parametrize("after", [0, 200_000])
+@pytest.mark.every_connection
+@pytest.mark.parametrize("after", [pytest.param(0, marks=pytest.mark.slow), 200_000])
 def test_a_silent_connection_is_given_up(server, tmp_path, after):
     (tmp_path / "up").write_bytes(bytes(8_000_000))
     with Relay(server) as relay, server.device(port=relay.port) as device:
@@ -96,6 +115,33 @@ def test_a_silent_connection_is_given_up(server, tmp_path, after):
         relay.fault_after, relay.fault = relay.bytes_up + after, relay.go_silent
         with pytest.raises(ConnectionLost, match="stopped answering"):
             device.put(tmp_path / "up", "file")
+
+
+@pytest.mark.every_connection
+def test_silence_ends_a_long_step_but_a_quiet_script_does_not(server):
+    with Relay(server) as relay, server.device(port=relay.port, patience=2) as device:
+        assert device.run("sleep 3.5", timeout=30).ok
+        started = server.home / "started"
+        threading.Thread(target=lambda: (wait_until(started.exists), relay.go_silent())).start()
+        # Were the silence not noticed, this would be the script's own time limit, an hour away.
+        with ThreadPoolExecutor() as pool, device:
+            step = pool.submit(device.run, "touch started; sleep 3600", timeout=3600)
+            with pytest.raises(ConnectionLost, match="stopped answering"):
+                step.result(60)
+    server.wait_until_idle()
+
+
+@pytest.mark.every_connection
+def test_all_scripts_share_one_login(server):
+    with server.device() as device, ThreadPoolExecutor() as pool:
+        script = "touch started; until [ -e go ]; do sleep 0.1; done; echo first"
+        first = pool.submit(device.check, script, "wait")
+        wait_until((server.home / "started").exists)
+        assert device.check("touch go; echo second", "signal") == "second\n"
+        assert first.result() == "first\n"
+    assert server.logins() == 1
+    with pytest.raises(ConnectionLost):
+        device.run("true", timeout=30)
 
 
 def test_what_login_scripts_print_is_not_output(server):

@@ -1,4 +1,4 @@
-"""A real OpenSSH server on 127.0.0.1, standing in for a board.
+"""A real OpenSSH or Dropbear server on 127.0.0.1, standing in for a board.
 
 It has throwaway keys, a home folder of its own and no SFTP. Neither it nor the settings that it
 hands out read the real ~/.ssh.
@@ -11,6 +11,7 @@ import shlex
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,7 +20,10 @@ import pytest
 
 from edgeinfer.deploy.ssh.address import Address
 from edgeinfer.deploy.ssh.config import Login
-from edgeinfer.deploy.ssh.device import SshDevice
+from edgeinfer.deploy.ssh.fabric_device import FabricDevice
+from edgeinfer.deploy.ssh.openssh_device import OpenSshDevice
+
+TRANSPORTS = {"fabric": FabricDevice, "openssh": OpenSshDevice}
 
 
 def free_port():
@@ -62,7 +66,11 @@ def need(program):
 class Sshd:
     """Use it as a context manager. `folder` has to be new or empty."""
 
-    def __init__(self, folder, *, busybox=False, options=(), launcher=()):
+    LISTENING, LOGGED_IN = "Server listening", "Accepted"
+
+    def __init__(self, folder, *, busybox=False, options=(), launcher=(), transport="fabric"):
+        self.transport = transport
+        self._logging_in = threading.Lock()
         self.folder = Path(folder)
         self.home = self.folder / "home"
         self.user = getpass.getuser()
@@ -96,14 +104,28 @@ class Sshd:
             stream.write(f"[127.0.0.1]:{port} {public_key(self.host_key)}\n")
 
     def __enter__(self):
-        if os.getuid() == 0:
-            Path("/run/sshd").mkdir(exist_ok=True)
         login = self.folder / "login"
         login.write_text(
             f"export PATH={shlex.quote(self._path)} HOME={shlex.quote(str(self.home))}\n"
             'cd && exec sh -c "$SSH_ORIGINAL_COMMAND"\n'
         )
         self.port = free_port()
+        self.log = self.folder / "sshd.log"
+        self.log.write_text("")
+        command = self._command(f"exec /bin/sh {shlex.quote(str(login))}")
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*self._launcher, *command], stdin=subprocess.DEVNULL, stderr=log
+            )
+        while self.LISTENING not in self.log.read_text():
+            assert self.process.poll() is None, self.log.read_text()
+            time.sleep(0.01)
+        self.trust(self.port)
+        return self
+
+    def _command(self, forced_command):
+        if os.getuid() == 0:
+            Path("/run/sshd").mkdir(exist_ok=True)
         settings = [
             *self._options,
             f"ListenAddress 127.0.0.1:{self.port}",
@@ -111,20 +133,16 @@ class Sshd:
             f'AuthorizedKeysFile "{self.authorized_keys}"',
             # Keeps the login shell from reading the real account's start-up files.
             f'SetEnv "HOME={self.home}"',
-            f"ForceCommand exec /bin/sh {shlex.quote(str(login))}",
+            f"ForceCommand {forced_command}",
             *("PidFile none", "StrictModes no", "PermitUserRC no", "MaxStartups 100"),
             *("PasswordAuthentication no", "KbdInteractiveAuthentication no", "UsePAM no"),
         ]
-        config, log = self.folder / "sshd_config", self.folder / "sshd.log"
+        config = self.folder / "sshd_config"
         config.write_text("\n".join(settings) + "\n")
-        log.write_text("")
-        command = [*self._launcher, need("sshd"), "-D", "-f", config, "-E", log]
-        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-        while "Server listening" not in log.read_text():
-            assert self.process.poll() is None, log.read_text()
-            time.sleep(0.01)
-        self.trust(self.port)
-        return self
+        return [need("sshd"), "-D", "-f", config, "-E", self.log]
+
+    def logins(self):
+        return self.log.read_text().count(self.LOGGED_IN)
 
     def __exit__(self, *exception):
         self.process.terminate()
@@ -138,16 +156,20 @@ class Sshd:
             "identity_file": self.identity,
             "known_hosts": self.known_hosts,
             "ssh_config": os.devnull,
+            # Left out by default, so that released versions can read the table too.
+            "transport": None if self.transport == "fabric" else self.transport,
         }
         return toml_table(f"devices.{name}", **defaults | keys)
 
     @contextmanager
     def device(self, name="board", *, port=None, directory="~/edgeinfer", **options):
-        """A connected SshDevice."""
+        """A connected device."""
         address = Address("127.0.0.1", self.user, port or self.port)
         login = Login(address, self.identity, self.known_hosts, Path(os.devnull))
-        with SshDevice(name, login, directory=directory, **options) as device:
-            device.connect()
+        with TRANSPORTS[self.transport](name, login, directory=directory, **options) as device:
+            # Dropbear takes five unfinished logins from one address.
+            with self._logging_in:
+                device.connect()
             yield device
 
     def processes(self):
@@ -162,3 +184,36 @@ class Sshd:
 
     def wait_until_idle(self):
         wait_until(lambda: not self.processes(), self.processes)
+
+
+class Dropbear(Sshd):
+    """A small image: Dropbear, and no tools but BusyBox's."""
+
+    LISTENING, LOGGED_IN = "Not backgrounding", "auth succeeded"
+
+    def __init__(self, folder, **keys):
+        super().__init__(folder, **keys | {"busybox": True})
+
+    def _command(self, forced_command):
+        # Dropbear reads authorized_keys only from an account's home, so it gets its own passwd.
+        preload = "LD_PRELOAD=libnss_wrapper.so"
+        if subprocess.run(["env", preload, "true"], capture_output=True).stderr:
+            pytest.skip("libnss-wrapper is not installed")
+        account = self.folder / "account"
+        (account / ".ssh").mkdir(mode=0o700, parents=True, exist_ok=True)
+        account.chmod(0o700)
+        self.authorized_keys = self.authorized_keys.rename(account / ".ssh" / "authorized_keys")
+        self.authorized_keys.chmod(0o600)
+        (account / "passwd").write_text(
+            f"{self.user}:x:{os.getuid()}:{os.getgid()}::{account}:/bin/sh\n"
+        )
+        (account / "group").write_text(f"{self.user}:x:{os.getgid()}:\n")
+        key = self.folder / "dropbear_key"
+        convert = [need("dropbearconvert"), "openssh", "dropbear", self.host_key, key]
+        subprocess.run(convert, check=True, capture_output=True)
+        return [
+            *("env", preload, f"NSS_WRAPPER_PASSWD={account}/passwd"),
+            f"NSS_WRAPPER_GROUP={account}/group",
+            *(need("dropbear"), "-F", "-E", "-s", "-r", key, "-P", self.folder / "pid"),
+            *("-p", f"127.0.0.1:{self.port}", "-c", forced_command),
+        ]
