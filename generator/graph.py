@@ -1,4 +1,4 @@
-"""The graph: typed tensors and nodes under their ONNX names, independent of any target."""
+"""The graph: typed tensors and nodes, independent of the model's format and of any target."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypeVar
 
 from edgeinfer.core.manifest import TensorInfo
 
@@ -18,6 +19,9 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 FLOAT: DType = np.dtype(np.float32)
+BOOL: DType = np.dtype(np.bool_)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
 BYTES: tuple[DType, ...] = (np.dtype(np.uint8), np.dtype(np.int8))
 
 
@@ -38,13 +42,15 @@ class Quantised:
 
 @dataclass(eq=False)
 class Tensor:
-    """A tensor that bears an ONNX name holds exactly that tensor's values, in ONNX's axis order."""
+    """Axes are in the model's order; the planner chooses their order in memory."""
 
     name: str
     shape: Shape
     dtype: DType = FLOAT
     value: Array | None = field(default=None, repr=False)
     quantised: Quantised | None = field(default=None, repr=False)
+    # Whether the user's model has a tensor of this name. Then it holds exactly the same values.
+    in_model: bool = False
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:
@@ -71,7 +77,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Origin:
-    """An ONNX node that a graph node stands for."""
+    """A node of the user's model that a graph node stands for."""
 
     name: str
     op_type: str
@@ -83,14 +89,39 @@ class Origin:
         return name == self.name or self.callers.startswith(f"{name}/")
 
 
-@dataclass(eq=False)
-class Node:
-    """An operation whose meaning no longer depends on an opset. None is an omitted input."""
+class MalformedGraph(Exception):
+    """A fault of the compiler's own, never of the model."""
 
-    op: str
+
+class Operation:
+    """What a node computes. Each kind is an immutable subclass in `generator/ops`."""
+
+    # How many inputs it needs, and how many it can take.
+    arity: tuple[int, float] = (1, 1)
+
+    def check(self, node: Node) -> None:
+        """Raise MalformedGraph unless the node's shapes and element types suit the operation."""
+        raise NotImplementedError
+
+    def fold(self, node: Node) -> Array:
+        """The result for constant inputs. Without this, the front end uses ONNX Runtime."""
+        raise NotImplementedError
+
+    @property
+    def can_fold(self) -> bool:
+        return type(self).fold is not Operation.fold
+
+
+_Op = TypeVar("_Op", bound=Operation, default=Operation, covariant=True)
+
+
+@dataclass(eq=False)
+class Node(Generic[_Op]):
+    """An operation on tensors. None is an omitted input."""
+
+    op: _Op
     inputs: list[Tensor | None]
     outputs: list[Tensor]
-    attributes: dict[str, Any]
     origins: tuple[Origin, ...]
 
     @property
@@ -102,6 +133,11 @@ class Node:
         (only,) = self.outputs
         return only
 
+    @property
+    def operands(self) -> list[Tensor]:
+        """The inputs that are not omitted."""
+        return [tensor for tensor in self.inputs if tensor is not None]
+
     def input(self, index: int) -> Tensor:
         tensor = self.inputs[index]
         assert tensor is not None, f"{self.name} has no input {index}"
@@ -109,6 +145,10 @@ class Node:
 
     def optional(self, index: int) -> Tensor | None:
         return self.inputs[index] if index < len(self.inputs) else None
+
+
+def is_a(node: Node | None, *kinds: type[_Op]) -> TypeGuard[Node[_Op]]:
+    return node is not None and isinstance(node.op, kinds)
 
 
 @dataclass(eq=False)
@@ -128,9 +168,8 @@ class Links:
         self.writer = {tensor: node for node in graph.nodes for tensor in node.outputs}
         self.readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
         for node in graph.nodes:
-            for tensor in node.inputs:
-                if tensor is not None:
-                    self.readers[tensor].append(node)
+            for tensor in node.operands:
+                self.readers[tensor].append(node)
 
     def sole_reader(self, tensor: Tensor) -> Node | None:
         """The one node that needs `tensor`, so that fusing the two loses nothing."""

@@ -1,22 +1,41 @@
 """From an imported graph to a program."""
 
-from edgeinfer.generator.graph import Graph
+from collections.abc import Callable
+
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, is_a
 from edgeinfer.generator.options import PlanOptions
-from edgeinfer.generator.passes import PASS_NAMES, run_passes
+from edgeinfer.generator.passes import PASSES
 from edgeinfer.generator.plan.lower import PLAN_OPTIMISATIONS, plan
 from edgeinfer.generator.program import Program
+from edgeinfer.generator.verifier import verify
 from edgeinfer.profiles import Profile
+
+# Is shown the graph after the import and after each pass, with that stage's name.
+Observer = Callable[[str, Graph], None]
 
 
 def optimisations() -> list[str]:
     """The names that `PlanOptions.disabled` may hold."""
-    return [*PASS_NAMES, *PLAN_OPTIMISATIONS]
+    return [*(rewrite.__name__ for rewrite in PASSES), *PLAN_OPTIMISATIONS]
 
 
-def compile_graph(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
+def compile_graph(
+    graph: Graph, profile: Profile, options: PlanOptions, observe: Observer | None = None
+) -> Program:
     """Rewrites `graph` on the way."""
-    is_quantised = any(node.op == "Quantize" for node in graph.nodes)
-    run_passes(graph, options)
+
+    def finish(stage: str) -> None:
+        if observe:
+            observe(stage, graph)
+        verify(graph, stage)
+
+    is_quantised = any(is_a(node, ops.Quantize) for node in graph.nodes)
+    finish("import")
+    for rewrite in PASSES:
+        if options.enabled(rewrite.__name__):
+            rewrite(graph)
+            finish(rewrite.__name__)
     program = plan(graph, profile, options)
     program.precision = "int8" if is_quantised else options.precision
     return program

@@ -9,8 +9,8 @@ from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from edgeinfer.generator.attributes import Activation, Window
 from edgeinfer.generator.graph import Array, DType, Origin, Shape, Tensor
+from edgeinfer.generator.ops import Activation, Window
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.view import Buffer, View
 from edgeinfer.profiles import Profile

@@ -15,8 +15,9 @@ from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import Advance, Progress
 from edgeinfer.core.suggestions import did_you_mean
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.order import node_name
-from edgeinfer.generator.graph import Array, Graph
+from edgeinfer.generator.graph import Array, Graph, is_a
 from edgeinfer.generator.view import channels_last
 
 # The latest result, by all that went into it: tuning, or a deploy to several targets, builds one
@@ -27,7 +28,7 @@ _latest: dict[str, ModelProto] = {}
 def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> None:
     """`model` is the user's, and `graph` what was imported of it."""
     products = ("MatMulInteger", "ConvInteger")
-    if any(n.op == "Quantize" or n.origins[0].op_type in products for n in graph.nodes):
+    if any(is_a(n, ops.Quantize) or n.origins[0].op_type in products for n in graph.nodes):
         unsuited = {
             "--precision fp16": options.precision == "fp16",
             "--calibration": options.calibration,

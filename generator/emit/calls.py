@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edgeinfer.generator.attributes import RELU, Activation, Window
 from edgeinfer.generator.emit.operands import Operand, Operands
 from edgeinfer.generator.emit.text import KEYWORDS, int_literal, shown
 from edgeinfer.generator.graph import Tensor, format_shape
+from edgeinfer.generator.ops import RELU, Activation, Window
 from edgeinfer.generator.program import (
     Argument,
     Call,

@@ -6,8 +6,8 @@ from dataclasses import astuple
 
 import numpy as np
 
-from edgeinfer.generator.attributes import Activation, Window
 from edgeinfer.generator.emit.identity import Identity
+from edgeinfer.generator.ops import Activation, Window
 from edgeinfer.generator.program import Argument, Code, Image, Parameters, Program
 from edgeinfer.generator.view import View
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import onnx
 
 from edgeinfer.core.errors import ModelError
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.order import node_name
-from edgeinfer.generator.fused import PRODUCTS, Fused, is_depthwise
-from edgeinfer.generator.graph import Node, Tensor
+from edgeinfer.generator.graph import Node, Tensor, is_a
 from edgeinfer.generator.limits import MAX_IMPORT_STEPS, MAX_LAID_OUT_BYTES, format_bytes
-from edgeinfer.generator.ops.formula import FORMULAS
+from edgeinfer.generator.ops import groups_of, inputs_of, is_depthwise
 
-# A step is a multiply-add of a matrix product. These take about as long as so many.
+# A step is a multiply-add of a GEMM. These take about as long as so many.
 _STEPS_PER_ELEMENT = 16
 _STEPS_PER_TAP = 8
 _STEPS_PER_BYTE_INLINED = 256
@@ -46,10 +46,10 @@ class Budget:
     def keep_weights(self, node: Node) -> None:
         """Most layers get their own copy of a constant, in the order that their kernel reads."""
         constants = {tensor for tensor in node.inputs if tensor and tensor.value is not None}
-        if node.op in FORMULAS or node.op in ("Gather", "Concat"):
+        if is_a(node, ops.Elementwise, ops.Gather, ops.Concat):
             constants -= self._shared
             self._shared |= constants
-        growth = _growth(node) if node.op in PRODUCTS else 1
+        growth = _growth(node) if is_a(node, ops.Linear) else 1
         self._keep(node.name, growth * sum(tensor.nbytes for tensor in constants))
 
     def _work(self, name: str, steps: int) -> None:
@@ -90,7 +90,7 @@ def _growth(node: Node) -> float:
     """From padding each group's output channels to whole vectors, and from Winograd."""
     if is_depthwise(node):
         return 1
-    shape = node.input(Fused.WEIGHTS).shape
-    outputs = max(shape[0] // node.attributes.get("groups", 1), 1)
+    shape = inputs_of(node).weights.shape
+    outputs = max(shape[0] // groups_of(node), 1)
     padding = (outputs + -outputs % _WIDEST_VECTOR) / outputs
     return float(padding * (_WINOGRAD_GROWTH if shape[2:] == (3, 3) else 1))

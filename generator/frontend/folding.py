@@ -8,15 +8,14 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.protos import check_size, static_tensor, type_of
 from edgeinfer.generator.frontend.readers.source import Refusal
-from edgeinfer.generator.graph import Array, Node, Quantised, Tensor
+from edgeinfer.generator.graph import Array, Node, Quantised, Tensor, is_a
 from edgeinfer.generator.limits import MAX_FOLDED_BYTES, MAX_RANK, format_bytes
 from edgeinfer.generator.onnx_runtime import IR_VERSION, open_session
-from edgeinfer.generator.ops.folding import FOLDINGS, integers_behind
+from edgeinfer.generator.ops import integers_behind
 
-# Graph ops whose result usually shares its input's memory.
-_VIEWS = ("Reshape", "Transpose", "Slice")
 # Shape inference cannot size their results, but the input bounds them.
 _BOUNDED_BY_INPUT = ("NonZero", "Unique", "Compress")
 
@@ -66,13 +65,13 @@ class Folder:
             for tensor in node.outputs:
                 tensor.value = np.zeros(tensor.shape, tensor.dtype)
             return True
-        if node.op not in FOLDINGS or any(t and t.value is None for t in node.inputs):
+        if not node.op.can_fold or any(t and t.value is None for t in node.inputs):
             return False
-        if node.op not in _VIEWS:
+        if not is_a(node, *ops.VIEWS):
             self._spend(node.output.nbytes)
         with np.errstate(all="ignore"):
-            value = np.asarray(FOLDINGS[node.op](node)).astype(node.output.dtype, copy=False)
-        if node.op in _VIEWS and not np.may_share_memory(value, node.input(0).data):
+            value = np.asarray(node.op.fold(node)).astype(node.output.dtype, copy=False)
+        if is_a(node, *ops.VIEWS) and not np.may_share_memory(value, node.input(0).data):
             self._spend(value.nbytes)
         assert value.shape == node.output.shape, node.op
         node.output.value, node.output.quantised = value, _quantised(node)
@@ -99,11 +98,11 @@ class Folder:
 
 
 def _quantised(node: Node) -> Quantised | None:
-    if node.op == "Dequantize":
+    if is_a(node, ops.Dequantize):
         return integers_behind(node)
-    integers = node.input(0).quantised if node.op in _VIEWS else None
+    integers = node.input(0).quantised if is_a(node, *ops.VIEWS) else None
     return integers and integers.rearranged(
-        lambda array: FOLDINGS[node.op](replace(node, inputs=[Tensor.constant("", array)]))
+        lambda array: node.op.fold(replace(node, inputs=[Tensor.constant("", array)]))
     )
 
 

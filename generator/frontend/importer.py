@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.suggestions import did_you_mean
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend import checks, protos, readers
 from edgeinfer.generator.frontend.folding import infer_outputs
 from edgeinfer.generator.frontend.functions import default_opset
@@ -176,8 +177,10 @@ def _add_output(graph: Graph, name: str, tensor: Tensor | None) -> None:
     except Refusal as refusal:
         raise ModelError(f"output {name!r}: {refusal}") from None
     if tensor.name != name or tensor.value is not None or tensor in graph.inputs:
-        original, tensor = tensor, Tensor(name, tensor.shape, tensor.dtype)
-        graph.nodes.append(Node("Reshape", [original], [tensor], {}, (Origin(name, "Identity"),)))
+        # An input that is an output too keeps its name to itself.
+        in_model = all(name != each.name for each in graph.inputs)
+        original, tensor = tensor, Tensor(name, tensor.shape, tensor.dtype, in_model=in_model)
+        graph.nodes.append(Node(ops.Reshape(), [original], [tensor], (Origin(name, "Identity"),)))
     graph.outputs.append(tensor)
 
 

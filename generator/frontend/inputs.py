@@ -48,7 +48,7 @@ def read_inputs(
 
 def _input(name: str, shape: Shape, declared: onnx.TypeProto) -> Tensor:
     try:
-        tensor = Tensor(name, shape, dtype_of(declared.tensor_type.elem_type))
+        tensor = Tensor(name, shape, dtype_of(declared.tensor_type.elem_type), in_model=True)
         check_size(shape, tensor.dtype)
         check_runtime_tensor(tensor)
     except Refusal as refusal:

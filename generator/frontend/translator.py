@@ -9,13 +9,14 @@ import onnx
 from onnx.defs import OpSchema
 
 from edgeinfer.core.errors import ModelError
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend import checks, functions
 from edgeinfer.generator.frontend.budget import Budget
 from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_foldable
 from edgeinfer.generator.frontend.order import needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import array_of, attribute_value, check_size
 from edgeinfer.generator.frontend.readers.source import OPERATORS, BadValues, Refusal, Source
-from edgeinfer.generator.graph import Node, Origin, Tensor, format_shape
+from edgeinfer.generator.graph import Node, Origin, Tensor, format_shape, is_a
 from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES, MAX_TRIPS
 
 Tensors = Sequence[Tensor | None]
@@ -52,6 +53,8 @@ class Translator:
         self._count = 0
         # The value of `_count` when each tensor was first named.
         self._born: dict[Tensor, int] = {}
+        self._names = {name for node in model.graph.node for name in node.output}
+        self._names.update(value.name for value in model.graph.input)
 
     def define(self, scope: Scope, name: str, tensor: Tensor) -> None:
         self._born.setdefault(tensor, self._count)
@@ -81,9 +84,16 @@ class Translator:
                 raise Refusal(f"its output {name!r}, at position {index}, is not supported")
             # A tensor that was only passed through keeps the name that it has.
             if self._born.get(tensor, started) >= started and tensor not in named:
-                tensor.name = scope.prefix + name
+                self._name(tensor, name, scope)
                 named.add(tensor)
             self.define(scope, name, tensor)
+
+    def _name(self, tensor: Tensor, name: str, scope: Scope) -> None:
+        """Nodes need not have different names, so a name inside a call may be taken already."""
+        name = scope.prefix + name
+        if not scope.prefix or name not in self._names:
+            self._names.add(name)
+            tensor.name, tensor.in_model = name, True
 
     def unsupported(self, node: onnx.NodeProto, opset: int) -> str | None:
         """Why the node's operator cannot run on data, whatever its shapes, if it cannot."""
@@ -149,7 +159,7 @@ class Translator:
             return self._evaluate(node, scope, inputs, results)
         for step in remaining:
             for tensor in (*step.outputs, *step.inputs):
-                if tensor is not None and (tensor.value is None or step.op == "Cast"):
+                if tensor is not None and (tensor.value is None or is_a(step, ops.Cast)):
                     checks.check_runtime_tensor(tensor)
             self._budget.keep_weights(step)
         self.nodes += remaining

@@ -1,12 +1,16 @@
-"""Which input positions each output position of a Resize reads, and with what weights."""
+"""Resampling: which input positions each output position reads, and with what weights."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array
+from edgeinfer.generator.graph import Array, Node, Operation
+from edgeinfer.generator.ops.rules import expect, expect_floats, expect_result, with_lengths
 
+Interpolation = Literal["nearest", "linear", "cubic"]
 TRANSFORMS = (
     "half_pixel",
     "half_pixel_symmetric",
@@ -21,7 +25,7 @@ ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 
 @dataclass(frozen=True)
 class Method:
-    mode: str
+    mode: Interpolation
     transform: str = "asymmetric"
     rounding: str = "floor"
     cubic_a: float = -0.75
@@ -70,7 +74,9 @@ class Sampling:
     def is_identity(self) -> bool:
         if self.method.mode == "nearest":
             return np.array_equal(self.nearest(), np.arange(self.size))
-        return self._stretch() == 1 and np.array_equal(self.coordinates(), np.arange(self.size))
+        return self._filter_scale() == 1 and np.array_equal(
+            self.coordinates(), np.arange(self.size)
+        )
 
     def nearest(self) -> Array:
         """In float32, as the engines that models are trained and checked on: it decides ties."""
@@ -83,19 +89,19 @@ class Sampling:
         }[self.method.rounding]
         return np.where(self.outside(), -1, rounded.clip(0, self.size - 1)).astype(np.int32)
 
-    def _stretch(self) -> float:
+    def _filter_scale(self) -> float:
         return max(1 / self.scale, 1) if self.method.antialias else 1
 
     @property
     def taps(self) -> int:
         radius = {"nearest": 0, "linear": 1, "cubic": 2}[self.method.mode]
-        return max(2 * math.ceil(radius * self._stretch()), 1)
+        return max(2 * math.ceil(radius * self._filter_scale()), 1)
 
     def weighted(self) -> tuple[Array, Array]:
         """Positions and weights, each with a row of taps for every output position."""
         x = self.coordinates()[:, None]
         positions = np.floor(x) + np.arange(self.taps) + 1 - self.taps // 2
-        distance = np.abs(positions - x) / self._stretch()
+        distance = np.abs(positions - x) / self._filter_scale()
         if self.method.mode == "linear":
             weights = np.maximum(1 - distance, 0)
         else:
@@ -109,3 +115,51 @@ class Sampling:
         weights /= np.where(total == 0, 1, total)
         positions = np.where(self.outside()[:, None], -1, positions.clip(0, self.size - 1))
         return positions.astype(np.int32), weights.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class _Resize(Operation):
+    # By axis.
+    samplings: Mapping[int, Sampling]
+
+    def check(self, node: Node) -> None:
+        shape = node.input(0).shape
+        sizes = {(axis, sampling.size) for axis, sampling in self.samplings.items()}
+        expect(sizes <= set(enumerate(shape)), "samplings of the input's axes")
+        counts = {axis: sampling.count for axis, sampling in self.samplings.items()}
+        expect_result(node, with_lengths(shape, counts))
+
+
+@dataclass(frozen=True)
+class ResizeNearest(_Resize):
+    """A second input is the value for positions outside the first."""
+
+    arity = 1, 2
+
+
+@dataclass(frozen=True)
+class Interpolate(_Resize):
+    """Along one or two axes."""
+
+    fill: float
+    mode: Interpolation
+
+    def check(self, node: Node) -> None:
+        expect_floats(node)
+        super().check(node)
+
+
+@dataclass(frozen=True)
+class GridSample(Operation):
+    mode: Interpolation
+    padding: Literal["zeros", "border", "reflection"]
+    align_corners: bool
+
+    arity = 2, 2
+
+    def check(self, node: Node) -> None:
+        expect_floats(node)
+        x, grid = node.input(0).shape, node.input(1).shape
+        fits = len(grid) == len(x) > 2 and (grid[0], grid[-1]) == (x[0], len(x) - 2)
+        expect(fits, "a grid with a coordinate for each spatial axis")
+        expect_result(node, x[:2] + grid[1:-1])

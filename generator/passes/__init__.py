@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from edgeinfer.generator.graph import Graph
-from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes.fold_into_weights import fold_into_weights
 from edgeinfer.generator.passes.fold_padding import fold_padding
 from edgeinfer.generator.passes.fuse_attention import fuse_attention
@@ -18,7 +17,7 @@ from edgeinfer.generator.passes.stack_shortcut import stack_shortcut
 from edgeinfer.generator.passes.tabulate import tabulate
 from edgeinfer.generator.passes.use_integer_kernels import use_integer_kernels
 
-_PASSES: tuple[Callable[[Graph], None], ...] = (
+PASSES: tuple[Callable[[Graph], None], ...] = (
     # Recognition comes first, while the arithmetic is still as the exporter spelled it.
     recognise_activations,
     recognise_layer_norm,
@@ -37,11 +36,3 @@ _PASSES: tuple[Callable[[Graph], None], ...] = (
     # Last, since it hides the nodes that the others look for.
     fuse_elementwise,
 )
-
-PASS_NAMES = tuple(rewrite.__name__ for rewrite in _PASSES)
-
-
-def run_passes(graph: Graph, options: PlanOptions) -> None:
-    for rewrite in _PASSES:
-        if options.enabled(rewrite.__name__):
-            rewrite(graph)

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
-from edgeinfer.generator.fused import Fused, absorb, bias_of, is_plain, set_input
-from edgeinfer.generator.graph import Array, Graph, Links, Node, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Array, Graph, Links, Node, Tensor, is_a
+from edgeinfer.generator.ops import Function, bias_of, inputs_of, is_plain
+from edgeinfer.generator.passes.rewrite import absorb
 
 
 def fold_into_weights(graph: Graph) -> None:
@@ -28,28 +30,33 @@ def fold_into_weights(graph: Graph) -> None:
 
 def _affine(node: Node, reader: Node) -> tuple[Array | float, Array | float] | None:
     """The factor and the addend, if `reader` applies no more than those to each channel."""
-    if reader.op not in ("Add", "Sub", "Mul", "Div") or reader.output.shape != node.output.shape:
+    if (
+        reader.op not in (Function.ADD, Function.SUB, Function.MUL, Function.DIV)
+        or reader.output.shape != node.output.shape
+    ):
         return None
     first = reader.input(0) is node.output
     other = reader.input(1 if first else 0)
     rank = len(node.output.shape)
-    channel_axis = 1 if node.op == "Conv" else rank - 1
+    channel_axis = 1 if is_a(node, ops.Conv) else rank - 1
     lengths = enumerate(other.shape, rank - len(other.shape))
     if other.value is None or any(n != 1 and axis != channel_axis for axis, n in lengths):
         return None
     values = other.value.astype(np.float64).reshape(-1)
-    if reader.op == "Add":
+    if reader.op is Function.ADD:
         return 1.0, values
-    if reader.op == "Sub":
+    if reader.op is Function.SUB:
         return (1.0, -values) if first else (-1.0, values)
     # An infinite factor means something on a result, and nothing on the weights.
-    if not np.isfinite(values).all() or (reader.op == "Div" and not (first and values.all())):
+    if not np.isfinite(values).all() or (
+        reader.op is Function.DIV and not (first and values.all())
+    ):
         return None
-    return (values if reader.op == "Mul" else 1 / values), 0.0
+    return (values if reader.op is Function.MUL else 1 / values), 0.0
 
 
 def _apply(node: Node, scale: Array, shift: Array) -> None:
-    weights = node.input(Fused.WEIGHTS)
+    weights = inputs_of(node).weights
     with np.errstate(all="ignore"):
         bias = shift.astype(np.float32)
         scaled = weights.data
@@ -65,8 +72,7 @@ def _apply(node: Node, scale: Array, shift: Array) -> None:
     folded = Tensor.constant(weights.name, scaled)
     if integers := weights.quantised:
         folded.quantised = replace(integers, scale=_scaled_steps(integers.scale, scale))
-    set_input(node, Fused.WEIGHTS, folded)
-    set_input(node, Fused.BIAS, Tensor.constant(f"{node.name}:bias", bias))
+    node.inputs = [node.input(0), folded, Tensor.constant(f"{node.name}:bias", bias)]
 
 
 def _scaled_steps(steps: Array, scale: Array) -> Array:

@@ -1,6 +1,8 @@
 """softmax(queries @ keys * scale + mask) @ values becomes one layer that stores no scores."""
 
-from edgeinfer.generator.graph import Graph, Links, Node, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor, is_a
+from edgeinfer.generator.ops import Function
 from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes, scalar_value
 
 
@@ -9,10 +11,14 @@ def _other_operand(node: Node, tensor: Tensor) -> Tensor:
 
 
 def _scale(node: Node, scores: Tensor) -> float | None:
-    number = scalar_value(_other_operand(node, scores)) if node.op in ("Mul", "Div") else None
+    number = (
+        scalar_value(_other_operand(node, scores))
+        if node.op in (Function.MUL, Function.DIV)
+        else None
+    )
     if number is None or not 1e-30 < abs(number) < 1e30:
         return None
-    if node.op == "Mul":
+    if node.op is Function.MUL:
         return number
     return 1 / number if node.input(0) is scores else None
 
@@ -20,7 +26,10 @@ def _scale(node: Node, scores: Tensor) -> float | None:
 def _nan_guard(weights: Tensor, links: Links) -> list[Node]:
     """Where(IsNaN(weights), 0, weights), which PyTorch writes for rows that are masked whole."""
     readers = links.readers[weights]
-    if [node.op for node in readers] != ["IsNaN", "Where"] or weights in links.outputs:
+    if [node.op for node in readers] != [
+        Function.IS_NAN,
+        Function.WHERE,
+    ] or weights in links.outputs:
         return []
     test, where = readers
     is_guard = (
@@ -32,8 +41,8 @@ def _nan_guard(weights: Tensor, links: Links) -> list[Node]:
     return readers if is_guard else []
 
 
-def _attention(product: Node, links: Links) -> Node | None:
-    chain, shape = [product], product.output.shape
+def _attention(matmul: Node, links: Links) -> Node | None:
+    chain, shape = [matmul], matmul.output.shape
 
     def reader() -> Node | None:
         """The next node, if it alone needs the scores and keeps their shape."""
@@ -44,30 +53,34 @@ def _attention(product: Node, links: Links) -> Node | None:
     if (node := reader()) and (found := _scale(node, chain[-1].output)):
         scale = found
         chain.append(node)
-    if (node := reader()) and node.op == "Add":
+    if (node := reader()) and node.op is Function.ADD:
         mask = _other_operand(node, chain[-1].output)
         if mask.shape[-1:] != shape[-1:]:
             return None
         chain.append(node)
     softmax = reader()
-    if softmax is None or softmax.op != "Softmax":
+    if not is_a(softmax, ops.Softmax):
         return None
-    if softmax.attributes["log"] or softmax.attributes["axis"] != len(shape) - 1:
+    if softmax.op.log or softmax.op.axis != len(shape) - 1:
         return None
     guard = _nan_guard(softmax.output, links)
     chain += [softmax, *guard]
     mix = links.sole_reader(chain[-1].output)
-    if mix is None or mix.op != "MatMul" or mix.input(0) is not chain[-1].output:
+    if not is_a(mix, ops.MatMul) or mix.input(0) is not chain[-1].output:
         return None
-    inputs = [*product.inputs, mix.input(1), mask]
-    attributes = {"scale": scale, "nan_is_zero": bool(guard)}
-    return Node("ScaledAttention", inputs, mix.outputs, attributes, origins_of([*chain, mix]))
+    inputs = [*matmul.inputs, mix.input(1), mask]
+    attention = ops.ScaledAttention(scale, nan_is_zero=bool(guard))
+    return Node(attention, inputs, mix.outputs, origins_of([*chain, mix]))
 
 
 def fuse_attention(graph: Graph) -> None:
     links = Links(graph)
     replacements: dict[Node, Node] = {}
     for node in graph.nodes:
-        if node.op == "MatMul" and node not in replacements and (fused := _attention(node, links)):
+        if (
+            is_a(node, ops.MatMul)
+            and node not in replacements
+            and (fused := _attention(node, links))
+        ):
             replacements[links.writer[fused.output]] = fused
     replace_nodes(graph, replacements)

@@ -1,7 +1,11 @@
 """Lets a convolution or dense layer apply the residual Add and the activation that follow it."""
 
-from edgeinfer.generator.fused import Fused, absorb, is_depthwise, is_plain, set_input
-from edgeinfer.generator.graph import Graph, Links, Node, Tensor
+from dataclasses import replace
+
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor, is_a
+from edgeinfer.generator.ops import Function, inputs_of, is_depthwise, is_plain
+from edgeinfer.generator.passes.rewrite import absorb
 
 
 def fuse_epilogue(graph: Graph) -> None:
@@ -13,21 +17,22 @@ def fuse_epilogue(graph: Graph) -> None:
         absorb(node, reader)
         place[node] = place.pop(reader)
 
-    def take_residual(node: Node, last: bool) -> bool:
+    def take_residual(node: Node[ops.Linear], last: bool) -> bool:
         reader = links.sole_reader(node.output)
         if reader is None or reader not in place or not (other := _residual(node, reader)):
             return False
-        set_input(node, Fused.RESIDUAL, other)
-        node.attributes["residual_last"] = last
+        node.inputs = list(inputs_of(node)._replace(residual=other))
+        node.op = replace(node.op, residual_last=last)
         take(node, reader)
         return True
 
+    layers = [node for node in graph.nodes if is_plain(node)]
     # Where two layers meet in an Add, the first here gets it; a projection shortcut should not.
-    for node in sorted(filter(is_plain, graph.nodes), key=lambda node: _is_shortcut(node, links)):
+    for node in sorted(layers, key=lambda node: _is_shortcut(node, links)):
         added = not is_depthwise(node) and take_residual(node, last=False)
         reader = links.sole_reader(node.output)
-        if reader and reader.op == "Activation":
-            node.attributes["activation"] = reader.attributes["activation"]
+        if is_a(reader, ops.Activation):
+            node.op = replace(node.op, activation=reader.op)
             take(node, reader)
         if not added:
             take_residual(node, last=True)
@@ -35,7 +40,7 @@ def fuse_epilogue(graph: Graph) -> None:
 
 
 def _residual(node: Node, reader: Node) -> Tensor | None:
-    if reader.op != "Add":
+    if reader.op is not Function.ADD:
         return None
     other = reader.input(1 if reader.input(0) is node.output else 0)
     return other if other.shape == node.output.shape else None

@@ -8,24 +8,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeinfer.generator.graph import Graph, Links, Node, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor, is_a
+from edgeinfer.generator.ops import Function
+from edgeinfer.generator.passes.rewrite import splice_nodes
 
 
 def hoist_over_views(graph: Graph) -> None:
     links = Links(graph)
     replacements: dict[Node, list[Node]] = {}
     for conv in graph.nodes:
-        if conv.op == "Conv" and (views := _views_after(conv, links)):
+        if is_a(conv, ops.Conv) and (views := _views_after(conv, links)):
             replacements |= _hoisted(conv, views, links)
-    graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
+    splice_nodes(graph, replacements)
 
 
 def _views_after(conv: Node, links: Links) -> list[Node]:
     views, tensor = [], conv.output
     # The convolution's own steps leave the channels on axis 1.
     while (node := links.sole_reader(tensor)) and (
-        node.op == "Transpose"
-        or (node.op in ("Reshape", "Interleave", "Slice") and node.origins[0] is conv.origins[0])
+        is_a(node, ops.Transpose)
+        or (
+            is_a(node, ops.Reshape, ops.Interleave, ops.Slice)
+            and node.origins[0] is conv.origins[0]
+        )
     ):
         views.append(node)
         tensor = node.output
@@ -35,10 +41,10 @@ def _views_after(conv: Node, links: Links) -> list[Node]:
 def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Node]]:
     axis, groups = 1, 1
     for view in views:
-        if view.op == "Transpose":
-            axis = view.attributes["perm"].index(axis)
-        elif view.op == "Interleave":
-            groups = view.attributes["groups"]
+        if is_a(view, ops.Transpose):
+            axis = view.op.perm.index(axis)
+        elif is_a(view, ops.Interleave):
+            groups = view.op.groups
 
     replacements: dict[Node, list[Node]] = {}
     moved: list[Node] = []
@@ -54,7 +60,7 @@ def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Nod
         replacements[node] = []
     if not moved:
         return {}
-    # The views now hold other values, so only the last may bear an ONNX name.
+    # The views now hold other values, so only the last is still the model's tensor.
     for index, view in enumerate(views):
         shape = view.output.shape
         result = late if view is views[-1] else Tensor(f"{late.name}#view{index}", shape)
@@ -65,8 +71,8 @@ def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Nod
 
 
 def _is_per_channel(node: Node, x: Tensor, axis: int) -> bool:
-    if node.op not in ("Add", "Sub", "Mul", "Div"):
-        return node.op == "Activation"
+    if node.op not in (Function.ADD, Function.SUB, Function.MUL, Function.DIV):
+        return is_a(node, ops.Activation)
     other = node.input(1 if node.input(0) is x else 0)
     if other.value is None or node.output.shape != x.shape:
         return False

@@ -6,11 +6,10 @@ in. Where the two meet with one encoding, they cancel.
 
 from dataclasses import replace
 
-from edgeinfer.generator.graph import Graph, Links, Node, Tensor, drop_dead_nodes
-from edgeinfer.generator.integer import encoding_of
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor, drop_dead_nodes, is_a
+from edgeinfer.generator.ops import encoding_of
 from edgeinfer.generator.passes.rewrite import origins_of
-
-_VIEWS = ("Reshape", "Transpose")
 
 
 def keep_bytes(graph: Graph) -> None:
@@ -21,8 +20,8 @@ def keep_bytes(graph: Graph) -> None:
 
 def _selects(node: Node) -> bool:
     """A scale is positive, so the largest value has the largest integer."""
-    unfilled = node.op == "ResizeNearest" and node.optional(1) is None
-    return unfilled or node.op in (*_VIEWS, "Slice", "MaxPool2d")
+    unfilled = is_a(node, ops.ResizeNearest) and node.optional(1) is None
+    return unfilled or is_a(node, *ops.VIEWS, ops.MaxPool2d)
 
 
 def _sink_dequantize(graph: Graph) -> None:
@@ -31,7 +30,7 @@ def _sink_dequantize(graph: Graph) -> None:
     for node in graph.nodes:
         before = writers.get(node.input(0)) if _selects(node) else None
         steps = [node]
-        if before and encoding_of(before, "Dequantize"):
+        if before and encoding_of(before, ops.Dequantize):
             source, result = before.input(0), node.output
             moved = Tensor(f"{result.name}#bytes", result.shape, source.dtype)
             steps = [
@@ -51,14 +50,14 @@ def _hoist_quantize(graph: Graph) -> None:
         writer = links.writer.get(tensor)
         if writer is None or links.sole_reader(tensor) is None:
             return None
-        if writer.op == "Concat":
+        if is_a(writer, ops.Concat):
             parts = (links.writer.get(part) for part in writer.inputs if part)
-            return writer if all(encoding_of(part, "Dequantize") for part in parts) else None
+            return writer if all(encoding_of(part, ops.Dequantize) for part in parts) else None
         # A transposed convolution deals its results out to their pixels, and crops them.
-        is_placing = writer.op in ("Interleave", "Slice") and (
+        is_placing = is_a(writer, ops.Interleave, ops.Slice) and (
             writer.origins[0].op_type == "ConvTranspose"
         )
-        return writer if writer.op in _VIEWS or is_placing else None
+        return writer if is_a(writer, ops.Reshape, ops.Transpose) or is_placing else None
 
     def hoisted(quantize: Node) -> list[Node]:
         steps: list[Node] = []
@@ -69,10 +68,10 @@ def _hoist_quantize(graph: Graph) -> None:
                 steps.append(last)
                 continue
             parts: list[Tensor | None] = []
-            origins = origins_of([before, last]) if before.op == "Concat" else last.origins
+            origins = origins_of([before, last]) if is_a(before, ops.Concat) else last.origins
             for index, part in enumerate(filter(None, before.inputs)):
                 rounded = Tensor(f"{last.output.name}#{index}", part.shape, last.output.dtype)
-                pending.append(Node("Quantize", [part, *last.inputs[1:]], [rounded], {}, origins))
+                pending.append(Node(last.op, [part, *last.inputs[1:]], [rounded], origins))
                 parts.append(rounded)
             steps.append(replace(before, inputs=parts, outputs=last.outputs))
         return steps[::-1]
@@ -80,7 +79,7 @@ def _hoist_quantize(graph: Graph) -> None:
     graph.nodes = [
         step
         for node in graph.nodes
-        for step in (hoisted(node) if encoding_of(node, "Quantize") else [node])
+        for step in (hoisted(node) if encoding_of(node, ops.Quantize) else [node])
     ]
     drop_dead_nodes(graph)
 
@@ -89,7 +88,7 @@ def _cancel_pairs(graph: Graph) -> None:
     """One encoding means the same tensors, not equal values, which retraining could part."""
     links = Links(graph)
     for node in graph.nodes:
-        before = links.writer.get(node.input(0)) if encoding_of(node, "Quantize") else None
-        if before and encoding_of(before, "Dequantize") and before.inputs[1:] == node.inputs[1:]:
-            node.op, node.inputs = "Reshape", [before.input(0)]
+        before = links.writer.get(node.input(0)) if encoding_of(node, ops.Quantize) else None
+        if before and encoding_of(before, ops.Dequantize) and before.inputs[1:] == node.inputs[1:]:
+            node.op, node.inputs = ops.Reshape(), [before.input(0)]
     drop_dead_nodes(graph)

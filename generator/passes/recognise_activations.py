@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from edgeinfer.generator.attributes import Activation
-from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, Tensor
+from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, Tensor, is_a
+from edgeinfer.generator.ops import Activation, Function
 from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes, scalar_value
 
 # No spelling nests its products deeper.
@@ -29,9 +29,12 @@ class _Match:
     x: Tensor
     nodes: list[Node] = field(default_factory=list)
 
-    def writer(self, tensor: Tensor, *ops: str) -> Node | None:
+    def writer(self, tensor: Tensor, *functions: Function) -> Node | None:
+        """The node that writes `tensor`, if it is one of these; by default, an activation."""
         node = self.links.writer.get(tensor)
-        if tensor is self.x or node is None or node.op not in ops or tensor.shape != self.x.shape:
+        if tensor is self.x or node is None or tensor.shape != self.x.shape:
+            return None
+        if not (node.op in functions if functions else is_a(node, Activation)):
             return None
         self.nodes.append(node)
         return node
@@ -40,17 +43,17 @@ class _Match:
         """`tensor` as a number times other tensors."""
         if (value := scalar_value(tensor)) is not None:
             return value, []
-        node = self.writer(tensor, "Mul", "Div", "Pow") if depth else None
+        node = self.writer(tensor, Function.MUL, Function.DIV, Function.POW) if depth else None
         if node is None:
             return 1.0, [tensor]
         scale, factors = self.product(node.input(0), depth - 1)
         number = scalar_value(node.input(1))
-        if node.op == "Mul":
+        if node.op is Function.MUL:
             other_scale, others = self.product(node.input(1), depth - 1)
             return scale * other_scale, factors + others
-        if node.op == "Div" and number:
+        if node.op is Function.DIV and number:
             return scale / number, factors
-        if node.op == "Pow" and number in (2, 3) and scale == 1:
+        if node.op is Function.POW and number in (2, 3) and scale == 1:
             return 1.0, factors * int(number)
         return 1.0, [tensor]
 
@@ -59,7 +62,7 @@ class _Match:
         return self.other_term(tensor, lambda term: _near(scalar_value(term), number))
 
     def other_term(self, tensor: Tensor, known: Callable[[Tensor], bool]) -> Tensor | None:
-        if node := self.writer(tensor, "Add"):
+        if node := self.writer(tensor, Function.ADD):
             for index in (0, 1):
                 if known(node.input(index)):
                     return node.input(1 - index)
@@ -75,15 +78,15 @@ class _Match:
     def gate(self, tensor: Tensor) -> tuple[Activation, float] | None:
         """The activation that has this gate, and the scale that goes with it."""
         if inner := self.plus(tensor, 1):
-            if erf := self.writer(inner, "Erf"):
+            if erf := self.writer(inner, Function.ERF):
                 found = self.is_power(erf.input(0), math.sqrt(0.5), 1)
                 return (Activation("gelu"), 0.5) if found else None
             tanh = self.applied(inner, Activation("tanh"))
             return (Activation("gelu_tanh"), 0.5) if tanh and self.is_gelu_cubic(tanh) else None
-        node = self.writer(tensor, "Activation")
-        if node is None:
+        node = self.writer(tensor)
+        if not is_a(node, Activation):
             return None
-        gate, argument = node.attributes["activation"], node.input(0)
+        gate, argument = node.op, node.input(0)
         if gate.kind == "sigmoid":
             slope, factors = self.product(argument)
             if factors == [self.x] and abs(slope) < 1e30:
@@ -98,8 +101,8 @@ class _Match:
         return None
 
     def applied(self, tensor: Tensor, activation: Activation) -> Tensor | None:
-        node = self.writer(tensor, "Activation")
-        return node.input(0) if node and node.attributes["activation"] == activation else None
+        node = self.writer(tensor)
+        return node.input(0) if node and node.op == activation else None
 
     def is_gelu_cubic(self, tensor: Tensor) -> bool:
         scale, factors = self.product(tensor)
@@ -125,7 +128,7 @@ def _candidates(node: Node, links: Links, depth: int = 2) -> list[Tensor]:
     """Tensors near the top of a product, one of which may be x."""
     found = [tensor for tensor in node.inputs if tensor and tensor.value is None]
     for tensor in found[:] if depth else ():
-        if (inner := links.writer.get(tensor)) and inner.op in ("Mul", "Div"):
+        if (inner := links.writer.get(tensor)) and inner.op in (Function.MUL, Function.DIV):
             found += _candidates(inner, links, depth - 1)
     return found
 
@@ -147,10 +150,9 @@ def recognise_activations(graph: Graph) -> None:
     position = {node: index for index, node in enumerate(graph.nodes)}
     replacements = {}
     for node in graph.nodes:
-        is_product = node.op in ("Mul", "Div") and node.output.dtype == FLOAT
+        is_product = node.op in (Function.MUL, Function.DIV) and node.output.dtype == FLOAT
         if is_product and (found := _recognise(node, links)):
             match, activation = found
             origins = origins_of(sorted(match.nodes, key=position.__getitem__))
-            attributes = {"activation": activation}
-            replacements[node] = Node("Activation", [match.x], node.outputs, attributes, origins)
+            replacements[node] = Node(activation, [match.x], node.outputs, origins)
     replace_nodes(graph, replacements)

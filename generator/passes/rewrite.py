@@ -11,8 +11,19 @@ def replace_nodes(graph: Graph, replacements: Mapping[Node, Node]) -> None:
     drop_dead_nodes(graph)
 
 
+def splice_nodes(graph: Graph, replacements: Mapping[Node, list[Node]]) -> None:
+    """Put each list of nodes, which may be empty, in its old node's place."""
+    graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
+
+
 def origins_of(nodes: Iterable[Node]) -> tuple[Origin, ...]:
     return tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))
+
+
+def absorb(node: Node, follower: Node) -> None:
+    """`node` now computes what `follower` did."""
+    node.outputs = follower.outputs
+    node.origins += tuple(origin for origin in follower.origins if origin not in node.origins)
 
 
 def scalar_value(tensor: Tensor) -> float | None:

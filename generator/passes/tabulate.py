@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgeinfer.generator.graph import BYTES, Array, Graph, Node, Origin, Tensor
-from edgeinfer.generator.ops.folding import FOLDINGS, operands
-from edgeinfer.generator.ops.formula import FORMULAS
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import BYTES, Array, Graph, Node, Origin, Tensor, is_a
 from edgeinfer.generator.passes.rewrite import replace_nodes
 
 
@@ -25,20 +24,18 @@ def tabulate(graph: Graph) -> None:
     for node in graph.nodes:
         if function := _function(node, known):
             known[node.output] = function
-            if node.op == "Quantize":
-                attributes = {"table": function.values.view(np.uint8)}
-                tables[node] = Node(
-                    "IntegerTable", [function.argument], node.outputs, attributes, function.origins
-                )
+            if is_a(node, ops.Quantize):
+                table = ops.IntegerTable(function.values.view(np.uint8))
+                tables[node] = Node(table, [function.argument], node.outputs, function.origins)
     replace_nodes(graph, tables)
 
 
 def _function(node: Node, known: dict[Tensor, _Function]) -> _Function | None:
-    if node.op not in FORMULAS or node.op not in FOLDINGS:
+    if not is_a(node, ops.Elementwise) or not node.op.can_fold:
         return None
     inputs: list[Tensor | None] = []
     parts: list[_Function] = []
-    for tensor in operands(node):
+    for tensor in node.operands:
         if tensor.value is not None and tensor.size == 1:
             inputs.append(Tensor.constant(tensor.name, tensor.value.reshape(())))
             continue
@@ -53,8 +50,8 @@ def _function(node: Node, known: dict[Tensor, _Function]) -> _Function | None:
     if len(arguments) != 1 or (argument := arguments.pop()).shape != node.output.shape:
         return None
     with np.errstate(all="ignore"):
-        values = FOLDINGS[node.op](replace(node, inputs=inputs))
+        values = node.op.fold(replace(node, inputs=inputs))
         values = np.asarray(values).astype(node.output.dtype)
-    own = () if node.op == "Dequantize" else node.origins
+    own = () if is_a(node, ops.Dequantize) else node.origins
     origins = dict.fromkeys((*(origin for part in parts for origin in part.origins), *own))
     return _Function(argument, values, tuple(origins))

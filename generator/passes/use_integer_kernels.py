@@ -1,17 +1,35 @@
-"""Joins a product, a sum or a pool with the Dequantize before it and the Quantize after it."""
+"""Joins a layer, a sum or a pool with the Dequantize before it and the Quantize after it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from edgeinfer.generator.attributes import Window
-from edgeinfer.generator.fused import Fused, is_plain
-from edgeinfer.generator.graph import BYTES, Graph, Links, Node, Tensor, drop_dead_nodes
-from edgeinfer.generator.integer import encoding_of
-from edgeinfer.generator.passes.rewrite import origins_of
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import (
+    BYTES,
+    Graph,
+    Links,
+    Node,
+    Operation,
+    Shape,
+    drop_dead_nodes,
+    is_a,
+)
+from edgeinfer.generator.ops import (
+    Activation,
+    Encoding,
+    Encodings,
+    Function,
+    Window,
+    encoding_of,
+    inputs_of,
+    is_plain,
+)
+from edgeinfer.generator.passes.rewrite import origins_of, splice_nodes
 
 # Sums of more terms than these might not fit in 32 bits.
-_MOST_PRODUCTS = 2**31 // (255 * 255)
+_MOST_TERMS = 2**31 // (255 * 255)
 _MOST_POOLED = 2**31 // 256
 
 
@@ -19,50 +37,55 @@ def use_integer_kernels(graph: Graph) -> None:
     links = Links(graph)
     replacements: dict[Node, list[Node]] = {}
     for node in graph.nodes:
-        if _is_max_pool_of_bytes(node):
-            node.op = "IntegerMaxPool"
-        elif is_plain(node) and _has_integer_weights(node):
-            replacements |= _joined("IntegerProduct", node, [node.input(0)], links, layer=node)
-        elif node.op == "Add" and node.input(0).shape == node.input(1).shape:
-            replacements |= _joined("IntegerAdd", node, [node.input(0), node.input(1)], links)
-        elif pool := _average_pool(node):
-            replacements |= _joined("IntegerAveragePool", node, [node.input(0)], links, **pool)
-    graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
+        if isinstance(node.op, ops.MaxPoolNd) and _is_image_of_bytes(node):
+            node.op = ops.MaxPool2d(node.op.window)
+        elif is_a(node, ops.Linear, ops.Reduce, ops.SumPool) or node.op is Function.ADD:
+            replacements |= _joined(node, links)
+    splice_nodes(graph, replacements)
     drop_dead_nodes(graph)
 
 
-def _joined(
-    op: str, node: Node, inputs: list[Tensor], links: Links, **attributes: object
-) -> dict[Node, list[Node]]:
+def _joined(node: Node, links: Links) -> dict[Node, list[Node]]:
     """What replaces `node` and the followers that it takes in, if integers can do its work."""
-    sources = [links.writer.get(tensor) for tensor in inputs]
-    encodings = [encoding_of(source, "Dequantize") for source in sources]
-    if not all(encodings):
-        return {}
-    covered, limits = [node], None
+    inputs, encodings = list(node.inputs), []
+    for index in range(2 if node.op is Function.ADD else 1):
+        source = links.writer.get(node.input(index))
+        if source is None or not (encoding := encoding_of(source, ops.Dequantize)):
+            return {}
+        inputs[index] = source.input(0)
+        encodings.append(encoding)
+    covered, clip = [node], None
     reader = links.sole_reader(node.output)
-    if reader and reader.op == "Activation" and reader.attributes["activation"].kind == "clip":
+    if is_a(reader, Activation) and reader.op.kind == "clip":
         covered.append(reader)
-        limits = reader.attributes["activation"]
-        reader = links.sole_reader(reader.output)
-    result = encoding_of(reader, "Quantize")
+        clip = reader.op
+    reader = links.sole_reader(covered[-1].output)
+    result = encoding_of(reader, ops.Quantize)
     if reader and result:
         covered.append(reader)
-    elif op != "IntegerProduct":
+    if (op := _integer_operation(node, encodings, result, clip)) is None:
         return {}
-    joined = Node(
-        op,
-        [source.input(0) for source in sources if source],
-        covered[-1].outputs,
-        {"encodings": encodings, "result": result, "limits": limits, **attributes},
-        origins_of(covered),
-    )
+    joined = Node(op, inputs, covered[-1].outputs, origins_of(covered))
     return {each: [joined] if each is node else [] for each in covered}
+
+
+def _integer_operation(
+    node: Node, inputs: list[Encoding], result: Encoding | None, clip: Activation | None
+) -> Operation | None:
+    if is_plain(node) and _has_integer_weights(node):
+        return replace(node.op, encodings=Encodings(inputs[0], result), activation=clip)
+    if result is None:
+        return None
+    if node.op is Function.ADD and node.input(0).shape == node.input(1).shape:
+        return ops.IntegerAdd(inputs[0], inputs[1], result, clip)
+    if pool := _average_pool(node):
+        return ops.IntegerAveragePool(*pool, inputs[0], result, clip)
+    return None
 
 
 def _has_integer_weights(node: Node) -> bool:
     """Bytes, with at most a scale and a zero point for each output channel."""
-    weights = node.input(Fused.WEIGHTS).quantised
+    weights = inputs_of(node).weights.quantised
     if weights is None or weights.values.dtype not in BYTES:
         return False
     first = (slice(None), *[slice(1)] * (weights.values.ndim - 1))
@@ -70,27 +93,22 @@ def _has_integer_weights(node: Node) -> bool:
         not any(each.strides[1:]) or np.all(each == each[first])
         for each in (weights.scale, weights.zero_point)
     )
-    return by_channel and weights.values[0].size <= _MOST_PRODUCTS
+    return by_channel and weights.values[0].size <= _MOST_TERMS
 
 
-def _is_max_pool_of_bytes(node: Node) -> bool:
-    if node.op not in ("MaxPool2d", "MaxPoolNd") or len(node.outputs) != 1:
-        return False
-    return node.output.dtype in BYTES and len(node.output.shape) == 4
+def _is_image_of_bytes(node: Node) -> bool:
+    return len(node.outputs) == 1 and node.output.dtype in BYTES and len(node.output.shape) == 4
 
 
-def _average_pool(node: Node) -> dict[str, object] | None:
-    if node.op not in ("Reduce", "SumPool") or len(node.input(0).shape) != 4:
-        return None
-    if node.op == "Reduce":
-        if (node.attributes["kind"], node.attributes["axes"]) != ("mean", (2, 3)):
+def _average_pool(node: Node) -> tuple[Window, Shape | None] | None:
+    """The window, and the padding after it if padding counts towards the mean."""
+    shape = node.input(0).shape
+    match node.op:
+        case ops.Reduce(kind="mean", axes=(2, 3)):
+            window, counted = Window(shape[2:], (1, 1), (1, 1), (0, 0)), None
+        case ops.SumPool(power=0) as pool:
+            window, counted = pool.window, pool.pads_after if pool.count_pads else None
+        case _:
             return None
-        window, pads_after = Window(node.input(0).shape[2:], (1, 1), (1, 1), (0, 0)), None
-    elif node.attributes["power"] == 0:
-        sweep = node.attributes["sweep"]
-        window = sweep.window
-        pads_after = sweep.pads_after if node.attributes["count_pads"] else None
-    else:
-        return None
-    fits = 0 < math.prod(window.kernel) < _MOST_POOLED
-    return {"window": window, "counted_pads_after": pads_after} if fits else None
+    fits = len(shape) == 4 and 0 < math.prod(window.kernel) < _MOST_POOLED
+    return (window, counted) if fits else None

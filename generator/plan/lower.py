@@ -1,14 +1,16 @@
 """Turns a graph into a program for one target."""
 
 from edgeinfer.core.errors import UsageError
-from edgeinfer.generator.graph import Graph, Node, Origin, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, Node, Origin, Tensor, is_a
 from edgeinfer.generator.options import PlanOptions
-from edgeinfer.generator.plan import conv, ops
+from edgeinfer.generator.plan import conv, layers  # noqa: F401
 from edgeinfer.generator.plan.arena import plan_arena
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.integer import Multiplier
 from edgeinfer.generator.plan.named_views import NamedViews
-from edgeinfer.generator.plan.registry import LOWERINGS
+from edgeinfer.generator.plan.ops import load_all
+from edgeinfer.generator.plan.registry import lower_node
 from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Code, Program
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
@@ -18,7 +20,7 @@ PLAN_OPTIMISATIONS = ("winograd", "depth_first", "prefetch", "in_place", "concat
 
 
 def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
-    ops.load_all()
+    load_all()
     graph = conv.with_chains(graph, profile, options)
     builder = Builder(graph, profile, options)
     inputs = _bind_inputs(builder)
@@ -27,7 +29,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
 
     named_views = NamedViews(builder)
     for node in graph.nodes:
-        LOWERINGS[node.op](builder, node)
+        lower_node(builder, node)
         named_views.note(node)
     for tensor, result in zip(graph.outputs, results, strict=True):
         _deliver(builder, tensor, result)
@@ -40,7 +42,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
         config["EI_DOT_PRODUCT"] = 1
     packing = f"kLanes == {profile.lanes} && kTileChannels == {profile.tile_channels}"
     assertions = [("ei/conv/product.h", Code(packing))]
-    if any(node.op == "IntegerProduct" for node in graph.nodes):
+    if any(is_a(node, ops.Linear) and node.op.encodings for node in graph.nodes):
         assertions.append(Multiplier.of(profile).assertion)
     return Program(
         profile=profile,
@@ -81,5 +83,5 @@ def _bind_inputs(builder: Builder) -> list[Tensor]:
 def _deliver(builder: Builder, tensor: Tensor, result: View) -> None:
     """Copy an output to the caller, unless its last layer wrote it there."""
     if tensor.size and not builder.view(tensor).same_elements(result):
-        node = Node("Output", [tensor], [tensor], {}, (Origin(tensor.name, "Output"),))
+        node = Node(ops.Reshape(), [tensor], [tensor], (Origin(tensor.name, "Output"),))
         builder.copy(node, tensor, builder.view(tensor), result)

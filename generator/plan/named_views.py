@@ -8,10 +8,6 @@ from edgeinfer.generator.graph import Node, Tensor
 from edgeinfer.generator.plan.builder import Builder
 
 
-def _is_unnamed(tensor: Tensor) -> bool:
-    return "#" in tensor.name
-
-
 class NamedViews:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
@@ -38,5 +34,5 @@ class NamedViews:
                 self._whole_after[tensor] = max(sources.values())
                 call = calls[self._whole_after[tensor]]
                 is_its_own = any(view.buffer is each.buffer for _, each in call.writes)
-                if is_its_own and not _is_unnamed(tensor) and any(map(_is_unnamed, sources)):
+                if is_its_own and tensor.in_model and not all(each.in_model for each in sources):
                     call.completes.append((tensor, view))

@@ -8,7 +8,8 @@ then find their inputs in place and emit nothing.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edgeinfer.generator.graph import Graph, Links, Node, Shape, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Graph, Links, Node, Shape, Tensor, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.view import Order, View
@@ -58,10 +59,10 @@ def _whole_of(parts: list[Tensor], axis: int, links: Links) -> tuple[Tensor, int
     whole, covered = None, 0
     for count, part in enumerate(parts, 1):
         node = links.writer.get(part)
-        if node is None or node.op != "Slice" or whole not in (None, node.input(0)):
+        if not is_a(node, ops.Slice) or whole not in (None, node.input(0)):
             return None
         whole = node.input(0)
-        starts, steps = node.attributes["starts"], node.attributes["steps"]
+        starts, steps = node.op.starts, node.op.steps
         if starts[axis] != covered or set(steps) != {1}:
             return None
         covered += part.shape[axis]
@@ -74,11 +75,11 @@ def _find_homes(nodes: list[Node], links: Links) -> dict[Tensor, _Home]:
     """Where several would do, the earliest reader's."""
     homes: dict[Tensor, _Home] = {}
     for node in reversed(nodes):
-        if node.op in ("Reshape", "Transpose"):
+        if is_a(node, ops.Reshape, ops.Transpose):
             if node.output in homes or node.output in links.outputs:
                 homes[node.input(0)] = _Home(node)
-        elif node.op == "Concat":
-            axis, start = node.attributes["axis"], 0
+        elif is_a(node, ops.Concat):
+            axis, start = node.op.axis, 0
             parts = [part for part in node.inputs if part]
             while parts:
                 tensor, count = _whole_of(parts, axis, links) or (parts[0], 1)
@@ -109,12 +110,12 @@ class Placement:
         if home is None or depth == 0:
             return None
         node, result = home.node, home.node.output
-        if node.op == "Concat":
-            axis = node.attributes["axis"]
+        if is_a(node, ops.Concat):
+            axis = node.op.axis
             whole = self._reserve(result, order, spread, depth - 1)
             return whole.sliced(axis, home.start, tensor.shape[axis])
-        if node.op == "Transpose":
-            back = [node.attributes["perm"].index(axis) for axis in range(len(order))]
+        if is_a(node, ops.Transpose):
+            back = [node.op.perm.index(axis) for axis in range(len(order))]
             view = self._place(result, tuple(back[axis] for axis in order), spread, depth - 1)
             return view and view.transposed(back)
         order = reshaped_order(tensor.shape, order, result.shape)

@@ -1,14 +1,15 @@
-"""Activations: the functions of one float that a convolution or dense layer can apply itself."""
+"""Activations, and Clip."""
 
 import numpy as np
 
-from edgeinfer.generator.attributes import RELU, Activation
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import apply
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+from edgeinfer.generator.ops import RELU, Activation, ActivationKind, Function
 
 # Each operator's kind, and the attributes that become alpha and beta, with their defaults.
-_OPERATORS: dict[str, tuple[str, dict[str, float]]] = {
+_OPERATORS: dict[str, tuple[ActivationKind, dict[str, float]]] = {
     "Celu": ("celu", {"alpha": 1.0}),
     "Elu": ("elu", {"alpha": 1.0}),
     "HardSigmoid": ("hard_sigmoid", {"alpha": 0.2, "beta": 0.5}),
@@ -30,7 +31,7 @@ def _emit(source: Source, activation: Activation) -> Tensor:
     x = source.input(0)
     if x.dtype != FLOAT:
         raise Refusal(f"expected float32, got {x.dtype}")
-    return source.emit("Activation", [x], x.shape, activation=activation)
+    return source.emit(activation, [x], x.shape)
 
 
 @reads(*_OPERATORS)
@@ -53,7 +54,7 @@ def read_relu(source: Source) -> Tensor:
     x = source.input(0)
     if x.dtype == FLOAT:
         return _emit(source, RELU)
-    return apply(source, "Max", x, source.literal(0, x.dtype))
+    return apply(source, Function.MAX, x, source.literal(0, x.dtype))
 
 
 @reads("Clip")
@@ -73,7 +74,9 @@ def read_clip(source: Source) -> Tensor:
         if lower.value is not None and upper.value is not None:
             return _emit(source, Activation.clip(lower.value.item(), upper.value.item()))
         bounds = lower, upper
-    for op, limit in zip(("Max", "Min"), bounds, strict=True):
+    for op, limit in zip((Function.MAX, Function.MIN), bounds, strict=True):
         if limit is not None:
-            x = apply(source, op, x, source.emit("Reshape", [limit], ()) if limit.shape else limit)
+            x = apply(
+                source, op, x, source.emit(ops.Reshape(), [limit], ()) if limit.shape else limit
+            )
     return x

@@ -13,6 +13,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 )
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor
+from edgeinfer.generator.ops import Function
 
 
 @reads("BatchNormalization", limits="Float32; inference mode.")
@@ -39,5 +40,7 @@ def read_batch_norm(source: Source) -> Tensor:
         bias = derived(source, "shift", bias.data - mean.data * gain)
     else:
         factor = over_deviation(source, scale, variance, epsilon)
-        x = source.emit("Sub", [x, mean], x.shape)
-    return source.emit("Add", [source.emit("Mul", [x, factor], x.shape), bias], x.shape)
+        x = source.emit(Function.SUB, [x, mean], x.shape)
+    return source.emit(
+        Function.ADD, [source.emit(Function.MUL, [x, factor], x.shape), bias], x.shape
+    )

@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import helper
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import DType, Tensor
 
@@ -15,7 +16,7 @@ def element_type(number: int) -> DType:
 
 
 def cast(source: Source, x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype == dtype else source.emit("Cast", [x], x.shape, dtype)
+    return x if x.dtype == dtype else source.emit(ops.Cast(), [x], x.shape, dtype)
 
 
 @reads("Cast", "CastLike", limits="Constants may also be of other integer and IEEE float types.")

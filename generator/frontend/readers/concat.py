@@ -1,5 +1,6 @@
 """Concat."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
 
@@ -23,4 +24,4 @@ def read_concat(source: Source) -> Tensor:
                 f"got {format_shape(first)} and {format_shape(part.shape)}"
             )
     length = sum(part.shape[axis] for part in parts)
-    return source.emit("Concat", parts, (*before, length, *after), axis=axis)
+    return source.emit(ops.Concat(axis), parts, (*before, length, *after))

@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.cast import element_type
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+from edgeinfer.generator.graph import FLOAT, INT64, Tensor, format_shape
 
-_INT64 = np.dtype(np.int64)
 _VALUE_TYPES = {
     "value": None,
     "value_float": FLOAT,
     "value_floats": FLOAT,
-    "value_int": _INT64,
-    "value_ints": _INT64,
+    "value_int": INT64,
+    "value_ints": INT64,
 }
 
 
@@ -30,12 +30,12 @@ def read_constant(source: Source) -> Tensor:
 @reads("Shape")
 def read_shape(source: Source) -> Tensor:
     axes = slice(source.attribute("start", 0), source.attribute("end", None))
-    return source.literal(source.input(0).shape[axes], _INT64)
+    return source.literal(source.input(0).shape[axes], INT64)
 
 
 @reads("Size")
 def read_size(source: Source) -> Tensor:
-    return source.literal(source.input(0).size, _INT64)
+    return source.literal(source.input(0).size, INT64)
 
 
 @reads("ConstantOfShape", limits="Constant shape.")
@@ -44,7 +44,7 @@ def read_constant_of_shape(source: Source) -> Tensor:
     if value.size != 1:
         raise Refusal(f"expected one element as value, got {format_shape(value.shape)}")
     fill = source.literal(value.reshape(()), value.dtype)
-    return source.emit("Expand", [fill], source.integers(0, "shape"))
+    return source.emit(ops.Expand(), [fill], source.integers(0, "shape"))
 
 
 @reads("Range", limits="Constant start, limit and delta.")
@@ -59,7 +59,7 @@ def read_range(source: Source) -> Tensor:
     if delta == 0:
         raise Refusal("expected a delta other than 0")
     steps = -((start - limit) // delta) if isinstance(delta, int) else (limit - start) / delta
-    return source.emit("Range", [source.input(0), source.input(2)], (max(math.ceil(steps), 0),))
+    return source.emit(ops.Range(), [source.input(0), source.input(2)], (max(math.ceil(steps), 0),))
 
 
 @reads("EyeLike")
@@ -69,4 +69,6 @@ def read_eye_like(source: Source) -> Tensor:
         raise Refusal(f"expected a matrix, got {format_shape(like.shape)}")
     number = source.attribute("dtype", None)
     dtype = like.dtype if number is None else element_type(number)
-    return source.emit("Eye", [source.literal(source.attribute("k", 0), _INT64)], like.shape, dtype)
+    return source.emit(
+        ops.Eye(), [source.literal(source.attribute("k", 0), INT64)], like.shape, dtype
+    )

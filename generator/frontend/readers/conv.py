@@ -1,8 +1,9 @@
 """Conv. Constant weights in one or two dimensions take the planner's fast path."""
 
+from dataclasses import replace
 from typing import Any
 
-from edgeinfer.generator.attributes import Window, widened
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import (
     float_input,
     per_channel,
@@ -13,6 +14,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.frontend.readers.window import read_filters, read_sweep, spatial_sizes
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
+from edgeinfer.generator.ops import Function, Window
 
 LIMITS = "Float32; 1 to 3 spatial axes; finite weights."
 
@@ -33,7 +35,7 @@ def read_conv(source: Source) -> Tensor:
     shape = (x.shape[0], w.shape[0], *sweep.sizes)
     if is_fast(w, bias):
         return emit_fast(source, [x, w, bias], shape, sweep.window, groups)
-    y = source.emit("ConvNd", [x, w], shape, window=sweep.window, groups=groups, transposed=False)
+    y = source.emit(ops.ConvNd(window=sweep.window, groups=groups, transposed=False), [x, w], shape)
     return add_bias(source, y, bias)
 
 
@@ -50,7 +52,7 @@ def emit_fast(
         return (*shape[:2], 1, shape[2]) if len(shape) == 3 else shape
 
     operands = [tensor and reshape(source, tensor, planar(tensor.shape)) for tensor in inputs]
-    y = source.emit("Conv", operands, planar(shape), window=widened(window, 2), groups=groups)
+    y = source.emit(ops.Conv(window=window.widened(2), groups=groups), operands, planar(shape))
     return reshape(source, y, shape)
 
 
@@ -59,12 +61,12 @@ def emit_exact(source: Source, x: Tensor, w: Tensor, **attributes: Any) -> Tenso
     first = len(source.nodes)
     y = source.read_as("Conv", [x, w], **attributes)
     for node in source.nodes[first:]:
-        if node.op == "Conv":
-            node.attributes["exact"] = True
+        if isinstance(node.op, ops.Conv):
+            node.op = replace(node.op, exact=True)
     return y
 
 
 def add_bias(source: Source, y: Tensor, bias: Tensor | None) -> Tensor:
     if bias is None:
         return y
-    return source.emit("Add", [y, per_channel(source, bias, len(y.shape))], y.shape)
+    return source.emit(Function.ADD, [y, per_channel(source, bias, len(y.shape))], y.shape)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeinfer.generator.attributes import Window
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.conv import LIMITS, add_bias, emit_fast, is_fast
 from edgeinfer.generator.frontend.readers.operands import (
     float_input,
@@ -29,6 +29,7 @@ from edgeinfer.generator.frontend.readers.window import (
 )
 from edgeinfer.generator.graph import Array, Quantised, Shape, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_TENSOR_BYTES
+from edgeinfer.generator.ops import Window
 
 # Zeros may make the rewritten weights this many times larger; past it the general kernel is used.
 _MOST_GROWTH = 16
@@ -75,7 +76,7 @@ def read_conv_transpose(source: Source) -> Tensor:
     modest &= w.nbytes // math.prod(kernel) * rewritten_taps <= MAX_TENSOR_BYTES
     if is_fast(w, bias) and modest:
         return _emit_phases(source, x, w, bias, shape, window, groups, axes)
-    y = source.emit("ConvNd", [x, w], shape, window=window, groups=groups, transposed=True)
+    y = source.emit(ops.ConvNd(window=window, groups=groups, transposed=True), [x, w], shape)
     return add_bias(source, y, bias)
 
 
@@ -167,8 +168,8 @@ def _emit_phases(
     y = emit_fast(source, [x, w, bias], (shape[0], w.shape[0], *counts), plain, groups)
     if phases > 1:
         whole = shape[:2] + tuple(n * s for n, s in zip(counts, window.strides, strict=True))
-        y = source.emit("Interleave", [y], whole, strides=window.strides, groups=groups)
+        y = source.emit(ops.Interleave(strides=window.strides, groups=groups), [y], whole)
     if y.shape == shape:
         return y
     starts = (0, 0, *(axis.crop for axis in axes))
-    return source.emit("Slice", [y], shape, starts=starts, steps=(1,) * len(shape))
+    return source.emit(ops.Slice(starts=starts, steps=(1,) * len(shape)), [y], shape)

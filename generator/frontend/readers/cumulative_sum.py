@@ -1,5 +1,6 @@
 """CumSum."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import flag, one_integer
 from edgeinfer.generator.frontend.readers.source import Source, reads
 from edgeinfer.generator.graph import Tensor
@@ -10,4 +11,4 @@ def read_cumulative_sum(source: Source) -> Tensor:
     x = source.input(0)
     axis = source.axis(one_integer(source, 1, "axis"), len(x.shape))
     exclusive, reverse = flag(source, "exclusive"), flag(source, "reverse")
-    return source.emit("CumSum", [x], x.shape, axis=axis, exclusive=exclusive, reverse=reverse)
+    return source.emit(ops.CumSum(axis, exclusive, reverse), [x], x.shape)

@@ -1,4 +1,4 @@
-"""What dynamic quantisation writes: a scale found at run time, and products with int32 results."""
+"""What dynamic quantisation writes: a scale found at run time, and layers with int32 results."""
 
 import math
 from functools import partial, reduce
@@ -13,9 +13,8 @@ from edgeinfer.generator.frontend.readers.quantize import along_axis, quantize
 from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.frontend.readers.window import spatial_sizes
-from edgeinfer.generator.graph import BYTES, FLOAT, Tensor
-from edgeinfer.generator.ops.folding import INT32
-from edgeinfer.generator.ops.formula import BOOL
+from edgeinfer.generator.graph import BYTES, FLOAT, INT32, Tensor
+from edgeinfer.generator.ops import Function
 
 # float32 holds a sum of this many products of two differences of bytes exactly.
 _EXACT_TERMS = 256
@@ -27,13 +26,15 @@ _MOST_TERMS = 1 << 16
 def read_dynamic_quantize(source: Source) -> list[Tensor]:
     x = float_input(source, 0)
     zero, one, steps = (source.literal(value, FLOAT) for value in (0, 1, 255))
-    least = apply(source, "Min", source.read_as("ReduceMin", [x], keepdims=0), zero)
-    most = apply(source, "Max", source.read_as("ReduceMax", [x], keepdims=0), zero)
-    step = apply(source, "Div", apply(source, "Sub", most, least), steps)
+    least = apply(source, Function.MIN, source.read_as("ReduceMin", [x], keepdims=0), zero)
+    most = apply(source, Function.MAX, source.read_as("ReduceMax", [x], keepdims=0), zero)
+    step = apply(source, Function.DIV, apply(source, Function.SUB, most, least), steps)
     # ONNX would divide by zero for a tensor of zeros; this is what ONNX Runtime does.
-    is_flat = apply(source, "Equal", most, least, dtype=BOOL)
-    scale = apply(source, "Where", is_flat, one, step, dtype=FLOAT)
-    zero_point = quantize(source, apply(source, "Neg", least), scale, source.literal(0, BYTES[0]))
+    is_flat = apply(source, Function.EQUAL, most, least)
+    scale = apply(source, Function.WHERE, is_flat, one, step)
+    zero_point = quantize(
+        source, apply(source, Function.NEG, least), scale, source.literal(0, BYTES[0])
+    )
     return [quantize(source, x, scale, zero_point), scale, zero_point]
 
 
@@ -47,7 +48,7 @@ def read_matmul_integer(source: Source) -> Tensor:
         left = take_ranges(source, a, {len(a.shape) - 1: terms})
         right = source.folded(take_ranges(source, b, {max(len(b.shape) - 2, 0): terms}))
         parts.append(cast(source, source.read_as("MatMul", [left, right]), INT32))
-    return reduce(partial(apply, source, "Add"), parts)
+    return reduce(partial(apply, source, Function.ADD), parts)
 
 
 @reads("ConvInteger", limits="Exact, at the speed of float32; 1 to 3 spatial axes.")
@@ -68,10 +69,10 @@ def read_conv_integer(source: Source) -> Tensor:
             shape = (x.shape[0], groups * len(channels), *sizes)
             part = reshape(source, take_ranges(source, grouped, {2: channels}), shape)
             mask = source.literal(np.isin(range(taps), used).reshape(w.shape[2:]), FLOAT)
-            filters = apply(source, "Mul", take_ranges(source, w, {1: channels}), mask)
+            filters = apply(source, Function.MUL, take_ranges(source, w, {1: channels}), mask)
             pairs.append((part, source.folded(filters)))
     parts = [cast(source, emit_exact(source, *pair, **attributes), INT32) for pair in pairs]
-    return reduce(partial(apply, source, "Add"), parts)
+    return reduce(partial(apply, source, Function.ADD), parts)
 
 
 def _pieces(count: int, size: int = _EXACT_TERMS) -> list[range]:
@@ -85,5 +86,5 @@ def _centred(source: Source, index: int, axis: int | None) -> Tensor:
     floats = cast(source, x, FLOAT)
     if zero_point is not None:
         offset = cast(source, along_axis(source, zero_point, x, axis), FLOAT)
-        floats = apply(source, "Sub", floats, offset)
+        floats = apply(source, Function.SUB, floats, offset)
     return source.folded(floats)

@@ -1,11 +1,11 @@
-"""Einsum, as transposes, sums and matrix products taken from left to right."""
+"""Einsum, as transposes, sums and matrix multiplications taken from left to right."""
 
 import math
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from edgeinfer.generator.frontend.readers.matmul import emit_product
+from edgeinfer.generator.frontend.readers.matmul import emit_matmul
 from edgeinfer.generator.frontend.readers.operands import (
     apply,
     broadcast_shape,
@@ -17,6 +17,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 from edgeinfer.generator.frontend.readers.reduce import emit_reduce
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
+from edgeinfer.generator.ops import Function
 
 _TERM = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
 
@@ -100,11 +101,11 @@ def _contract(source: Source, a: _Term, b: _Term, needed: set[str]) -> _Term:
     labels = batch + rows + columns
     if not depth:
         factors = (_arranged(source, term, labels, term.sizes(labels)) for term in (a, b))
-        return _Term(apply(source, "Mul", *factors), labels)
+        return _Term(apply(source, Function.MUL, *factors), labels)
 
     def matrices(term: _Term, down: list[str], across: list[str]) -> Tensor:
         shape = (*term.sizes(batch), math.prod(term.sizes(down)), math.prod(term.sizes(across)))
         return _arranged(source, term, batch + down + across, shape)
 
-    y = emit_product(source, matrices(a, rows, depth), matrices(b, depth, columns))
+    y = emit_matmul(source, matrices(a, rows, depth), matrices(b, depth, columns))
     return _Term(reshape(source, y, y.shape[:-2] + a.sizes(rows) + b.sizes(columns)), labels)

@@ -1,5 +1,6 @@
 """Operators that repeat elements."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import broadcast_shape, reshape
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
@@ -9,7 +10,7 @@ from edgeinfer.generator.graph import Tensor, format_shape
 def read_expand(source: Source) -> Tensor:
     x = source.input(0)
     shape = broadcast_shape(x.shape, source.integers(1, "shape"))
-    return x if shape == x.shape else source.emit("Expand", [x], shape)
+    return x if shape == x.shape else source.emit(ops.Expand(), [x], shape)
 
 
 @reads("Tile", limits="Constant repeats.")
@@ -21,5 +22,5 @@ def read_tile(source: Source) -> Tensor:
         )
     pairs = list(zip(repeats, x.shape, strict=True))
     spaced = reshape(source, x, tuple(n for length in x.shape for n in (1, length)))
-    tiles = source.emit("Expand", [spaced], tuple(n for pair in pairs for n in pair))
+    tiles = source.emit(ops.Expand(), [spaced], tuple(n for pair in pairs for n in pair))
     return reshape(source, tiles, tuple(count * length for count, length in pairs))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import reshape
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Array, Tensor, format_shape
@@ -37,9 +38,9 @@ def read_gather(source: Source) -> Tensor:
         if step and np.all(np.diff(positions) == step):
             starts, steps, sliced = [0] * len(x.shape), [1] * len(x.shape), list(x.shape)
             starts[axis], steps[axis], sliced[axis] = int(positions[0]), step, indices.size
-            y = source.emit("Slice", [x], tuple(sliced), starts=tuple(starts), steps=tuple(steps))
+            y = source.emit(ops.Slice(starts=tuple(starts), steps=tuple(steps)), [x], tuple(sliced))
             return reshape(source, y, shape)
-    return source.emit("Gather", [x, indices], shape, axis=axis)
+    return source.emit(ops.Gather(axis), [x, indices], shape)
 
 
 @reads("GatherElements", limits=LIMITS)
@@ -52,4 +53,4 @@ def read_gather_elements(source: Source) -> Tensor:
             f"expected indices that fit within {format_shape(x.shape)} off axis {axis}, "
             f"got {format_shape(indices.shape)}"
         )
-    return source.emit("GatherElements", [x, indices], indices.shape, axis=axis)
+    return source.emit(ops.GatherElements(axis), [x, indices], indices.shape)

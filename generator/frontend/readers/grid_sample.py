@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import (
     choice,
     flag,
@@ -15,6 +16,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.frontend.readers.window import spatial_sizes
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+from edgeinfer.generator.ops import Interpolation
 
 
 @reads("GridSample", limits="Float32; 1 to 3 spatial axes. A position that is NaN gives NaN.")
@@ -27,15 +29,17 @@ def read_grid_sample(source: Source) -> Tensor:
             f"{rank}, got {format_shape(grid.shape)}"
         )
     prefix = "bi" if source.opset < 20 else ""
-    mode = choice(source, "mode", (f"{prefix}linear", "nearest", f"{prefix}cubic"))
-    return source.emit(
-        "GridSample",
-        [x, grid],
-        x.shape[:2] + grid.shape[1:-1],
-        mode=mode.removeprefix(prefix),
+    modes: dict[str, Interpolation] = {
+        f"{prefix}linear": "linear",
+        "nearest": "nearest",
+        f"{prefix}cubic": "cubic",
+    }
+    sample = ops.GridSample(
+        mode=modes[choice(source, "mode", list(modes))],
         padding=choice(source, "padding_mode", ("zeros", "border", "reflection")),
         align_corners=flag(source, "align_corners"),
     )
+    return source.emit(sample, [x, grid], x.shape[:2] + grid.shape[1:-1])
 
 
 @reads("AffineGrid", limits="Float32; constant size.")

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.gather import LIMITS, require_in_range
 from edgeinfer.generator.frontend.readers.operands import apply, choice, reshape
 from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import Shape, Tensor, format_shape
-from edgeinfer.generator.ops.formula import BOOL
+from edgeinfer.generator.graph import BOOL, Shape, Tensor, format_shape
+from edgeinfer.generator.ops import Function
 
 
 def _indexed_sizes(x: Tensor, indices: Tensor, batch: int = 0) -> Shape:
@@ -46,14 +47,16 @@ def read_gather_nd(source: Source) -> Tensor:
     for position, size in enumerate(sizes):
         column = take_ranges(source, indices, {len(picked): range(position, position + 1)})
         index = reshape(source, column, picked)
-        for test, bound in (("GreaterOrEqual", -size), ("Less", size)):
-            within = apply(source, test, index, number(bound), dtype=BOOL)
-            valid = apply(source, "And", valid, within)
-        index = apply(source, "Mod", index, number(size))
-        row = apply(source, "Add", apply(source, "Mul", row, number(size)), index)
+        for test, bound in ((Function.GREATER_OR_EQUAL, -size), (Function.LESS, size)):
+            within = apply(source, test, index, number(bound))
+            valid = apply(source, Function.AND, valid, within)
+        index = apply(source, Function.MOD, index, number(size))
+        row = apply(source, Function.ADD, apply(source, Function.MUL, row, number(size)), index)
     # One index out of range must not land on another row.
-    row = apply(source, "Where", valid, row, number(rows), dtype=indices.dtype)
-    return source.emit("Gather", [reshape(source, x, (rows, *inner)), row], picked + inner, axis=0)
+    row = apply(source, Function.WHERE, valid, row, number(rows))
+    return source.emit(
+        ops.Gather(axis=0), [reshape(source, x, (rows, *inner)), row], picked + inner
+    )
 
 
 @reads("ScatterND", limits="Constant indices, none twice; no reduction.")
@@ -84,8 +87,8 @@ def read_scatter_nd(source: Source) -> Tensor:
     table = np.arange(rows, dtype=np.int32)
     table[written] = rows + np.arange(len(written))
     parts = [reshape(source, x, (rows, *inner)), reshape(source, updates, (len(written), *inner))]
-    both = source.emit("Concat", parts, (rows + len(written), *inner), axis=0)
-    y = source.emit("Gather", [both, source.literal(table, table.dtype)], (rows, *inner), axis=0)
+    both = source.emit(ops.Concat(axis=0), parts, (rows + len(written), *inner))
+    y = source.emit(ops.Gather(axis=0), [both, source.literal(table, table.dtype)], (rows, *inner))
     return reshape(source, y, x.shape)
 
 
@@ -100,5 +103,5 @@ def _with_box(source: Source, x: Tensor, box: Tensor, corner: Shape) -> Tensor:
         )
         if before or after:
             shape = (*box.shape[:axis], length, *box.shape[axis + 1 :])
-            box = source.emit("Concat", [*before, box, *after], shape, axis=axis)
+            box = source.emit(ops.Concat(axis), [*before, box, *after], shape)
     return box

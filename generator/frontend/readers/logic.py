@@ -2,21 +2,18 @@
 
 import numpy as np
 
-from edgeinfer.generator.frontend.readers.operands import apply
+from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.operands import apply, function_named
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
-from edgeinfer.generator.ops.formula import BOOL
+from edgeinfer.generator.ops import Function
 
 
 @reads("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")
 @reads("And", "Or", "Xor", "Not", "IsNaN")
-def read_predicate(source: Source) -> Tensor:
-    return apply(source, source.op_type, *filter(None, source.inputs), dtype=BOOL)
-
-
-@reads("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
-def read_bitwise(source: Source) -> Tensor:
-    return apply(source, source.op_type, *filter(None, source.inputs))
+@reads("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot", "Where")
+def read_function(source: Source) -> Tensor:
+    return apply(source, function_named(source.op_type), *filter(None, source.inputs))
 
 
 @reads("BitShift")
@@ -24,7 +21,7 @@ def read_bit_shift(source: Source) -> Tensor:
     direction = source.attribute("direction")
     if direction not in ("LEFT", "RIGHT"):
         raise Refusal(f"expected the direction LEFT or RIGHT, got {direction!r}")
-    return apply(source, f"Shift{direction.title()}", source.input(0), source.input(1))
+    return apply(source, function_named(f"Shift{direction}"), source.input(0), source.input(1))
 
 
 @reads("IsInf")
@@ -34,15 +31,10 @@ def read_is_inf(source: Source) -> Tensor:
     positive = np.inf if source.attribute("detect_positive", 1) else np.nan
     negative = -np.inf if source.attribute("detect_negative", 1) else np.nan
     tests = (
-        apply(source, "Equal", x, source.literal(value, x.dtype), dtype=BOOL)
+        apply(source, Function.EQUAL, x, source.literal(value, x.dtype))
         for value in (positive, negative)
     )
-    return apply(source, "Or", *tests)
-
-
-@reads("Where")
-def read_where(source: Source) -> Tensor:
-    return apply(source, "Where", *filter(None, source.inputs), dtype=source.input(1).dtype)
+    return apply(source, Function.OR, *tests)
 
 
 @reads("Trilu")
@@ -54,8 +46,8 @@ def read_trilu(source: Source) -> Tensor:
         got = f"{format_shape(x.shape)} and {format_shape(k.shape)}"
         raise Refusal(f"expected matrices and one diagonal, got {got}")
     zero, one = source.literal(0, index), source.literal(1, index)
-    rows, columns = (source.emit("Range", [zero, one], (length,)) for length in x.shape[-2:])
-    diagonal = apply(source, "Add", source.emit("Reshape", [rows], (rows.size, 1)), k)
-    test = "GreaterOrEqual" if source.attribute("upper", 1) else "LessOrEqual"
-    kept = apply(source, test, columns, diagonal, dtype=BOOL)
-    return apply(source, "Where", kept, x, source.literal(0, x.dtype), dtype=x.dtype)
+    rows, columns = (source.emit(ops.Range(), [zero, one], (length,)) for length in x.shape[-2:])
+    diagonal = apply(source, Function.ADD, source.emit(ops.Reshape(), [rows], (rows.size, 1)), k)
+    test = Function.GREATER_OR_EQUAL if source.attribute("upper", 1) else Function.LESS_OR_EQUAL
+    kept = apply(source, test, columns, diagonal)
+    return apply(source, Function.WHERE, kept, x, source.literal(0, x.dtype))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import (
     derived,
     flag,
@@ -16,6 +17,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 )
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
+from edgeinfer.generator.ops import Function
 
 _LIMITS = "Float32; finite weights."
 
@@ -31,14 +33,14 @@ def read_gemm(source: Source) -> Tensor:
         require_broadcasts(c, "C", shape)
     c = _scaled(source, c, beta) if c is not None and beta != 0 else None
     if b.value is None:
-        y = _scaled(source, emit_product(source, a, b), alpha)
+        y = _scaled(source, emit_matmul(source, a, b), alpha)
     elif c is not None and c.value is not None and c.shape[:-1] in ((), (1,)) and b.size:
         require_finite(source.input(2))
         bias = rearranged(c, lambda array: np.broadcast_to(array.reshape(-1), shape[1:]))
-        return emit_product(source, a, _scaled(source, b, alpha), bias)
+        return emit_matmul(source, a, _scaled(source, b, alpha), bias)
     else:
-        y = emit_product(source, a, _scaled(source, b, alpha))
-    return y if c is None else source.emit("Add", [y, c], shape)
+        y = emit_matmul(source, a, _scaled(source, b, alpha))
+    return y if c is None else source.emit(Function.ADD, [y, c], shape)
 
 
 @reads("MatMul", limits=_LIMITS)
@@ -46,7 +48,7 @@ def read_matmul(source: Source) -> Tensor:
     a, b = float_input(source, 0, 1), float_input(source, 1, 1)
     require_finite(a, b)
     rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
-    y = emit_product(
+    y = emit_matmul(
         source,
         a if rows else reshape(source, a, (1, a.size)),
         b if columns else reshape(source, b, (b.size, 1)),
@@ -69,10 +71,10 @@ def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
         if integers := tensor.quantised:
             scaled.quantised = replace(integers, scale=integers.scale * np.float32(factor))
         return scaled
-    return source.emit("Mul", [tensor, derived(source, "factor", factor)], tensor.shape)
+    return source.emit(Function.MUL, [tensor, derived(source, "factor", factor)], tensor.shape)
 
 
-def emit_product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def emit_matmul(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     operands = f"{format_shape(a.shape)} times {format_shape(b.shape)}"
     if a.shape[-1] != b.shape[-2]:
         raise Refusal(
@@ -86,6 +88,8 @@ def emit_product(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = Non
     if a.shape[-1] == 0:  # A sum of no terms.
         return Tensor.constant(source.origin.name, np.broadcast_to(np.float32(0), shape))
     if b.value is None or b.size == 0 or any(length != 1 for length in b.shape[:-2]):
-        return source.emit("MatMul", [a, b], shape)
+        return source.emit(ops.MatMul(), [a, b], shape)
     w = rearranged(b, lambda array: array.reshape(b.shape[-2:]).T)
-    return reshape(source, source.emit("Dense", [a, w, bias], (*a.shape[:-1], shape[-1])), shape)
+    return reshape(
+        source, source.emit(ops.Dense(), [a, w, bias], (*a.shape[:-1], shape[-1])), shape
+    )

@@ -4,6 +4,7 @@ import math
 
 from onnx import TensorProto
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import (
     apply,
     derived,
@@ -16,8 +17,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 from edgeinfer.generator.frontend.readers.reduce import emit_reduce, norm_kind
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor
-from edgeinfer.generator.ops.folding import spans_line
-from edgeinfer.generator.ops.formula import BOOL
+from edgeinfer.generator.ops import Function, spans_line
 
 
 def _require_float_statistics(source: Source) -> None:
@@ -35,14 +35,16 @@ def read_layer_norm(source: Source) -> list[Tensor]:
     for tensor, role in zip(affine, ("scale", "bias"), strict=False):
         require_broadcasts(tensor, role, x.shape)
     fits = all(spans_line(tensor, x.shape, axes) for tensor in affine)
-    y = source.emit("LayerNorm", [x, *affine] if fits else [x], x.shape, axes=axes, epsilon=epsilon)
-    for op, tensor in zip(("Mul", "Add"), [] if fits else affine, strict=False):
+    y = source.emit(ops.LayerNorm(axes, epsilon), [x, *affine] if fits else [x], x.shape)
+    for op, tensor in zip((Function.MUL, Function.ADD), [] if fits else affine, strict=False):
         y = source.emit(op, [y, tensor], x.shape)
     if not any(source.output_names[1:]):
         return [y]
     mean = emit_reduce(source, x, "mean", axes)
-    centred = source.emit("Sub", [x, mean], x.shape)
-    variance = emit_reduce(source, source.emit("Mul", [centred, centred], x.shape), "mean", axes)
+    centred = source.emit(Function.SUB, [x, mean], x.shape)
+    variance = emit_reduce(
+        source, source.emit(Function.MUL, [centred, centred], x.shape), "mean", axes
+    )
     return [y, mean, over_deviation(source, derived(source, "one", 1), variance, epsilon)]
 
 
@@ -67,7 +69,7 @@ def read_group_norm(source: Source) -> Tensor:
         x.shape if listed == channels else (x.shape[0], groups, math.prod(x.shape[1:]) // groups)
     )
     inputs = [reshape(source, x, shape), *affine]
-    y = source.emit("GroupNorm", inputs, shape, groups=groups, epsilon=epsilon)
+    y = source.emit(ops.GroupNorm(groups, epsilon), inputs, shape)
     return reshape(source, y, x.shape)
 
 
@@ -76,8 +78,8 @@ def read_lp_normalization(source: Source) -> Tensor:
     x = float_input(source, 0, 1)
     axis = source.axis(source.attribute("axis", -1), len(x.shape))
     norm, zero = emit_reduce(source, x, norm_kind(source), (axis,)), derived(source, "zero", 0)
-    vanishes = apply(source, "Equal", norm, zero, dtype=BOOL)
-    return apply(source, "Where", vanishes, zero, apply(source, "Div", x, norm), dtype=x.dtype)
+    vanishes = apply(source, Function.EQUAL, norm, zero)
+    return apply(source, Function.WHERE, vanishes, zero, apply(source, Function.DIV, x, norm))
 
 
 @reads("LRN", limits="Float32.")
@@ -85,13 +87,11 @@ def read_lrn(source: Source) -> Tensor:
     x, size = float_input(source, 0, 2), source.attribute("size")
     if size < 1:
         raise Refusal(f"expected a size of 1 or more, got {size}")
-    return source.emit(
-        "LRN",
-        [x],
-        x.shape,
+    lrn = ops.LRN(
         before=min((size - 1) // 2, x.shape[1]),
         after=min(size // 2, x.shape[1]),
         bias=source.attribute("bias", 1.0),
         gain=source.attribute("alpha", 1e-4) / size,
         beta=source.attribute("beta", 0.75),
     )
+    return source.emit(lrn, [x], x.shape)

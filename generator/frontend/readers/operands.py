@@ -1,11 +1,18 @@
 """Checks and small rewrites that the readers of the computing operators share."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.source import Refusal, Source
-from edgeinfer.generator.graph import FLOAT, Array, DType, Shape, Tensor, format_shape
+from edgeinfer.generator.graph import FLOAT, Array, Shape, Tensor, format_shape
+from edgeinfer.generator.ops import Function
+from edgeinfer.generator.ops.rules import broadcast
+
+_Word = TypeVar("_Word", bound=str)
+_FUNCTIONS = {function.name.replace("_", ""): function for function in Function}
 
 
 def float_input(source: Source, index: int, least_rank: int = 0) -> Tensor:
@@ -57,12 +64,12 @@ def flag(source: Source, name: str, default: bool = False) -> bool:
     return bool(value)
 
 
-def choice(source: Source, name: str, allowed: Sequence[str]) -> str:
+def choice(source: Source, name: str, allowed: Sequence[_Word]) -> _Word:
     """A text attribute whose default is the first of `allowed`."""
     value = source.attribute(name, allowed[0])
     if value not in allowed:
         raise Refusal(f"expected {name} to be one of {', '.join(allowed)}, got {value!r}")
-    return str(value)
+    return allowed[allowed.index(value)]
 
 
 def integers(source: Source, index: int, role: str) -> tuple[int, ...]:
@@ -103,20 +110,20 @@ def reshape(source: Source, tensor: Tensor, shape: Shape) -> Tensor:
         return tensor
     if tensor.value is not None:
         return rearranged(tensor, lambda array: array.reshape(shape))
-    return source.emit("Reshape", [tensor], shape)
+    return source.emit(ops.Reshape(), [tensor], shape)
 
 
 def transpose(source: Source, tensor: Tensor, perm: tuple[int, ...]) -> Tensor:
     if tensor.value is not None:
         return rearranged(tensor, lambda array: array.transpose(perm))
-    return source.emit("Transpose", [tensor], tuple(tensor.shape[i] for i in perm), perm=perm)
+    return source.emit(ops.Transpose(perm), [tensor], tuple(tensor.shape[i] for i in perm))
 
 
 def over_deviation(source: Source, x: Tensor, variance: Tensor, epsilon: float) -> Tensor:
     """x / sqrt(variance + epsilon)"""
     shape = variance.shape
-    padded = source.emit("Add", [variance, derived(source, "epsilon", epsilon)], shape)
-    return source.emit("Div", [x, source.emit("Sqrt", [padded], shape)], shape)
+    padded = source.emit(Function.ADD, [variance, derived(source, "epsilon", epsilon)], shape)
+    return source.emit(Function.DIV, [x, source.emit(Function.SQRT, [padded], shape)], shape)
 
 
 def per_channel(source: Source, tensor: Tensor, rank: int) -> Tensor:
@@ -125,15 +132,18 @@ def per_channel(source: Source, tensor: Tensor, rank: int) -> Tensor:
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    axes = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
-    lengths = [set(axis) - {1} for axis in axes]
-    if any(len(found) > 1 for found in lengths):
+    if (shape := broadcast(*shapes)) is None:
         got = " and ".join(map(format_shape, shapes))
         raise Refusal(f"expected shapes that broadcast, got {got}")
-    return tuple(min(found, default=1) for found in lengths)
+    return shape
 
 
-def apply(source: Source, op: str, *inputs: Tensor, dtype: DType | None = None) -> Tensor:
+def function_named(op_type: str) -> Function:
+    """LESS_OR_EQUAL for ONNX's LessOrEqual, and so on."""
+    return _FUNCTIONS[op_type.upper()]
+
+
+def apply(source: Source, function: Function, *inputs: Tensor) -> Tensor:
     """Emit an elementwise node whose inputs broadcast."""
-    return source.emit(op, inputs, broadcast_shape(*(tensor.shape for tensor in inputs)), dtype)
+    shape = broadcast_shape(*(tensor.shape for tensor in inputs))
+    return source.emit(function, inputs, shape, function.result_type(list(inputs)))

@@ -1,5 +1,6 @@
 """Pad. Negative amounts crop, before anything is mirrored or wrapped."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import choice, distinct_axes
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
@@ -9,7 +10,7 @@ from edgeinfer.generator.graph import Tensor, format_shape
 def read_pad(source: Source) -> Tensor:
     x = source.input(0)
     rank = len(x.shape)
-    mode = choice(source, "mode", ("constant", "reflect", "edge", "wrap"))
+    mode: ops.PadMode = choice(source, "mode", ("constant", "reflect", "edge", "wrap"))
     if source.opset < 11:
         listed = source.attribute("pads")
         fill = source.literal(source.attribute("value", 0.0), x.dtype)
@@ -34,4 +35,4 @@ def read_pad(source: Source) -> Tensor:
         return x
     shape = tuple(size + sum(pair) for size, pair in zip(x.shape, pads, strict=True))
     inputs = [x, fill if mode == "constant" else None]
-    return source.emit("Pad", inputs, shape, pads=tuple(pads), mode=mode)
+    return source.emit(ops.Pad(pads=tuple(pads), mode=mode), inputs, shape)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from edgeinfer.generator.attributes import Sweep, widened
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import flag, float_input, reshape
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.frontend.readers.window import per_axis, read_sweep, spatial_sizes
+from edgeinfer.generator.frontend.readers.window import Sweep, per_axis, read_sweep, spatial_sizes
 from edgeinfer.generator.graph import FLOAT, Tensor
 
 _LIMITS = "1 to 3 spatial axes."
@@ -21,12 +21,12 @@ def read_max_pool(source: Source) -> Tensor | list[Tensor]:
     if x.dtype == FLOAT and len(shape) <= 4 and not source.wants_output(1):
         ones = (1,) * (4 - len(shape))
         planar = reshape(source, x, x.shape[:2] + ones + x.shape[2:])
-        window = widened(sweep.window, 2)
-        y = source.emit("MaxPool2d", [planar], shape[:2] + ones + sweep.sizes, window=window)
+        window = sweep.window.widened(2)
+        y = source.emit(ops.MaxPool2d(window), [planar], shape[:2] + ones + sweep.sizes)
         return reshape(source, y, shape)
     results = [(shape, x.dtype)] + [(shape, np.dtype(np.int64))] * source.wants_output(1)
     return source.emit_many(
-        "MaxPoolNd", [x], results, window=sweep.window, column_major=column_major
+        ops.MaxPoolNd(window=sweep.window, column_major=column_major), [x], results
     )
 
 
@@ -59,8 +59,8 @@ def read_average_pool(source: Source) -> Tensor:
     if sweep.window.kernel == x.shape[2:] and not any(sweep.window.pads + sweep.pads_after):
         axes = tuple(range(2, len(shape)))
         if max(sweep.window.dilations) == 1:
-            return source.emit("Reduce", [x], shape, kind="mean", axes=axes)
-    return source.emit("SumPool", [x], shape, sweep=sweep, count_pads=count_pads, power=0)
+            return source.emit(ops.Reduce(kind="mean", axes=axes), [x], shape)
+    return source.emit(ops.SumPool(sweep.window, sweep.pads_after, count_pads), [x], shape)
 
 
 @reads("LpPool", limits=f"Float32; {_LIMITS}")
@@ -71,7 +71,9 @@ def read_lp_pool(source: Source) -> Tensor:
     if power < 1:
         raise Refusal(f"expected p of 1 or more, got {power}")
     shape = x.shape[:2] + sweep.sizes
-    return source.emit("SumPool", [x], shape, sweep=sweep, count_pads=False, power=power)
+    return source.emit(
+        ops.SumPool(sweep.window, sweep.pads_after, count_pads=False, power=power), [x], shape
+    )
 
 
 def _read_sweep(source: Source, x: Tensor) -> Sweep:

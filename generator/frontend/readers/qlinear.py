@@ -3,12 +3,19 @@ Quantize, so that the passes meet one form of quantised model."""
 
 from typing import Any
 
-from edgeinfer.generator.frontend.readers.operands import apply, flag, reshape, transpose
+from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.operands import (
+    apply,
+    broadcast_shape,
+    flag,
+    function_named,
+    reshape,
+    transpose,
+)
 from edgeinfer.generator.frontend.readers.quantize import dequantize, parameters, quantize
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import BYTES, Tensor, format_shape
-from edgeinfer.generator.ops.folding import INT32
-from edgeinfer.generator.ops.formula import BOOL
+from edgeinfer.generator.graph import BOOL, BYTES, INT32, Tensor, format_shape
+from edgeinfer.generator.ops import Function
 
 _WINDOW = ("auto_pad", "kernel_shape", "pads", "strides")
 _LIMITS = "8-bit integers; float32 scales."
@@ -37,11 +44,18 @@ def _bias(source: Source, index: int, factor: float = 1.0) -> Tensor | None:
         raise Refusal(f"expected the bias {bias.name!r} as int32, got {bias.dtype}")
     x_scale, w_scale = source.input(1), source.input(4)
     w_scale = reshape(source, w_scale, (w_scale.size,) if w_scale.size > 1 else ())
-    scale = apply(source, "Mul", reshape(source, x_scale, ()), w_scale)
+    scale = apply(source, Function.MUL, reshape(source, x_scale, ()), w_scale)
     if factor != 1:
-        scale = apply(source, "Mul", scale, source.literal(factor, scale.dtype))
+        scale = apply(source, Function.MUL, scale, source.literal(factor, scale.dtype))
     zero = source.literal(0, INT32)
-    return source.folded(apply(source, "Dequantize", bias, scale, zero, dtype=scale.dtype))
+    return source.folded(
+        source.emit(
+            ops.Dequantize(),
+            [bias, scale, zero],
+            broadcast_shape(bias.shape, scale.shape),
+            scale.dtype,
+        )
+    )
 
 
 @reads("QLinearConv", limits=f"{_LIMITS} As Conv.")
@@ -70,7 +84,7 @@ def read_qgemm(source: Source) -> Tensor:
 @reads("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul", limits=_LIMITS)
 def read_qlinear_binary(source: Source) -> Tensor:
     source.require_inputs(7, 8)
-    op = source.op_type.removeprefix("QLinear")
+    op = function_named(source.op_type.removeprefix("QLinear"))
     return _result(source, apply(source, op, _operand(source, 0), _operand(source, 3)), 6)
 
 

@@ -4,11 +4,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.cast import element_type
 from edgeinfer.generator.frontend.readers.operands import float_input, require_broadcasts, reshape
 from edgeinfer.generator.frontend.readers.source import BadValues, Refusal, Source, reads
-from edgeinfer.generator.graph import BYTES, FLOAT, DType, Shape, Tensor, format_shape
-from edgeinfer.generator.ops.folding import INT32, NIBBLES
+from edgeinfer.generator.graph import BYTES, FLOAT, INT32, DType, Shape, Tensor, format_shape
+from edgeinfer.generator.ops import NIBBLES
 
 _CONSTANT_TYPES = (*BYTES, *NIBBLES, np.dtype(np.uint16), np.dtype(np.int16))
 _LIMITS = "Float32 scales; 8-bit data, and constants of 4, 8 or 16 bits"
@@ -40,13 +41,13 @@ def read_dequantize(source: Source) -> Tensor:
 
 def quantize(source: Source, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
     _require_type(x, zero_point.dtype)
-    return source.emit("Quantize", [x, scale, zero_point], x.shape, zero_point.dtype)
+    return source.emit(ops.Quantize(), [x, scale, zero_point], x.shape, zero_point.dtype)
 
 
 def dequantize(source: Source, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
     if x.dtype != INT32:
         _require_type(x, x.dtype)
-    return source.emit("Dequantize", [x, scale, zero_point], x.shape, FLOAT)
+    return source.emit(ops.Dequantize(), [x, scale, zero_point], x.shape, FLOAT)
 
 
 def parameters(

@@ -1,12 +1,9 @@
 """ArgMax, ArgMin and TopK."""
 
-import numpy as np
-
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import flag, one_integer, reshape
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import Tensor
-
-_INDEX = np.dtype(np.int64)
+from edgeinfer.generator.graph import INT64, Tensor
 
 
 @reads("ArgMax", "ArgMin")
@@ -18,7 +15,7 @@ def read_arg_best(source: Source) -> Tensor:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     largest, last = source.op_type == "ArgMax", flag(source, "select_last_index")
     shape = (*before, 1, *after)
-    y = source.emit("ArgBest", [x], shape, _INDEX, axis=axis, largest=largest, last=last)
+    y = source.emit(ops.ArgBest(axis, largest, last), [x], shape, INT64)
     return y if flag(source, "keepdims", True) else reshape(source, y, before + after)
 
 
@@ -31,5 +28,7 @@ def read_top_k(source: Source) -> list[Tensor]:
         raise Refusal(f"expected K from 0 to {x.shape[axis]}, got {k}")
     flag(source, "sorted", True)  # Where any order will do, so does the sorted one.
     shape = (*x.shape[:axis], k, *x.shape[axis + 1 :])
-    results = [(shape, x.dtype), (shape, _INDEX)]
-    return source.emit_many("TopK", [x], results, axis=axis, largest=flag(source, "largest", True))
+    results = [(shape, x.dtype), (shape, INT64)]
+    return source.emit_many(
+        ops.TopK(axis=axis, largest=flag(source, "largest", True)), [x], results
+    )

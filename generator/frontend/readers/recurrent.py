@@ -1,9 +1,9 @@
-"""LSTM, GRU and RNN: one matrix product for the inputs of all steps, then the steps."""
+"""LSTM, GRU and RNN: one matrix multiplication for the inputs of all steps, then the steps."""
 
 import numpy as np
 
-from edgeinfer.generator.attributes import RELU, Activation
-from edgeinfer.generator.frontend.readers.matmul import emit_product
+from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.matmul import emit_matmul
 from edgeinfer.generator.frontend.readers.operands import (
     choice,
     flag,
@@ -15,9 +15,9 @@ from edgeinfer.generator.frontend.readers.operands import (
 )
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
-from edgeinfer.generator.program import Code
+from edgeinfer.generator.ops import RELU, Activation
 
-_GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
+_CELLS: dict[str, ops.Cell] = {"LSTM": "lstm", "GRU": "gru", "RNN": "rnn"}
 _USUAL = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh"), "RNN": ("tanh",)}
 # By lower-case name, with the defaults of the parameters that each takes.
 _ACTIVATIONS = {
@@ -31,10 +31,9 @@ _ACTIVATIONS = {
     "elu": (Activation("elu", 1.0), 1),
     "hardsigmoid": (Activation("hard_sigmoid", 0.2, 0.5), 2),
 }
-_OUTPUTS = ("sequence", "final_hidden", "final_cell")
 
 
-@reads(*_GATES, limits="Float32; finite weights; no Affine or ScaledTanh activation.")
+@reads(*_CELLS, limits="Float32; finite weights; no Affine or ScaledTanh activation.")
 def read_recurrent(source: Source) -> list[Tensor]:
     x, r = float_input(source, 0), float_input(source, 2, 3)
     if len(x.shape) != 3 or x.size == 0:
@@ -42,7 +41,8 @@ def read_recurrent(source: Source) -> list[Tensor]:
     direction = choice(source, "direction", ("forward", "reverse", "bidirectional"))
     directions = 1 + (direction == "bidirectional")
     hidden = source.attribute("hidden_size", r.shape[-1])
-    width = _GATES[source.op_type] * hidden
+    cell = _CELLS[source.op_type]
+    width = ops.GATES[cell] * hidden
     batch_first = flag(source, "layout")
 
     def swapped(tensor: Tensor) -> Tensor:
@@ -63,33 +63,24 @@ def read_recurrent(source: Source) -> list[Tensor]:
     state = (batch, directions, hidden) if batch_first else (directions, batch, hidden)
     initial = [optional(5, "initial_h", *state), optional(6, "initial_c", *state)]
     w = transpose(source, reshape(source, w, (directions * width, features)), (1, 0))
-    inputs = [emit_product(source, x, w), transpose(source, r, (0, 2, 1)), bias]
+    inputs = [emit_matmul(source, x, w), transpose(source, r, (0, 2, 1)), bias]
     inputs += [_lengths(source, steps, batch), *(t and swapped(t) for t in initial), peepholes]
 
     clip = source.attribute("clip", None)
     if clip is not None and not clip > 0:
         raise Refusal(f"expected a positive clip, got {clip}")
-    settings = {
-        "cell": Code(f"Cell::{source.op_type.lower()}"),
-        "steps": steps,
-        "batch": batch,
-        "directions": directions,
-        "hidden": hidden,
-        "reverse": direction == "reverse",
-        "clip": clip or 0.0,
-        "couples_forget": flag(source, "input_forget"),
-        "linear_before_reset": bool(source.attribute("linear_before_reset", 0)),
-    }
     shapes = [(steps, batch, directions, hidden), *[(directions, batch, hidden)] * 2]
-    wanted = [index for index in range(3) if source.wants_output(index)]
-    results = source.emit_many(
-        "Recurrent",
-        inputs,
-        [(shapes[index], FLOAT) for index in wanted],
-        settings=settings,
+    wanted = tuple(index for index in range(3) if source.wants_output(index))
+    recurrent = ops.Recurrent(
+        cell=cell,
+        reverse=direction == "reverse",
+        clip=clip or 0.0,
+        couples_forget=flag(source, "input_forget"),
+        linear_before_reset=bool(source.attribute("linear_before_reset", 0)),
         activations=_activations(source, directions),
-        written=tuple(_OUTPUTS[index] for index in wanted),
+        written=wanted,
     )
+    results = source.emit_many(recurrent, inputs, [(shapes[index], FLOAT) for index in wanted])
     sequence_axes = (1, 0, 2, 3) if batch_first else (0, 2, 1, 3)
     outputs = {
         index: swapped(result) if index else transpose(source, result, sequence_axes)

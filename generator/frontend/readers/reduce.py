@@ -1,11 +1,12 @@
 """The Reduce operators and the global pools."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import flag, float_input, integers, reshape
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor
+from edgeinfer.generator.ops import Reduction
 
-# Members of Reduction in reduction.h.
-_KINDS = {
+_KINDS: dict[str, Reduction] = {
     "ReduceSum": "sum",
     "ReduceMean": "mean",
     "ReduceMax": "max",
@@ -15,7 +16,7 @@ _KINDS = {
     "ReduceL1": "l1",
     "ReduceL2": "l2",
 }
-_FLOAT_KINDS = {"ReduceLogSum": "log_sum", "ReduceLogSumExp": "log_sum_exp"}
+_FLOAT_KINDS: dict[str, Reduction] = {"ReduceLogSum": "log_sum", "ReduceLogSumExp": "log_sum_exp"}
 
 
 @reads(*_KINDS, limits="Constant axes.")
@@ -43,25 +44,24 @@ def read_global_lp_pool(source: Source) -> Tensor:
     return _global(source, norm_kind(source))
 
 
-def norm_kind(source: Source) -> str:
+def norm_kind(source: Source) -> Reduction:
     power = source.attribute("p", 2)
     if power not in (1, 2):
         raise Refusal(f"expected p to be 1 or 2, got {power}")
-    return f"l{power}"
+    return "l1" if power == 1 else "l2"
 
 
-def emit_reduce(source: Source, x: Tensor, kind: str, axes: tuple[int, ...]) -> Tensor:
-    """The graph's Reduce keeps each reduced axis, with length one."""
+def emit_reduce(source: Source, x: Tensor, kind: Reduction, axes: tuple[int, ...]) -> Tensor:
     shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
-    return source.emit("Reduce", [x], shape, kind=kind, axes=tuple(sorted(axes)))
+    return source.emit(ops.Reduce(kind=kind, axes=tuple(sorted(axes))), [x], shape)
 
 
-def _global(source: Source, kind: str) -> Tensor:
+def _global(source: Source, kind: Reduction) -> Tensor:
     x = float_input(source, 0, 3)
     return emit_reduce(source, x, kind, tuple(range(2, len(x.shape))))
 
 
-def _reduce(source: Source, x: Tensor, kind: str) -> Tensor:
+def _reduce(source: Source, x: Tensor, kind: Reduction) -> Tensor:
     if source.opset >= (13 if source.op_type == "ReduceSum" else 18):
         listed = integers(source, 1, "axes") if source.optional(1) else ()
         none_means_none = flag(source, "noop_with_empty_axes")

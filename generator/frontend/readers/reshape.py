@@ -2,10 +2,10 @@
 
 import math
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import distinct_axes
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import Tensor, format_shape
-from edgeinfer.generator.ops.formula import BOOL
+from edgeinfer.generator.graph import BOOL, Tensor, format_shape
 
 
 @reads("Reshape", limits="Constant shape.")
@@ -21,7 +21,7 @@ def read_reshape(source: Source) -> Tensor:
             f"expected a shape for the {x.size} elements of {format_shape(x.shape)}, "
             f"got {list(asked)}"
         )
-    return source.emit("Reshape", [x], tuple(shape))
+    return source.emit(ops.Reshape(), [x], tuple(shape))
 
 
 @reads("Flatten")
@@ -29,7 +29,7 @@ def read_flatten(source: Source) -> Tensor:
     x, axis = source.input(0), source.attribute("axis", 1)
     if axis != len(x.shape):
         axis = source.axis(axis, len(x.shape))
-    return source.emit("Reshape", [x], (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+    return source.emit(ops.Reshape(), [x], (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 def _axes(source: Source) -> tuple[int, ...] | None:
@@ -47,7 +47,7 @@ def read_squeeze(source: Source) -> Tensor:
     if not set(axes) <= set(ones):
         raise Refusal(f"expected length 1 on the axes {list(axes)}, got {format_shape(x.shape)}")
     return source.emit(
-        "Reshape", [x], tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+        ops.Reshape(), [x], tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
     )
 
 
@@ -59,7 +59,7 @@ def read_unsqueeze(source: Source) -> Tensor:
     shape = list(x.shape)
     for axis in sorted(distinct_axes(source, axes, len(x.shape) + len(axes))):
         shape.insert(axis, 1)
-    return source.emit("Reshape", [x], tuple(shape))
+    return source.emit(ops.Reshape(), [x], tuple(shape))
 
 
 @reads("Identity")
@@ -79,4 +79,4 @@ def read_dropout(source: Source) -> list[Tensor]:
     if not source.wants_output(1):
         return [x]
     kept = source.literal(1, BOOL if source.opset >= 10 else x.dtype)
-    return [x, source.emit("Expand", [kept], x.shape)]
+    return [x, source.emit(ops.Expand(), [kept], x.shape)]

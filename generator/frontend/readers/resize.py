@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import choice, distinct_axes, flag
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+from edgeinfer.generator.ops import Interpolation
 from edgeinfer.generator.ops.sampling import ROUNDINGS, TRANSFORMS, Method, Sampling
 
 _LIMITS = "Constant scales, sizes and region; linear and cubic on float32."
@@ -16,7 +18,7 @@ _LIMITS = "Constant scales, sizes and region; linear and cubic on float32."
 def read_upsample(source: Source) -> Tensor:
     """Also Resize as opset 10 had it."""
     x = source.input(0)
-    mode = choice(source, "mode", ("nearest", "linear"))
+    mode: Interpolation = choice(source, "mode", ("nearest", "linear"))
     scales = source.attribute("scales") if source.opset < 9 else _floats(source, 1, "scales")
     samplings = {}
     for axis, (count, scale) in enumerate(_by_scales(x.shape, scales)):
@@ -106,12 +108,12 @@ def _emit(source: Source, x: Tensor, samplings: dict[int, Sampling], fill: float
     if mode == "nearest":
         outside = any(sampling.outside().any() for sampling in changed.values())
         value = source.literal(fill, x.dtype) if outside else None
-        return source.emit("ResizeNearest", [x, value], shape, samplings=changed)
+        return source.emit(ops.ResizeNearest(samplings=changed), [x, value], shape)
     if x.dtype != FLOAT:
         raise Refusal(f"expected float32 for {mode} interpolation, got {x.dtype}")
     # Interpolation is separable, and the kernel takes two axes at a time.
     while changed:
         pair = dict(changed.popitem() for _ in range(min(len(changed), 2)))
         partial = tuple(shape[i] if i in pair else n for i, n in enumerate(x.shape))
-        x = source.emit("Interpolate", [x], partial, samplings=pair, fill=fill, mode=mode)
+        x = source.emit(ops.Interpolate(samplings=pair, fill=fill, mode=mode), [x], partial)
     return x

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import accumulate
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import distinct_axes
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor
@@ -13,7 +14,7 @@ def take_ranges(source: Source, x: Tensor, ranges: Mapping[int, range]) -> Tenso
     kept = [ranges.get(axis, range(length)) for axis, length in enumerate(x.shape)]
     starts = tuple(indices.start for indices in kept)
     steps = tuple(indices.step if len(indices) > 1 else 1 for indices in kept)
-    return source.emit("Slice", [x], tuple(map(len, kept)), starts=starts, steps=steps)
+    return source.emit(ops.Slice(starts, steps), [x], tuple(map(len, kept)))
 
 
 def _clamped(start: int, end: int, step: int, length: int) -> range:

@@ -2,6 +2,7 @@
 
 import math
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import float_input, reshape
 from edgeinfer.generator.frontend.readers.source import Source, reads
 from edgeinfer.generator.graph import Tensor
@@ -16,5 +17,5 @@ def read_softmax(source: Source) -> Tensor:
     if flattens and math.prod(shape[axis + 1 :]) != 1:
         shape = (*shape[:axis], math.prod(shape[axis:]))
     log = source.op_type == "LogSoftmax"
-    y = source.emit("Softmax", [reshape(source, x, shape)], shape, axis=axis, log=log)
+    y = source.emit(ops.Softmax(axis, log), [reshape(source, x, shape)], shape)
     return reshape(source, y, x.shape)

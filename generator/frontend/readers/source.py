@@ -6,7 +6,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array, DType, Node, Origin, Shape, Tensor, format_shape
+from edgeinfer.generator.graph import (
+    Array,
+    DType,
+    Node,
+    Operation,
+    Origin,
+    Shape,
+    Tensor,
+    format_shape,
+)
 from edgeinfer.generator.limits import MAX_NODES, MAX_TABLE_ENTRIES
 
 _REQUIRED: Any = object()
@@ -125,32 +134,26 @@ class Source:
 
     def emit(
         self,
-        op: str,
+        op: Operation,
         inputs: Sequence[Tensor | None],
         shape: Shape,
         dtype: DType | None = None,
-        **attributes: Any,
     ) -> Tensor:
         """Add a node with one output, by default of its first input's type."""
         first = inputs[0]
         assert first is not None
         result = (shape, first.dtype if dtype is None else dtype)
-        return self.emit_many(op, inputs, [result], **attributes)[0]
+        return self.emit_many(op, inputs, [result])[0]
 
     def emit_many(
-        self,
-        op: str,
-        inputs: Sequence[Tensor | None],
-        results: Sequence[tuple[Shape, DType]],
-        /,
-        **attributes: Any,
+        self, op: Operation, inputs: Sequence[Tensor | None], results: Sequence[tuple[Shape, DType]]
     ) -> list[Tensor]:
         """Add a node. The importer gives ONNX's names to the tensors that the reader returns."""
         outputs = [
             Tensor(f"{self.origin.name}#{len(self.nodes)}.{index}", tuple(shape), dtype)
             for index, (shape, dtype) in enumerate(results)
         ]
-        self.nodes.append(Node(op, list(inputs), outputs, attributes, (self.origin,)))
+        self.nodes.append(Node(op, list(inputs), outputs, (self.origin,)))
         return outputs
 
 

@@ -14,6 +14,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 )
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
+from edgeinfer.generator.ops import Function
 
 # The filters grow with its square.
 _LONGEST_FRAME = 4096
@@ -36,7 +37,7 @@ def read_stft(source: Source) -> Tensor:
     filters = source.literal(waves, FLOAT)
     if source.optional(2):
         window = shaped_input(source, 2, "the window", (frame,))
-        filters = source.folded(apply(source, "Mul", filters, window))
+        filters = source.folded(apply(source, Function.MUL, filters, window))
     batch, length = x.shape[:2]
     y = emit_exact(source, reshape(source, x, (batch, 1, length)), filters, strides=(step,))
     return reshape(source, transpose(source, y, (0, 2, 1)), (batch, y.shape[2], bins, 2))

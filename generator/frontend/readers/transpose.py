@@ -1,5 +1,6 @@
 """Operators that reorder axes."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import reshape, transpose
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
@@ -12,7 +13,7 @@ def read_transpose(source: Source) -> Tensor:
     perm = source.attribute("perm", tuple(reversed(axes)))
     if sorted(perm) != list(axes):
         raise Refusal(f"expected a permutation of {len(axes)} axes, got {list(perm)}")
-    return source.emit("Transpose", [x], tuple(x.shape[axis] for axis in perm), perm=perm)
+    return source.emit(ops.Transpose(perm), [x], tuple(x.shape[axis] for axis in perm))
 
 
 def _blocks(source: Source) -> tuple[Shape, int, bool]:

@@ -1,11 +1,11 @@
 """Mathematical functions of one operand."""
 
-from edgeinfer.generator.frontend.readers.operands import apply
+from edgeinfer.generator.frontend.readers.operands import apply, function_named
 from edgeinfer.generator.frontend.readers.source import Source, reads
 from edgeinfer.generator.graph import Tensor
-from edgeinfer.generator.ops.formula import OF_FLOATS
 
 
-@reads(*OF_FLOATS, "Erf", "Reciprocal", "Abs", "Neg", "Sign")
+@reads("Exp", "Log", "Sqrt", "Floor", "Ceil", "Round", "Erf", "Reciprocal", "Abs", "Neg", "Sign")
+@reads("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
 def read_unary(source: Source) -> Tensor:
-    return apply(source, source.op_type, source.input(0))
+    return apply(source, function_named(source.op_type), source.input(0))

@@ -1,12 +1,23 @@
 """The sliding-window attributes of convolutions and pools."""
 
-from edgeinfer.generator.attributes import SPATIAL_AXES, Sweep, Window
+from dataclasses import dataclass
+
 from edgeinfer.generator.frontend.readers.operands import choice, float_input
 from edgeinfer.generator.frontend.readers.source import Refusal, Source
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
+from edgeinfer.generator.ops import SPATIAL_AXES, Window
 
 # The kernels count a window's positions in 32 bits.
 _LARGEST_VALUE = 1 << 24
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A window and where it goes."""
+
+    window: Window
+    pads_after: Shape
+    sizes: Shape
 
 
 def spatial_sizes(x: Tensor) -> Shape:

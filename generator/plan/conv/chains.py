@@ -1,8 +1,10 @@
 """Finds runs of layers that are better computed depth first, and sizes their rings."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from edgeinfer.generator.graph import Graph, Links, Node
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.conv import direct, stem
 from edgeinfer.generator.plan.conv.choose import ranked_candidates
@@ -16,6 +18,13 @@ from edgeinfer.profiles import Profile
 _MOST_STAGES = 4
 
 
+@dataclass(frozen=True)
+class Chain(ops.ImageOperation):
+    """Layers that run depth first, each reading the result of the one before."""
+
+    stages: tuple[Node, ...]
+
+
 def with_chains(graph: Graph, profile: Profile, options: PlanOptions) -> Graph:
     """A copy of `graph` in which each such run is one Chain node, with its `stages`."""
     if not options.enabled("depth_first"):
@@ -24,7 +33,8 @@ def with_chains(graph: Graph, profile: Profile, options: PlanOptions) -> Graph:
     runs: dict[Node, list[Layer]] = {}  # By their last node.
     for node in graph.nodes:
         layer = Layer.of(node, profile, options)
-        if node.op in ("Conv", "MaxPool2d") and _works_by_rows(layer, machine, options):
+        is_float_layer = is_a(node, ops.Conv, ops.MaxPool2d) and node.input(0).dtype == FLOAT
+        if is_float_layer and _works_by_rows(layer, machine, options):
             before = links.writer.get(node.input(0))
             linked = before and before in runs and links.sole_reader(before.output) is node
             joins = before and linked and _worth_a_ring(runs[before][-1], layer, machine)
@@ -122,4 +132,4 @@ def _weight_bytes(layers: Sequence[Layer], machine: Machine) -> int:
 def _chain_node(stages: list[Node]) -> Node:
     inputs = [stages[0].inputs[0], *(tensor for stage in stages for tensor in stage.inputs[1:])]
     origins = tuple(origin for stage in stages for origin in stage.origins)
-    return Node("Chain", inputs, stages[-1].outputs, {"stages": stages}, origins)
+    return Node(Chain(tuple(stages)), inputs, stages[-1].outputs, origins)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgeinfer.generator.fused import Fused, bias_of
+from edgeinfer.generator.ops import bias_of, inputs_of
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing
 from edgeinfer.generator.plan.conv.layer import Layer
@@ -22,7 +22,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands) -> Kernel:
         return Kernel(Op("MaxPool2d", "ei/conv/max_pool.h", fields), "max pool")
 
     lanes, channels = builder.profile.lanes, layer.output_channels
-    taps = layer.node.input(Fused.WEIGHTS).data.reshape(channels, -1).T
+    taps = inputs_of(layer.node).weights.data.reshape(channels, -1).T
     rows = np.vstack([bias_of(layer.node), taps])
     if channels < lanes:
         rows = packing.pad_to_vectors(rows, lanes)

@@ -5,7 +5,9 @@ from itertools import starmap
 
 import numpy as np
 
-from edgeinfer.generator.fused import Fused, bias_of
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import is_a
+from edgeinfer.generator.ops import bias_of, inputs_of
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing, weights
@@ -121,16 +123,18 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
         fields["input_channel_pitch"] = channel_pitch(operands.input)
         runs, copy_bytes = layer.window.kernel[0], _copy_bytes(layer, block)
     if operands.shortcut:
-        extra = layer.node.input(Fused.SHORTCUT_WEIGHTS).data
+        shortcut_weights = inputs_of(layer.node).shortcut_weights
+        assert shortcut_weights and isinstance(layer.node.op, ops.Conv)
+        extra = shortcut_weights.data
         matrices = np.concatenate([matrices, extra.reshape(1, layer.output_channels, -1)], axis=2)
         fields["shortcut"] = image(operands.shortcut)
-        fields["shortcut_stride"] = layer.node.attributes["shortcut_stride"]
+        fields["shortcut_stride"] = layer.node.op.shortcut_stride
         runs += 1
 
     name = layer.node.name
     bias = packing.pad_to_vectors(bias_of(layer.node).reshape(groups, -1), lanes)
     fields["bias"] = builder.weight(f"{name}:bias", bias)
-    if layer.node.op == "Conv" and _reads_padding(layer):
+    if is_a(layer.node, ops.Conv) and _reads_padding(layer):
         fields["zeros"] = zeros(builder, layer, layer.input_channels)
     scratch = align(block * (runs + 2) * _POINTER_BYTES, CACHE_LINE) + copy_bytes
     fields["weights"], scratch = weights.stored(builder, layer, matrices, groups, block, scratch)
@@ -141,7 +145,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -
     if choice["prefetch"] and _streams_pixels(layer, operands, Machine(profile)):
         fields["prefetches_pixels"] = True
 
-    algorithm = "dense" if layer.node.op == "Dense" else "direct"
+    algorithm = "dense" if is_a(layer.node, ops.Dense) else "direct"
     return Kernel(
         Op("DirectConv", "ei/conv/direct.h", fields),
         f"{algorithm} {profile.tile_pixels}x{layer.format.tile_channels(profile)}, "

@@ -3,8 +3,9 @@
 import math
 from enum import Enum
 
-from edgeinfer.generator.fused import PRODUCTS, Fused, is_depthwise
-from edgeinfer.generator.graph import Node
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Node, is_a
+from edgeinfer.generator.ops import groups_of, inputs_of, is_depthwise
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.profiles import Profile
 
@@ -34,14 +35,14 @@ class Format(Enum):
 
 def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
     """A depthwise layer has too few weights, and too few uses for each input, to repay halves."""
-    if options.precision != "fp16" or node.op not in PRODUCTS or is_depthwise(node):
+    if options.precision != "fp16" or not is_a(node, ops.Linear) or is_depthwise(node):
         return Format.FLOAT
-    if node.attributes.get("exact"):
+    if node.op.exact:
         return Format.FLOAT
     if any(origin.is_covered_by(name) for origin in node.origins for name in options.keep_float):
         return Format.FLOAT
     capable = profile.isa == "neon" and "asimdhp" in profile.cpu_features
-    activation = node.attributes.get("activation")
+    activation = node.op.activation
     masks = activation is not None and activation.kind in _MASKING_ACTIVATIONS
     if capable and _repays_halves(node, profile) and options.accumulate == "plain" and not masks:
         return Format.HALF
@@ -49,9 +50,9 @@ def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
 
 
 def _repays_halves(node: Node, profile: Profile) -> bool:
-    outputs = node.output.shape[-1 if node.op == "Dense" else 1] // node.attributes.get("groups", 1)
+    outputs = node.output.shape[-1 if is_a(node, ops.Dense) else 1] // groups_of(node)
     # A small window on a picture: conversions eat the gain, and its edges are small differences
     # between large values, whose error every later layer amplifies.
-    window = node.input(Fused.WEIGHTS).shape[2:]
-    on_picture = node.op == "Conv" and node.input(0).shape[1] <= 4 and 1 < math.prod(window) <= 9
+    window = inputs_of(node).weights.shape[2:]
+    on_picture = is_a(node, ops.Conv) and node.input(0).shape[1] <= 4 and 1 < math.prod(window) <= 9
     return outputs > profile.lanes and not on_picture

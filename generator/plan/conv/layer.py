@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from edgeinfer.generator.attributes import Activation, Window
-from edgeinfer.generator.fused import Fused, is_depthwise
-from edgeinfer.generator.graph import Node, Shape, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Node, Shape, Tensor, is_a
+from edgeinfer.generator.ops import Activation, Window, groups_of, inputs_of, is_depthwise
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.conv.formats import Format, format_of
 from edgeinfer.generator.view import View
@@ -18,13 +18,13 @@ _POINT = Window(kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads=(0, 0))
 
 def image_shape(node: Node, tensor: Tensor) -> Shape:
     """NCHW. A dense layer's rows are the pixels of an image one pixel high."""
-    if node.op == "Dense":
+    if is_a(node, ops.Dense):
         return (1, tensor.shape[-1], 1, math.prod(tensor.shape[:-1]))
     return tensor.shape
 
 
 def as_image(node: Node, tensor: Tensor, view: View) -> View | None:
-    if node.op != "Dense":
+    if not is_a(node, ops.Dense):
         return view
     _, channels, _, rows = image_shape(node, tensor)
     matrix = view.reshaped((1, 1, rows, channels))
@@ -50,34 +50,33 @@ class Layer:
 
     @property
     def window(self) -> Window:
-        window: Window = self.node.attributes.get("window", _POINT)
-        return window
+        op = self.node.op
+        return op.window if isinstance(op, ops.Conv | ops.MaxPool2d) else _POINT
 
     @property
     def groups(self) -> int:
-        groups: int = self.node.attributes.get("groups", 1)
-        return groups
+        return groups_of(self.node)
 
     @property
     def activation(self) -> Activation | None:
-        return self.node.attributes.get("activation")
+        return self.node.op.activation if isinstance(self.node.op, ops.Linear) else None
 
     @property
     def residual(self) -> Tensor | None:
-        return self.node.optional(Fused.RESIDUAL)
+        return None if self.is_pool else inputs_of(self.node).residual
 
     @property
     def residual_last(self) -> bool:
-        return bool(self.node.attributes.get("residual_last"))
+        return isinstance(self.node.op, ops.Linear) and self.node.op.residual_last
 
     @property
     def is_exact(self) -> bool:
         """Whether its operator allows it no transform and no halves: see `emit_exact`."""
-        return bool(self.node.attributes.get("exact"))
+        return isinstance(self.node.op, ops.Linear) and self.node.op.exact
 
     @property
     def shortcut(self) -> Tensor | None:
-        return self.node.optional(Fused.SHORTCUT)
+        return None if self.is_pool else inputs_of(self.node).shortcut
 
     @property
     def input_channels(self) -> int:
@@ -107,7 +106,7 @@ class Layer:
 
     @property
     def is_pool(self) -> bool:
-        return self.node.op == "MaxPool2d"
+        return is_a(self.node, ops.MaxPool2d)
 
     @property
     def is_channelwise(self) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from edgeinfer.generator.graph import Node, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Node, Tensor, is_a
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import chains, channelwise, direct, stem, winograd
@@ -44,7 +45,7 @@ class _Tensors:
 
     def _read(self, node: Node, tensor: Tensor, any_strides: bool = False) -> View:
         builder = self._builder
-        if node.op == "Dense":
+        if is_a(node, ops.Dense):
             view = builder.contiguous(node, tensor, tuple(range(len(tensor.shape))))
             if as_image(node, tensor, view) is None:
                 view = builder.dense(node, tensor)
@@ -56,7 +57,7 @@ class _Tensors:
 
     def _write(self, node: Node) -> View:
         shape = node.output.shape
-        if node.op == "Dense":
+        if is_a(node, ops.Dense):
             # With one long axis of rows, any place that the builder picks is a matrix.
             stacked = sum(length > 1 for length in shape[:-1]) > 1
             view = self._builder.output(node.output, dense=stacked)
@@ -78,8 +79,7 @@ def _kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice |
     return _KERNELS[str(choice["algorithm"])](builder, layer, operands, choice)
 
 
-@lowers("Conv", "Dense", "MaxPool2d")
-def _lower_layer(builder: Builder, node: Node) -> None:
+def lower_layer(builder: Builder, node: Node) -> None:
     layer, machine = Layer.of(node, builder.profile, builder.options), Machine(builder.profile)
     tensors = _Tensors(builder)
     operands = tensors.operands(layer, None, None)
@@ -102,16 +102,14 @@ def _lower_layer(builder: Builder, node: Node) -> None:
         scratch_bytes=kernel.scratch_bytes,
         flops=layer.flops,
         dram_bytes=traffic,
-        strides=() if node.op == "Dense" else layer.window.strides,
+        strides=() if is_a(node, ops.Dense) else layer.window.strides,
         decisions=(decision,) if decision else (),
     )
 
 
-@lowers("Chain")
-def _lower_chain(builder: Builder, node: Node) -> None:
-    layers = [
-        Layer.of(stage, builder.profile, builder.options) for stage in node.attributes["stages"]
-    ]
+@lowers(chains.Chain)
+def _lower_chain(builder: Builder, node: Node[chains.Chain]) -> None:
+    layers = [Layer.of(stage, builder.profile, builder.options) for stage in node.op.stages]
     machine = Machine(builder.profile)
     ranked = list(chains.candidates(layers, machine, builder.options))
     decision, traffic = decide(f"{layers[0].key} depth first", ranked, builder.options)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeinfer.generator.attributes import Window
 from edgeinfer.generator.graph import Shape
+from edgeinfer.generator.ops import Window
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer

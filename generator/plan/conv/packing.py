@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edgeinfer.generator.fused import Fused
 from edgeinfer.generator.graph import Array
+from edgeinfer.generator.ops import inputs_of
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.profiles import Profile
@@ -15,7 +15,7 @@ def grouped_weights(layer: Layer, groups: int) -> Array:
     outputs = layer.output_channels // layer.groups
     inputs = layer.input_channels // layer.groups
     kernel = layer.window.kernel
-    source = layer.node.input(Fused.WEIGHTS).data.reshape(groups, merged, outputs, inputs, *kernel)
+    source = inputs_of(layer.node).weights.data.reshape(groups, merged, outputs, inputs, *kernel)
     source = np.moveaxis(source, 3, -1)
     if merged == 1:
         return source[:, 0]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from edgeinfer.generator.fused import bias_of
+from edgeinfer.generator.ops import bias_of
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import direct, packing

@@ -5,8 +5,8 @@ import shlex
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
-from edgeinfer.generator.fused import Fused
 from edgeinfer.generator.graph import Array
+from edgeinfer.generator.ops import inputs_of
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import packing
 from edgeinfer.generator.plan.conv.formats import Format
@@ -76,7 +76,8 @@ def conversion_cost(layer: Layer, profile: Profile, block: int, depth: int, outp
 
 def _require_range(layer: Layer, matrices: Array) -> None:
     # Winograd's matrices may be smaller than the weights, or larger.
-    tensors = (layer.node.optional(at) for at in (Fused.WEIGHTS, Fused.SHORTCUT_WEIGHTS))
+    inputs = inputs_of(layer.node)
+    tensors = inputs.weights, inputs.shortcut_weights
     for values in (*(tensor.data for tensor in tensors if tensor), matrices):
         largest = np.abs(values).max(initial=0)
         if largest > _LARGEST_HALF:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeinfer.generator.fused import bias_of
 from edgeinfer.generator.graph import FLOAT, Array
+from edgeinfer.generator.ops import bias_of
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.builder import Builder

@@ -5,7 +5,8 @@ from itertools import starmap
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array, Node
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Array, Node, is_a
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.direct import MOST_BLOCK_TILES, blocked_choice, blockings
@@ -13,7 +14,7 @@ from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import Kernel
 from edgeinfer.generator.plan.integer.multiplier import Multiplier
-from edgeinfer.generator.plan.integer.numbers import Filters, scaling_fields
+from edgeinfer.generator.plan.integer.numbers import Filters, encodings_of, scaling_fields
 from edgeinfer.generator.plan.integer.operands import Product, pixel_pitch
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align, divide_up, odd_lines
 from edgeinfer.generator.program import Argument, Op
@@ -35,7 +36,7 @@ def kernel(builder: Builder, product: Product, choice: Choice) -> Kernel:
     }
     return Kernel(
         Op("IntegerConv", "ei/integer/conv.h", fields),
-        f"int8 {'dense' if layer.node.op == 'Dense' else 'direct'} {multiplier.name} "
+        f"int8 {'dense' if is_a(node, ops.Dense) else 'direct'} {multiplier.name} "
         f"{multiplier.tile_pixels}x{multiplier.tile_channels}, block {blocking['block_pixels']}, "
         f"split {choice['split']}, prefetch {choice['prefetch']}",
         scratch_bytes=scratch,
@@ -110,7 +111,7 @@ def _reads_in_place(product: Product, multiplier: Multiplier) -> bool:
     window = layer.window
     pointwise = (window.kernel, window.strides, window.pads) == ((1, 1), (1, 1), (0, 0))
     whole = layer.input_shape[2:] == layer.output_shape[2:]
-    (encoding,) = node.attributes["encodings"]
+    encoding = encodings_of(node).input
     as_operands = multiplier.group == 4 and 128 * encoding.is_signed == multiplier.operand_offset
     unpadded = _groups_and_depth(layer, multiplier)[1] % multiplier.depth_unit == 0
     even = layer.pixels == 1 or (source.shape[3] > 1 and pixel_pitch(source) is not None)

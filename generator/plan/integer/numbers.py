@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
-from edgeinfer.generator.attributes import Activation
-from edgeinfer.generator.fused import Fused, bias_of
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Array, Node
-from edgeinfer.generator.integer import Encoding
+from edgeinfer.generator.ops import Activation, Encoding, Encodings, bias_of, inputs_of
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.packing import pad_to_vectors
 from edgeinfer.generator.program import Argument
@@ -27,13 +26,18 @@ class Filters:
 
     @staticmethod
     def of(layer: Node) -> "Filters":
-        weights = layer.input(Fused.WEIGHTS).quantised
+        weights = inputs_of(layer).weights.quantised
         assert weights is not None
         first = weights.rearranged(lambda array: np.moveaxis(array, 0, -1)[(0,) * (array.ndim - 1)])
         values, zero_points = weights.values, first.zero_point.astype(np.int32)
         if values.dtype == np.uint8:
             values, zero_points = (values ^ 0x80).view(np.int8), zero_points - 128
         return Filters(values, zero_points, first.scale.astype(np.float32))
+
+
+def encodings_of(node: Node) -> Encodings:
+    assert isinstance(node.op, ops.Linear) and node.op.encodings
+    return node.op.encodings
 
 
 def encoding_field(
@@ -47,9 +51,8 @@ def encoding_field(
     return encoding.is_signed, builder.weight(f"{name}:levels", levels)
 
 
-def ratios(node: Node, scales: Array) -> Array:
+def ratios(node: Node, scales: Array, result: Encoding | None) -> Array:
     """`scales` over that of the node's result, in float32."""
-    result: Encoding | None = node.attributes["result"]
     with np.errstate(over="ignore"):
         found = scales / result.scale if result else scales
     if not np.all(np.abs(found) < _LARGEST_RATIO):
@@ -64,13 +67,12 @@ def scaling_fields(
     builder: Builder, node: Node, filters: Filters, operand_offset: int, groups: int = 1
 ) -> dict[str, Argument]:
     """scaling.h's Scaling, with each group's channels padded to whole vectors."""
-    (source,) = node.attributes["encodings"]
-    result: Encoding | None = node.attributes["result"]
+    source, result = encodings_of(node).input, encodings_of(node).result
     matrix = filters.values.reshape(len(filters.values), -1)
     with np.errstate(over="ignore"):
         unit = source.scale * filters.scales
-    scale = ratios(node, unit)
-    whole, rest = _split_bias(node.attributes["layer"], unit, 2**31 - 255 * 255 * matrix.shape[1])
+    scale = ratios(node, unit, result)
+    whole, rest = _split_bias(node, unit, 2**31 - 255 * 255 * matrix.shape[1])
     totals = matrix.sum(axis=1, dtype=np.int64) - matrix.shape[1] * filters.zero_points
     operand_zero = source.unsigned_zero - operand_offset
     arrays = {
@@ -98,7 +100,7 @@ def _split_bias(layer: Node, unit: Array, most: int) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         whole = np.rint(real / unit)
         rest = real - whole * unit
-    bias = layer.optional(Fused.BIAS)
+    bias = inputs_of(layer).bias
     if bias and (stored := bias.quantised):
         # A quantiser's bias is in these very units, give or take the rounding of their product.
         exact = np.isclose(stored.scale, unit, rtol=1e-6, atol=0)

@@ -10,7 +10,7 @@ from edgeinfer.generator.view import View
 
 @dataclass(frozen=True)
 class Product:
-    """An IntegerProduct node, its input as an image, and the fields that all its kernels have."""
+    """An int8 layer's node, its input as an image, and the fields that all its kernels have."""
 
     node: Node
     layer: Layer

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
-from edgeinfer.generator.ops.folding import operands
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.copy import loops_over
@@ -14,30 +14,30 @@ from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import Space, View
 
 
-@lowers("IntegerAdd")
-def _lower_add(builder: Builder, node: Node) -> None:
-    left, right = node.attributes["encodings"]
-    result, limits = node.attributes["result"], node.attributes["limits"]
+@lowers(ops.IntegerAdd)
+def _lower_add(builder: Builder, node: Node[ops.IntegerAdd]) -> None:
+    left, right = node.op.left, node.op.right
+    result, limits = node.op.result, node.op.activation
     scales = np.array([left.scale, right.scale])
     fields: dict[str, Argument] = {
         "left_encoding": encoding_field(builder, f"{node.name}:left", left),
         "right_encoding": encoding_field(builder, f"{node.name}:right", right),
         "output_encoding": encoding_field(builder, node.name, result, limits),
-        "ratios": builder.weight(f"{node.name}:ratios", ratios(node, scales)),
+        "ratios": builder.weight(f"{node.name}:ratios", ratios(node, scales, result)),
     }
     _by_rows(builder, node, "int8 add", ("left", "right"), fields)
 
 
-@lowers("IntegerTable")
-def _lower_table(builder: Builder, node: Node) -> None:
-    table = builder.weight(f"{node.name}:table", node.attributes["table"])
+@lowers(ops.IntegerTable)
+def _lower_table(builder: Builder, node: Node[ops.IntegerTable]) -> None:
+    table = builder.weight(f"{node.name}:table", node.op.table)
     _by_rows(builder, node, "int8 table", ("input",), {"table": table})
 
 
 def _by_rows(
     builder: Builder, node: Node, kernel: str, roles: tuple[str, ...], fields: dict[str, Argument]
 ) -> None:
-    inputs, result = operands(node), node.output
+    inputs, result = node.operands, node.output
     order = memory_order(builder.view(inputs[0]))
     sources = [builder.view(tensor) for tensor in inputs]
     target = builder.output(result, order)
@@ -58,7 +58,7 @@ def _by_rows(
     read = sum(tensor.nbytes for tensor in inputs)
     builder.call(
         node,
-        Op(node.op, "ei/integer/pointwise.h", fields),
+        Op(type(node.op).__name__, "ei/integer/pointwise.h", fields),
         kernel,
         list(zip(inputs, sources, strict=True)),
         [(result, target)],

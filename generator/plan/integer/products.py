@@ -1,24 +1,23 @@
 """Lowers 8-bit convolutions and dense layers: their operands, and the choice of kernel."""
 
-from edgeinfer.generator.graph import Node
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Node, is_a
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.choose import decide, rank
 from edgeinfer.generator.plan.conv.layer import Layer, as_image
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.operands import slide_fields
 from edgeinfer.generator.plan.integer import depthwise, direct, winograd
-from edgeinfer.generator.plan.integer.numbers import encoding_field
+from edgeinfer.generator.plan.integer.numbers import encoding_field, encodings_of
 from edgeinfer.generator.plan.integer.operands import Product, image, pixel_pitch
-from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Decision
 from edgeinfer.generator.view import View, channels_last
 
 
-@lowers("IntegerProduct")
-def _lower_product(builder: Builder, node: Node) -> None:
-    layer = Layer(node.attributes["layer"])
+def lower_layer(builder: Builder, node: Node[ops.Linear]) -> None:
+    layer = Layer(node)
     x, y = node.input(0), node.output
-    order = tuple(range(len(x.shape))) if layer.node.op == "Dense" else channels_last(4)
+    order = tuple(range(len(x.shape))) if is_a(layer.node, ops.Dense) else channels_last(4)
     source = builder.contiguous(node, x, order)
     if as_image(layer.node, x, source) is None:
         source = builder.dense(node, x, order)
@@ -29,7 +28,7 @@ def _lower_product(builder: Builder, node: Node) -> None:
     assert read is not None and written is not None
 
     _, channels, height, width = layer.output_shape
-    (encoding,) = node.attributes["encodings"]
+    encoding = encodings_of(node).input
     fields: dict[str, Argument] = {
         "input": image(read),
         "input_encoding": encoding_field(builder, f"{node.name}:input", encoding),
@@ -52,13 +51,13 @@ def _lower_product(builder: Builder, node: Node) -> None:
     builder.call(
         node,
         kernel.op,
-        kernel.description + ("" if node.attributes["result"] else ", float result"),
+        kernel.description + ("" if encodings_of(node).result else ", float result"),
         [(x, source)],
         [(y, target)],
         scratch_bytes=kernel.scratch_bytes,
         flops=layer.flops,
         dram_bytes=traffic,
-        strides=() if layer.node.op == "Dense" else layer.window.strides,
+        strides=() if is_a(layer.node, ops.Dense) else layer.window.strides,
         decisions=decisions,
     )
 
@@ -71,8 +70,8 @@ def _decide(builder: Builder, node: Node, layer: Layer) -> tuple[Decision, int]:
     return decide(f"{layer.key} int8", rank(found), builder.options)
 
 
-def _output_fields(builder: Builder, node: Node, view: View) -> dict[str, Argument]:
-    result, limits = node.attributes["result"], node.attributes["limits"]
+def _output_fields(builder: Builder, node: Node[ops.Linear], view: View) -> dict[str, Argument]:
+    result, limits = encodings_of(node).result, node.op.activation
     fields: dict[str, Argument] = {"output.data": view, "output.pixel_pitch": pixel_pitch(view)}
     if result:
         fields["output.encoding"] = encoding_field(builder, node.name, result, limits)

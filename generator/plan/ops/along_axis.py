@@ -1,5 +1,6 @@
 """Softmax, running sums and rankings, which work on each line along one axis."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.ops.lines import (
@@ -14,20 +15,20 @@ from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Op
 
 
-@lowers("CumSum")
-def lower_cumulative_sum(builder: Builder, node: Node) -> None:
+@lowers(ops.CumSum)
+def lower_cumulative_sum(builder: Builder, node: Node[ops.CumSum]) -> None:
     x, y = node.input(0), node.output
     x_view = builder.view(x)
     y_view = builder.output(y, memory_order(x_view))
-    fields = line_fields(x_view, y_view, node.attributes["axis"])
-    fields |= {name: node.attributes[name] for name in ("exclusive", "reverse")}
+    fields = line_fields(x_view, y_view, node.op.axis)
+    fields |= {"exclusive": node.op.exclusive, "reverse": node.op.reverse}
     op = Op(f"CumulativeSum<{element_type(x.dtype)}>", "ei/ops/cumulative_sum.h", fields)
     builder.call(node, op, "running sum", [(x, x_view)], [(y, y_view)], flops=x.size)
 
 
-@lowers("ArgBest")
-def lower_arg_best(builder: Builder, node: Node) -> None:
-    x, y, axis = node.input(0), node.output, node.attributes["axis"]
+@lowers(ops.ArgBest)
+def lower_arg_best(builder: Builder, node: Node[ops.ArgBest]) -> None:
+    x, y, axis = node.input(0), node.output, node.op.axis
     x_view = builder.view(x)
     y_view = builder.output(y, memory_order(x_view))
     outer, width = split_run(other_loops([x_view, y_view], [axis]))
@@ -38,17 +39,17 @@ def lower_arg_best(builder: Builder, node: Node) -> None:
         "width": width,
         "length": x.shape[axis],
         "step": x_view.strides[axis],
-        "largest": node.attributes["largest"],
-        "last": node.attributes["last"],
+        "largest": node.op.largest,
+        "last": node.op.last,
     }
     op = Op(f"ArgBest<{element_type(x.dtype)}>", "ei/ops/arg_best.h", fields)
-    kernel = "arg max" if node.attributes["largest"] else "arg min"
+    kernel = "arg max" if node.op.largest else "arg min"
     builder.call(node, op, kernel, [(x, x_view)], [(y, y_view)])
 
 
-@lowers("TopK")
-def lower_top_k(builder: Builder, node: Node) -> None:
-    x, axis = node.input(0), node.attributes["axis"]
+@lowers(ops.TopK)
+def lower_top_k(builder: Builder, node: Node[ops.TopK]) -> None:
+    x, axis = node.input(0), node.op.axis
     x_view = builder.view(x)
     writes = [(y, builder.output(y, dense=True)) for y in node.outputs]
     values, indices = (view for _, view in writes)
@@ -61,17 +62,17 @@ def lower_top_k(builder: Builder, node: Node) -> None:
         "k": values.shape[axis],
         "input_step": x_view.strides[axis],
         "output_step": values.strides[axis],
-        "largest": node.attributes["largest"],
+        "largest": node.op.largest,
     }
     op = Op(f"TopK<{element_type(x.dtype)}>", "ei/ops/top_k.h", fields)
     builder.call(node, op, "top k", [(x, x_view)], writes, scratch_bytes=8 * values.shape[axis])
 
 
-@lowers("Softmax")
-def lower_softmax(builder: Builder, node: Node) -> None:
-    x, y, axis = node.input(0), node.output, node.attributes["axis"]
+@lowers(ops.Softmax)
+def lower_softmax(builder: Builder, node: Node[ops.Softmax]) -> None:
+    x, y, axis = node.input(0), node.output, node.op.axis
     x_view = builder.view(x)
     y_view = builder.output(y, memory_order(x_view))
-    fields = line_fields(x_view, y_view, axis) | {"log": node.attributes["log"]}
+    fields = line_fields(x_view, y_view, axis) | {"log": node.op.log}
     op = Op("Softmax", "ei/ops/softmax.h", fields)
     builder.call(node, op, "softmax", [(x, x_view)], [(y, y_view)], flops=4 * x.size)

@@ -1,12 +1,13 @@
 """ScaledAttention, which passes/fuse_attention.py makes of two MatMuls and a Softmax."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Loop, merged_loops
 from edgeinfer.generator.plan.ops.lines import axes_op
 from edgeinfer.generator.plan.ops.matmul import (
     batched,
-    product_order,
+    matmul_order,
     right_matrix,
     with_contiguous_rows,
 )
@@ -14,8 +15,8 @@ from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Op
 
 
-@lowers("ScaledAttention")
-def lower_attention(builder: Builder, node: Node) -> None:
+@lowers(ops.ScaledAttention)
+def lower_attention(builder: Builder, node: Node[ops.ScaledAttention]) -> None:
     queries, keys, values = (node.input(index) for index in range(3))
     mask, y, profile = node.optional(3), node.output, builder.profile
     batch, (depth, length) = y.shape[:-2], keys.shape[-2:]
@@ -26,7 +27,7 @@ def lower_attention(builder: Builder, node: Node) -> None:
     if mask is not None:
         reads.append((mask, with_contiguous_rows(builder, node, mask)))
         mask_view = reads[-1][1].broadcast((*y.shape[:-1], length))
-    y_view = builder.output(y, product_order(builder, y))
+    y_view = builder.output(y, matmul_order(builder, y))
     nest = merged_loops([*sources, y_view, mask_view or y_view], range(len(batch)))
     # The scores of a block of rows take about half of L1.
     tiles = profile.l1_kib * 1024 // 2 // (4 * length * profile.tile_pixels)
@@ -44,8 +45,8 @@ def lower_attention(builder: Builder, node: Node) -> None:
         "query_step": sources[0].strides[-2],
         "mask_step": mask_view.strides[-2] if mask_view else 0,
         "output_step": y_view.strides[-2],
-        "scale": node.attributes["scale"],
-        "nan_is_zero": node.attributes["nan_is_zero"],
+        "scale": node.op.scale,
+        "nan_is_zero": node.op.nan_is_zero,
     }
     packed = depth * (length + profile.lanes) + length * (y.shape[-1] + profile.lanes)
     builder.call(

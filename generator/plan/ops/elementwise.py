@@ -1,25 +1,25 @@
 """Lowers one elementwise node, or a fused group of them, to one pass over memory."""
 
-from edgeinfer.generator.graph import BYTES, FLOAT, DType, Node, Tensor
-from edgeinfer.generator.ops.folding import operands
-from edgeinfer.generator.ops.formula import BOOL, FORMULAS, is_vectorised
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import BOOL, BYTES, FLOAT, DType, Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import loop_fields, loops_over
+from edgeinfer.generator.plan.ops.formulas import expression
 from edgeinfer.generator.plan.ops.lines import element_type
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Code, Op
 from edgeinfer.generator.view import Order, Space, View
 
 
-@lowers("Elementwise", *FORMULAS)
+@lowers(ops.Elementwise, ops.FusedElementwise)
 def lower_elementwise(builder: Builder, node: Node) -> None:
-    steps: tuple[Node, ...] = node.attributes.get("steps", (node,))
-    result, inputs = node.output, list(dict.fromkeys(operands(node)))
+    steps = _steps(node)
+    result, inputs = node.output, list(dict.fromkeys(node.operands))
     order = _order(builder, result, inputs)
     sources = [_source(builder, node, tensor, order) for tensor in inputs]
     target = builder.output(result, order)
     loops = loops_over([target, *(view.broadcast(result.shape) for view in sources)])
-    vectorised = is_vectorised(steps[-1])
+    vectorised = steps[-1].op.is_vectorised(steps[-1])
     fields: dict[str, Argument] = {
         "inputs": tuple(sources),
         "output": target,
@@ -39,6 +39,13 @@ def lower_elementwise(builder: Builder, node: Node) -> None:
         in_place=None if reusable is None else (reusable, target),
         flops=result.size * len(steps),
     )
+
+
+def _steps(node: Node) -> list[Node[ops.Elementwise]]:
+    if is_a(node, ops.FusedElementwise):
+        return node.op.expanded(node)
+    assert is_a(node, ops.Elementwise)
+    return [node]
 
 
 def _order(builder: Builder, result: Tensor, inputs: list[Tensor]) -> Order:
@@ -86,7 +93,10 @@ def _load(index: int, dtype: DType, stride: int, vectorised: bool) -> str:
 
 
 def _formula(
-    steps: tuple[Node, ...], inputs: list[Tensor], strides: tuple[int, ...], vectorised: bool
+    steps: list[Node[ops.Elementwise]],
+    inputs: list[Tensor],
+    strides: tuple[int, ...],
+    vectorised: bool,
 ) -> Code:
     """A lambda for elementwise.h. `strides` are along a row: the output's, then each input's."""
     names: dict[Tensor, str] = {}
@@ -101,10 +111,8 @@ def _formula(
     for index, tensor in enumerate(inputs):
         declare(tensor, f"x{index}", _load(index, tensor.dtype, strides[index + 1], vectorised))
     for index, step in enumerate(steps):
-        template = FORMULAS[step.op].vector if vectorised else FORMULAS[step.op].scalar
-        assert template is not None, step.op
-        text = template if isinstance(template, str) else template(step)
-        arguments = [names[tensor] for tensor in operands(step)]
+        text = expression(step)
+        arguments = [names[tensor] for tensor in step.operands]
         declare(
             step.output, f"y{index}", text.format(*arguments, T=_scalar_type(step.output.dtype))
         )

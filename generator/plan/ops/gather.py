@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import merged_loops
@@ -11,10 +12,10 @@ from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import View
 
 
-@lowers("Gather")
-def lower_gather(builder: Builder, node: Node) -> None:
+@lowers(ops.Gather)
+def lower_gather(builder: Builder, node: Node[ops.Gather]) -> None:
     x_view, index_view = builder.view(node.input(0)), builder.view(node.input(1))
-    axis, added = node.attributes["axis"], len(index_view.shape)
+    axis, added = node.op.axis, len(index_view.shape)
     # The indices' axes take the place of the indexed one, in memory too.
     order: list[int] = []
     for old in memory_order(x_view):
@@ -24,19 +25,26 @@ def lower_gather(builder: Builder, node: Node) -> None:
     before, after = x_view.strides[:axis], x_view.strides[axis + 1 :]
     x_steps = (*before, *(0,) * added, *after)
     index_steps = (0,) * len(before) + index_view.strides + (0,) * len(after)
-    _call(builder, node, y_view, x_steps, index_steps)
+    _call(builder, node, axis, y_view, x_steps, index_steps)
 
 
-@lowers("GatherElements")
-def lower_gather_elements(builder: Builder, node: Node) -> None:
+@lowers(ops.GatherElements)
+def lower_gather_elements(builder: Builder, node: Node[ops.GatherElements]) -> None:
     x_view, index_view = builder.view(node.input(0)), builder.view(node.input(1))
     x_steps = list(x_view.strides)
-    x_steps[node.attributes["axis"]] = 0
-    _call(builder, node, builder.output(node.output), tuple(x_steps), index_view.strides)
+    x_steps[node.op.axis] = 0
+    _call(
+        builder, node, node.op.axis, builder.output(node.output), tuple(x_steps), index_view.strides
+    )
 
 
 def _call(
-    builder: Builder, node: Node, y: View, x_steps: tuple[int, ...], index_steps: tuple[int, ...]
+    builder: Builder,
+    node: Node,
+    axis: int,
+    y: View,
+    x_steps: tuple[int, ...],
+    index_steps: tuple[int, ...],
 ) -> None:
     """The steps are the input's and the indices' along each axis of the output."""
     x, indices = builder.view(node.input(0)), builder.view(node.input(1))
@@ -48,8 +56,8 @@ def _call(
         "output": y,
         "axes": axes_op(nest),
         "width": width,
-        "length": x.shape[node.attributes["axis"]],
-        "step": x.strides[node.attributes["axis"]],
+        "length": x.shape[axis],
+        "step": x.strides[axis],
     }
     struct = f"Gather<{element_type(x.dtype)}, {element_type(indices.dtype)}>"
     builder.call(

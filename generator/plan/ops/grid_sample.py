@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import merged_loops
@@ -14,10 +15,10 @@ from edgeinfer.generator.view import channels_last
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 
 
-@lowers("GridSample")
-def lower_grid_sample(builder: Builder, node: Node) -> None:
+@lowers(ops.GridSample)
+def lower_grid_sample(builder: Builder, node: Node[ops.GridSample]) -> None:
     x, grid, y = node.input(0), node.input(1), node.output
-    rank, mode = len(x.shape) - 2, node.attributes["mode"]
+    rank, mode = len(x.shape) - 2, node.op.mode
     order = channels_last(rank + 2)
     x_view = builder.contiguous(node, x, order)
     grid_view = builder.contiguous(node, grid, tuple(range(rank + 2)))
@@ -35,8 +36,8 @@ def lower_grid_sample(builder: Builder, node: Node) -> None:
         "length": x.shape[:1:-1],
         "step": x_view.strides[:1:-1],
         "taps": _TAPS[mode],
-        "padding": Code(f"GridSample::Padding::{node.attributes['padding']}"),
-        "align_corners": node.attributes["align_corners"],
+        "padding": Code(f"GridSample::Padding::{node.op.padding}"),
+        "align_corners": node.op.align_corners,
     }
     builder.call(
         node,

@@ -1,6 +1,7 @@
 """MatMul, whose right-hand matrix is packed at run time."""
 
-from edgeinfer.generator.graph import Node, Tensor
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import merged_loops
 from edgeinfer.generator.plan.ops.lines import axes_op
@@ -28,20 +29,20 @@ def with_contiguous_rows(builder: Builder, node: Node, tensor: Tensor) -> View:
     return builder.contiguous(node, tensor, tuple(range(len(tensor.shape))))
 
 
-def product_order(builder: Builder, y: Tensor) -> Order:
+def matmul_order(builder: Builder, y: Tensor) -> Order:
     """Attention puts its heads back side by side, which is free if they are written that way."""
     reader, last = builder.links.sole_reader(y), len(y.shape) - 1
-    if reader and reader.op == "Transpose" and reader.attributes["perm"][-1] == last:
-        return tuple(reader.attributes["perm"])
+    if is_a(reader, ops.Transpose) and reader.op.perm[-1] == last:
+        return tuple(reader.op.perm)
     return tuple(range(last + 1))
 
 
-@lowers("MatMul")
-def lower_matmul(builder: Builder, node: Node) -> None:
+@lowers(ops.MatMul)
+def lower_matmul(builder: Builder, node: Node[ops.MatMul]) -> None:
     a, b, y = node.input(0), node.input(1), node.output
     batch, (depth, columns) = y.shape[:-2], b.shape[-2:]
     a_view, b_view = with_contiguous_rows(builder, node, a), builder.view(b)
-    y_view = builder.output(y, product_order(builder, y))
+    y_view = builder.output(y, matmul_order(builder, y))
     tile = builder.profile.tile_channels
     # A packed block takes about an eighth of L2, which several cores may share.
     panels = max(builder.profile.l2_kib * 1024 // 8 // (4 * depth * tile), 1)

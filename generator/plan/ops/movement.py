@@ -2,25 +2,25 @@
 
 from dataclasses import replace
 
-from edgeinfer.generator.graph import Node, Tensor
-from edgeinfer.generator.ops.folding import operands, sliced_axes
-from edgeinfer.generator.ops.formula import FORMULAS
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import reshaped_order
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.view import Order, View, channels_last, dense_strides
 
-_PICTURE_LAYERS = ("Conv", "Chain", "MaxPool2d", "IntegerMaxPool")
 _MOST_STEPS_AHEAD = 4
+_ANY_STRIDES = (ops.Elementwise, ops.FusedElementwise, ops.Concat)
+_KEEPS_LAYOUT = (ops.Elementwise, ops.FusedElementwise, ops.IntegerTable)
 
 
-@lowers("Concat")
-def lower_concat(builder: Builder, node: Node) -> None:
+@lowers(ops.Concat)
+def lower_concat(builder: Builder, node: Node[ops.Concat]) -> None:
     whole = _result(builder, node)
     builder.alias(node.output, whole)
-    axis, start = node.attributes["axis"], 0
-    for part in operands(node):
+    axis, start = node.op.axis, 0
+    for part in node.operands:
         slot = whole.sliced(axis, start, part.shape[axis])
         start += part.shape[axis]
         if not builder.view(part).same_elements(slot):
@@ -31,15 +31,15 @@ def _result(builder: Builder, node: Node) -> View:
     y = node.output
     if known := builder.placement.reserved.get(y) or builder.destinations.get(y):
         return known
-    largest = max(operands(node), key=lambda part: (part.value is None, part.size))
+    largest = max(node.operands, key=lambda part: (part.value is None, part.size))
     view = builder.view(largest)
     return builder.output(y, None if 0 in view.strides else view.order)
 
 
-@lowers("Interleave")
-def lower_interleave(builder: Builder, node: Node) -> None:
+@lowers(ops.Interleave)
+def lower_interleave(builder: Builder, node: Node[ops.Interleave]) -> None:
     x, y = node.input(0), node.output
-    strides, groups = node.attributes["strides"], node.attributes["groups"]
+    strides, groups = node.op.strides, node.op.groups
     x_view = builder.view(x)
     y_view = builder.output(y, channels_last(len(y.shape)), spread=True)
     # Both as (batch, group, phases..., channel, coarse pixels...).
@@ -53,8 +53,8 @@ def lower_interleave(builder: Builder, node: Node) -> None:
     builder.call(node, copy_op(origin, target), "interleave", [(x, x_view)], [(y, y_view)])
 
 
-@lowers("Expand")
-def lower_expand(builder: Builder, node: Node) -> None:
+@lowers(ops.Expand)
+def lower_expand(builder: Builder, node: Node[ops.Expand]) -> None:
     source = builder.view(node.input(0))
     expanded = source.broadcast(node.output.shape)
     added = len(expanded.shape) - len(source.shape)
@@ -64,17 +64,17 @@ def lower_expand(builder: Builder, node: Node) -> None:
 def alias_or_copy(builder: Builder, node: Node, view: View, order: tuple[int, ...]) -> None:
     """Strides of zero or less go only to readers that take any stride at full speed."""
     x, y = node.input(0), node.output
-    readers = {reader.op for reader in builder.links.readers[y]}
+    readers = builder.links.readers[y]
     forwards = all(s > 0 or n == 1 for n, s in zip(view.shape, view.strides, strict=True))
-    if forwards or all(op in FORMULAS or op in ("Elementwise", "Concat") for op in readers):
+    if forwards or all(is_a(reader, *_ANY_STRIDES) for reader in readers):
         builder.alias(y, view)
     else:
         target = builder.output(y, order)
         builder.call(node, copy_op(view, target), "copy", [(x, builder.view(x))], [(y, target)])
 
 
-@lowers("Reshape")
-def lower_reshape(builder: Builder, node: Node) -> None:
+@lowers(ops.Reshape)
+def lower_reshape(builder: Builder, node: Node[ops.Reshape]) -> None:
     x, y = node.input(0), node.output
     source = builder.view(x)
     if view := source.reshaped(y.shape):
@@ -92,46 +92,40 @@ def lower_reshape(builder: Builder, node: Node) -> None:
 def _order_of_copy(builder: Builder, source: View, y: Tensor) -> Order:
     """The layout that the readers need if one copy can give it, else one near the source's."""
     rank = len(y.shape)
-    readers = {node.op for node in builder.links.readers[y]}
     if y in builder.destinations:
         return tuple(range(rank))
-    if rank == 4 and _is_read_as_picture(builder, y):
+    if rank == 4 and _is_read_as_image(builder, y):
         order = channels_last(rank)
         if View(source.buffer, y.dtype, y.shape, dense_strides(y.shape, order)).reshaped(
             source.shape
         ):
             return order
-    if "Dense" in readers:
+    if any(is_a(node, ops.Dense) and not node.op.encodings for node in builder.links.readers[y]):
         return tuple(range(rank))
     return reshaped_order(source.shape, source.order, y.shape)
 
 
-def _is_read_as_picture(builder: Builder, tensor: Tensor) -> bool:
+def _is_read_as_image(builder: Builder, tensor: Tensor) -> bool:
     """By a layer that needs the channels last, even behind steps that keep their input's layout."""
     for _ in range(_MOST_STEPS_AHEAD):
         readers = builder.links.readers[tensor]
-        layers = (
-            node.attributes["layer"] if node.op == "IntegerProduct" else node for node in readers
-        )
-        if any(layer.op in _PICTURE_LAYERS for layer in layers):
+        if any(is_a(node, ops.ImageOperation) for node in readers):
             return True
-        pointwise = (
-            n for n in readers if n.op in FORMULAS or n.op in ("Elementwise", "IntegerTable")
-        )
+        pointwise = (node for node in readers if is_a(node, *_KEEPS_LAYOUT))
         if (step := next(pointwise, None)) is None or step.output.shape != tensor.shape:
             break
         tensor = step.output
     return False
 
 
-@lowers("Slice")
-def lower_slice(builder: Builder, node: Node) -> None:
+@lowers(ops.Slice)
+def lower_slice(builder: Builder, node: Node[ops.Slice]) -> None:
     view = builder.view(node.input(0))
-    for axis, (start, length, step) in enumerate(sliced_axes(node)):
-        view = view.sliced(axis, start, length, step)
+    for axis, length in enumerate(node.output.shape):
+        view = view.sliced(axis, node.op.starts[axis], length, node.op.steps[axis])
     alias_or_copy(builder, node, view, view.order)
 
 
-@lowers("Transpose")
-def lower_transpose(builder: Builder, node: Node) -> None:
-    builder.alias(node.output, builder.view(node.input(0)).transposed(node.attributes["perm"]))
+@lowers(ops.Transpose)
+def lower_transpose(builder: Builder, node: Node[ops.Transpose]) -> None:
+    builder.alias(node.output, builder.view(node.input(0)).transposed(node.op.perm))

@@ -1,7 +1,9 @@
 """Layer, group, instance and local response normalisation."""
 
 import math
+from dataclasses import asdict
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.ops.lines import axes_op, ending_in, other_loops
@@ -12,9 +14,9 @@ from edgeinfer.generator.view import channels_last
 _HEADER = "ei/ops/normalize.h"
 
 
-@lowers("LayerNorm")
-def lower_layer_norm(builder: Builder, node: Node) -> None:
-    x, y, axes = node.input(0), node.output, node.attributes["axes"]
+@lowers(ops.LayerNorm)
+def lower_layer_norm(builder: Builder, node: Node[ops.LayerNorm]) -> None:
+    x, y, axes = node.input(0), node.output, node.op.axes
     order = ending_in(builder.view(x).order, axes)
     several = len(axes) > 1
     x_view = builder.dense(node, x, order) if several else builder.contiguous(node, x, order)
@@ -28,15 +30,15 @@ def lower_layer_norm(builder: Builder, node: Node) -> None:
         "output": y_view,
         "lines": axes_op(other_loops([x_view, y_view], axes)),
         "length": math.prod(x.shape[axis] for axis in axes),
-        "epsilon": node.attributes["epsilon"],
+        "epsilon": node.op.epsilon,
     }
     op, reads = Op("LayerNorm", _HEADER, fields), [(x, x_view), *affine.items()]
     builder.call(node, op, "layer norm", reads, [(y, y_view)], flops=8 * x.size)
 
 
-@lowers("GroupNorm")
-def lower_group_norm(builder: Builder, node: Node) -> None:
-    x, y, groups = node.input(0), node.output, node.attributes["groups"]
+@lowers(ops.GroupNorm)
+def lower_group_norm(builder: Builder, node: Node[ops.GroupNorm]) -> None:
+    x, y, groups = node.input(0), node.output, node.op.groups
     last = x.shape[1] > 1 and builder.view(x).is_contiguous_along(1)
     order = channels_last(len(x.shape)) if last else None
     reads = [(x, builder.dense(node, x, order))]
@@ -52,7 +54,7 @@ def lower_group_norm(builder: Builder, node: Node) -> None:
         "group_channels": x.shape[1] // groups,
         "pixels": math.prod(x.shape[2:]),
         "channels_last": last,
-        "epsilon": node.attributes["epsilon"],
+        "epsilon": node.op.epsilon,
     }
     builder.call(
         node,
@@ -65,8 +67,8 @@ def lower_group_norm(builder: Builder, node: Node) -> None:
     )
 
 
-@lowers("LRN")
-def lower_lrn(builder: Builder, node: Node) -> None:
+@lowers(ops.LRN)
+def lower_lrn(builder: Builder, node: Node[ops.LRN]) -> None:
     x, y = node.input(0), node.output
     order = channels_last(len(x.shape))
     x_view = builder.contiguous(node, x, order)
@@ -76,9 +78,9 @@ def lower_lrn(builder: Builder, node: Node) -> None:
         "output": y_view,
         "pixels": axes_op(other_loops([x_view, y_view], [1])),
         "channels": x.shape[1],
-        **node.attributes,
+        **asdict(node.op),
     }
-    neighbours = node.attributes["before"] + node.attributes["after"]
+    neighbours = node.op.before + node.op.after
     builder.call(
         node,
         Op("Lrn", "ei/ops/lrn.h", fields),

@@ -1,13 +1,15 @@
 """The steps of an LSTM, GRU or RNN."""
 
-from edgeinfer.generator.attributes import Activation
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
+from edgeinfer.generator.ops import Activation
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Argument, Code, Op
 
-# The kernel's names for the graph node's inputs and for the ONNX node's outputs.
+# The kernel's names for the graph node's inputs and for its outputs.
 _INPUTS = ("projected", "weights", "bias", "lengths", "initial_hidden", "initial_cell", "peepholes")
+_OUTPUTS = ("sequence", "final_hidden", "final_cell")
 
 
 def _activation_op(activation: Activation) -> Op:
@@ -16,18 +18,27 @@ def _activation_op(activation: Activation) -> Op:
     return Op("Activation", "ei/ops/activation.h", fields)
 
 
-@lowers("Recurrent")
-def lower_recurrent(builder: Builder, node: Node) -> None:
+@lowers(ops.Recurrent)
+def lower_recurrent(builder: Builder, node: Node[ops.Recurrent]) -> None:
     given = {name: tensor for name, tensor in zip(_INPUTS, node.inputs, strict=True) if tensor}
     reads = [(tensor, builder.dense(node, tensor)) for tensor in given.values()]
     writes = [(tensor, builder.output(tensor, dense=True)) for tensor in node.outputs]
-    names = [*given, *node.attributes["written"]]
+    names = [*given, *(_OUTPUTS[index] for index in node.op.written)]
+    steps, batch, _ = given["projected"].shape
+    directions, hidden, width = given["weights"].shape
     fields: dict[str, Argument] = {
-        **node.attributes["settings"],
+        "cell": Code(f"Cell::{node.op.cell}"),
+        "steps": steps,
+        "batch": batch,
+        "directions": directions,
+        "hidden": hidden,
+        "reverse": node.op.reverse,
+        "clip": node.op.clip,
+        "couples_forget": node.op.couples_forget,
+        "linear_before_reset": node.op.linear_before_reset,
         **{name: view for name, (_, view) in zip(names, reads + writes, strict=True)},
-        "activations": tuple(map(_activation_op, node.attributes["activations"])),
+        "activations": tuple(map(_activation_op, node.op.activations)),
     }
-    _, hidden, width = given["weights"].shape
     builder.call(
         node,
         Op("Recurrent", "ei/ops/recurrent.h", fields),

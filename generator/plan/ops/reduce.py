@@ -1,5 +1,6 @@
 """Reductions along any axes."""
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import FLOAT, Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Loop, merged_loops
@@ -17,10 +18,10 @@ from edgeinfer.generator.program import Argument, Code, Op
 _FEW_TERMS, _MANY_RESULTS = 8, 64
 
 
-@lowers("Reduce")
-def lower_reduce(builder: Builder, node: Node) -> None:
+@lowers(ops.Reduce)
+def lower_reduce(builder: Builder, node: Node[ops.Reduce]) -> None:
     x, y = node.input(0), node.output
-    axes, kind = node.attributes["axes"], node.attributes["kind"]
+    axes, kind = node.op.axes, node.op.kind
     x_view = builder.view(x)
     is_short = 0 < x.size <= _FEW_TERMS * y.size and y.size >= _MANY_RESULTS
     if x.dtype == FLOAT and is_short and memory_order(x_view)[-1] in axes:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Array, Node, Tensor
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Loop, merged_loops
@@ -57,12 +58,12 @@ def _positions(size: int, before: int, after: int, mode: str) -> Array:
     return padded
 
 
-@lowers("Pad")
-def lower_pad(builder: Builder, node: Node) -> None:
-    mode = node.attributes["mode"]
+@lowers(ops.Pad)
+def lower_pad(builder: Builder, node: Node[ops.Pad]) -> None:
+    mode = node.op.mode
     tables = {
         axis: _positions(node.input(0).shape[axis], before, after, mode)
-        for axis, (before, after) in enumerate(node.attributes["pads"])
+        for axis, (before, after) in enumerate(node.op.pads)
         if before or after
     }
     lower_remap(builder, node, tables, node.optional(1), f"pad: {mode}")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import FLOAT, Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.ops.lines import axes_op, memory_order, other_loops, split_run
@@ -11,18 +12,20 @@ from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import View
 
 
-@lowers("ResizeNearest")
-def lower_nearest(builder: Builder, node: Node) -> None:
-    tables = {axis: sampling.nearest() for axis, sampling in node.attributes["samplings"].items()}
+@lowers(ops.ResizeNearest)
+def lower_nearest(builder: Builder, node: Node[ops.ResizeNearest]) -> None:
+    tables = {axis: sampling.nearest() for axis, sampling in node.op.samplings.items()}
     lower_remap(builder, node, tables, node.optional(1), "resize: nearest")
 
 
-def _sampled_axis(builder: Builder, node: Node, axis: int | None, x: View, y: View) -> Op:
+def _sampled_axis(
+    builder: Builder, node: Node[ops.Interpolate], axis: int | None, x: View, y: View
+) -> Op:
     """With no axis, one position that is copied."""
     fields: dict[str, Argument] = {}
     positions, weights = np.zeros((1, 1), np.int32), np.ones((1, 1), FLOAT)
     if axis is not None:
-        positions, weights = node.attributes["samplings"][axis].weighted()
+        positions, weights = node.op.samplings[axis].weighted()
         fields = {
             "input_length": x.shape[axis],
             "output_length": y.shape[axis],
@@ -35,9 +38,9 @@ def _sampled_axis(builder: Builder, node: Node, axis: int | None, x: View, y: Vi
     return Op("SampledAxis", "ei/ops/interpolate.h", fields)
 
 
-@lowers("Interpolate")
-def lower_interpolate(builder: Builder, node: Node) -> None:
-    x, y, samplings = node.input(0), node.output, node.attributes["samplings"]
+@lowers(ops.Interpolate)
+def lower_interpolate(builder: Builder, node: Node[ops.Interpolate]) -> None:
+    x, y, samplings = node.input(0), node.output, node.op.samplings
     x_view = builder.view(x)
     order = memory_order(x_view)
     y_view = builder.output(y, order)
@@ -53,12 +56,12 @@ def lower_interpolate(builder: Builder, node: Node) -> None:
         "rows": _sampled_axis(builder, node, rows, x_view, y_view),
         "columns": _sampled_axis(builder, node, columns, x_view, y_view),
         "width": width,
-        "fill": float(node.attributes["fill"]),
+        "fill": float(node.op.fill),
     }
     builder.call(
         node,
         Op("Interpolate", "ei/ops/interpolate.h", fields),
-        f"resize: {node.attributes['mode']}",
+        f"resize: {node.op.mode}",
         [(x, x_view)],
         [(y, y_view)],
         scratch_bytes=4 * width * (1 if columns is None else x.shape[columns]),

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from edgeinfer.generator.attributes import RELU, Activation, Window
 from edgeinfer.generator.emit import emit_bundle
 from edgeinfer.generator.emit.calls import CallWriter
 from edgeinfer.generator.emit.operands import Operands, cpp_name
 from edgeinfer.generator.graph import FLOAT, Origin, Tensor
+from edgeinfer.generator.ops import RELU, Activation, Window
 from edgeinfer.generator.program import Argument, Call, Image, Parameters
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
 from tests.support.compiled import IDENTITY, assert_matches_onnxruntime, check_call, plan_model

@@ -10,6 +10,7 @@ from edgeinfer.core.progress import Progress
 from edgeinfer.generator.frontend import translator
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.readers.source import OPERATORS, Operator
+from edgeinfer.generator.ops import Function, Reshape
 from tests.support.batched import text_model
 
 LOCAL = '<domain: "local", opset_import: ["": 20, "local": 1]>'
@@ -29,7 +30,7 @@ def test_a_shape_chain_is_folded():
     body = """s = Shape(x) n = Gather(s, zero) u = Unsqueeze(n, axes) t = Concat<axis=0>(u, rest)
               y = Reshape(x, t)"""
     graph = import_model(text_model("float[2,3,4] x", body, zero=0, axes=[0], rest=[-1]))
-    assert [node.op for node in graph.nodes] == ["Reshape"]
+    assert [node.op for node in graph.nodes] == [Reshape()]
     assert graph.outputs[0].shape == (2, 12)
 
 
@@ -100,7 +101,7 @@ def test_cut_at_suggests_a_name():
 
 
 def test_a_node_that_nothing_needs_is_not_refused():
-    assert ops_of(text_model("float[2] x", "n = NonZero(x) y = Neg(x)")) == ["Neg"]
+    assert ops_of(text_model("float[2] x", "n = NonZero(x) y = Neg(x)")) == [Function.NEG]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_a_wrongly_declared_output_is_refused():
 
 
 def test_nodes_out_of_order_are_sorted():
-    assert ops_of(text_model("float[2] x", "y = Abs(a) a = Neg(x)")) == ["Neg", "Abs"]
+    assert ops_of(text_model("float[2] x", "y = Abs(a) a = Neg(x)")) == [Function.NEG, Function.ABS]
 
 
 def test_functions_are_inlined_with_their_attributes():
@@ -153,7 +154,7 @@ def test_functions_are_inlined_with_their_attributes():
     )
     body = "h = local.Leak<slope=0.25>(x) y = local.Leak(h)"
     nodes = import_model(text_model("float[2] x", body, functions=leak)).nodes
-    assert [(n.output.name, n.attributes["activation"].alpha) for n in nodes] == [
+    assert [(n.output.name, n.op.alpha) for n in nodes] == [
         ("h", 0.25),
         ("y", 0.5),
     ]
@@ -162,8 +163,8 @@ def test_functions_are_inlined_with_their_attributes():
 def test_only_a_constant_if_is_taken():
     body = """y = If(c) <then_branch = t () => (float[2] r) { r = Neg(x) },
                          else_branch = e () => (float[2] r) { r = Abs(x) }>"""
-    assert ops_of(text_model("float[2] x", body, c=True)) == ["Neg"]
-    assert ops_of(text_model("float[2] x", body, c=False)) == ["Abs"]
+    assert ops_of(text_model("float[2] x", body, c=True)) == [Function.NEG]
+    assert ops_of(text_model("float[2] x", body, c=False)) == [Function.ABS]
     assert "constant condition" in refusal(text_model("float[2] x, bool c", body))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.ops import Linear
 from tests.support.batched import run_together, text_model
 from tests.support.compiled import onnxruntime_outputs, plan_model
 from tests.support.operator_cases import TARGETS, case, labelled, normal, refusal
@@ -150,7 +151,7 @@ def test_the_integers_behind_weights_reach_their_layer(body):
         filters=[4, 3, 2],
         pixels=[1, 3, 2],
     )
-    (layer,) = [node for node in import_model(model).nodes if node.op in ("Conv", "Dense")]
+    (layer,) = [node for node in import_model(model).nodes if isinstance(node.op, Linear)]
     for constant in filter(None, layer.inputs[1:]):
         behind = constant.quantised
         assert behind.values.shape == behind.scale.shape == behind.zero_point.shape

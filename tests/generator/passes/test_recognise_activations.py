@@ -44,7 +44,7 @@ def recognised(body, outputs="y"):
 @pytest.mark.parametrize(("kind", "body"), SPELLINGS)
 def test_a_spelling_becomes_one_node(kind, body):
     (node,) = recognised(body)
-    assert node.attributes["activation"].kind == kind
+    assert node.op.kind == kind
     assert len(node.origins) == body.count(" = ")
 
 

@@ -1,0 +1,60 @@
+"""A graph as text for people to read and to compare, a node to a line."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
+
+import numpy as np
+
+from edgeinfer.generator.graph import Graph, Node, Tensor, format_shape
+
+
+def graph_text(graph: Graph) -> str:
+    lines = [f"input {_declared(tensor)}" for tensor in graph.inputs]
+    lines += map(node_text, graph.nodes)
+    lines += (f"output {_name(tensor.name)}" for tensor in graph.outputs)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def node_text(node: Node) -> str:
+    results = ", ".join(map(_declared, node.outputs))
+    inputs = ", ".join(map(_operand, node.inputs))
+    origins = ", ".join(_name(origin.name) for origin in node.origins)
+    return f"{results} = {_value(node.op)} of {inputs}  # {origins}"
+
+
+def _name(name: str) -> str:
+    return name if name.isprintable() and name and " " not in name else repr(name)
+
+
+def _declared(tensor: Tensor) -> str:
+    return f"{_name(tensor.name)}: {tensor.dtype} {format_shape(tensor.shape)}"
+
+
+def _operand(tensor: Tensor | None) -> str:
+    if tensor is None:
+        return "none"
+    if tensor.value is None:
+        return _name(tensor.name)
+    if tensor.value.size == 1:
+        return f"{tensor.value.flat[0]!s}"
+    return f"{'quantised' if tensor.quantised else 'constant'}({_declared(tensor)})"
+
+
+def _value(value: object) -> str:
+    """An operation or one of its parameters, without those that have their defaults."""
+    if isinstance(value, Enum):
+        return value.name.title().replace("_", "")
+    if is_dataclass(value):
+        given = ((field, getattr(value, field.name)) for field in fields(value))
+        shown = [
+            f"{field.name}={_value(each)}"
+            for field, each in given
+            if isinstance(each, np.ndarray | np.dtype) or each != field.default
+        ]
+        return type(value).__name__ + (f"({', '.join(shown)})" if shown else "")
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {_value(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return f"<{value.size} values>" if isinstance(value, np.ndarray) else str(value)

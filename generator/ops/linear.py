@@ -1,0 +1,117 @@
+"""Convolutions and dense layers with constant weights, at any precision, with their epilogues."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeGuard
+
+import numpy as np
+
+from edgeinfer.generator.graph import FLOAT, Array, Node, Operation, Shape, Tensor, is_a
+from edgeinfer.generator.ops.activation import Activation
+from edgeinfer.generator.ops.quantisation import Encoding
+from edgeinfer.generator.ops.rules import expect, expect_result
+from edgeinfer.generator.ops.window import ImageOperation, Window
+
+
+@dataclass(frozen=True)
+class Encodings:
+    """What an int8 layer's values mean. With no `result`, it writes floats."""
+
+    input: Encoding
+    result: Encoding | None
+
+
+class LinearInputs(NamedTuple):
+    """A Conv or Dense node's inputs, in order. Weights have their output channels first."""
+
+    input: Tensor
+    weights: Tensor
+    bias: Tensor | None = None
+    residual: Tensor | None = None
+    # The input and the weights of a 1x1 convolution whose result is added.
+    shortcut: Tensor | None = None
+    shortcut_weights: Tensor | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(Operation):
+    """activation(input * weights + bias + residual), rounded last if the result is 8-bit."""
+
+    activation: Activation | None = None
+    # Whether the residual is added after the activation and not before it.
+    residual_last: bool = False
+    # Set for an int8 layer, whose integer weights are those in `weights.quantised`.
+    encodings: Encodings | None = None
+    # Plain float32 sums at any precision, with no Winograd transform.
+    exact: bool = False
+
+    arity = 2, len(LinearInputs._fields)
+
+    def _check(self, node: Node, shape: Shape) -> None:
+        x, weights, bias, residual, *_ = inputs_of(node)
+        expect(weights.value is not None, "constant weights")
+        if bias:
+            expect(bias.value is not None, "a constant bias")
+            expect(bias.shape == weights.shape[:1], "a bias for each output channel")
+        expect(not residual or residual.shape == shape, "a residual of the result's shape")
+        source = result = FLOAT
+        if self.encodings:
+            expect(weights.quantised is not None, "quantised weights")
+            source = self.encodings.input.dtype
+            result = self.encodings.result.dtype if self.encodings.result else FLOAT
+        expect(x.dtype == source, f"an input of {source}")
+        expect_result(node, shape, result)
+
+
+@dataclass(frozen=True)
+class Conv(Linear, ImageOperation):
+    window: Window
+    groups: int = 1
+    shortcut_stride: int = 1
+
+    def check(self, node: Node) -> None:
+        x, weights, *_, shortcut, shortcut_weights = inputs_of(node)
+        expect(len(x.shape) == len(weights.shape) == 4, "an input and weights with four axes")
+        outputs, inputs = weights.shape[:2]
+        expect(weights.shape[2:] == self.window.kernel, "weights of the window's size")
+        expect(x.shape[1] == inputs * self.groups, "weights for the input's channels")
+        expect(outputs % self.groups == 0, "groups of equal size")
+        wanted = shortcut and (outputs, shortcut.shape[1], 1, 1)
+        expect(wanted == (shortcut_weights and shortcut_weights.shape), "a 1x1 shortcut")
+        self._check(node, self.window.result_shape(node, outputs))
+
+
+@dataclass(frozen=True)
+class Dense(Linear):
+    """Along the input's last axis."""
+
+    def check(self, node: Node) -> None:
+        x, weights, *_, shortcut, _ = inputs_of(node)
+        expect(len(x.shape) > 0 and weights.shape[1:] == x.shape[-1:], "a weight for each column")
+        expect(shortcut is None, "no shortcut")
+        self._check(node, (*x.shape[:-1], weights.shape[0]))
+
+
+def inputs_of(node: Node) -> LinearInputs:
+    return LinearInputs(node.input(0), node.input(1), *node.inputs[2:])
+
+
+def bias_of(node: Node) -> Array:
+    _, weights, bias, *_ = inputs_of(node)
+    return bias.data if bias else np.zeros(weights.shape[0], np.float32)
+
+
+def groups_of(node: Node) -> int:
+    return node.op.groups if isinstance(node.op, Conv) else 1
+
+
+def is_depthwise(node: Node) -> bool:
+    """Whether each channel has a filter of its own. That kernel adds a residual only last."""
+    return is_a(node, Conv) and node.op.groups == node.input(0).shape[1] == node.output.shape[1]
+
+
+def is_plain(node: Node | None) -> TypeGuard[Node[Linear]]:
+    """Whether the node is a float layer that is still a linear function of its first input."""
+    if not is_a(node, Linear) or node.op.activation or node.op.encodings:
+        return False
+    inputs = inputs_of(node)
+    return inputs.residual is None and inputs.shortcut is None

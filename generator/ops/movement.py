@@ -1,0 +1,159 @@
+"""Operations that move, repeat or select elements and compute none."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from edgeinfer.generator.graph import INT32, INT64, Array, Node, Operation
+from edgeinfer.generator.ops.rules import (
+    broadcast,
+    expect,
+    expect_axes,
+    expect_result,
+    with_lengths,
+)
+
+PadMode = Literal["constant", "reflect", "edge", "wrap"]
+
+
+@dataclass(frozen=True)
+class Reshape(Operation):
+    """To the shape of the node's result."""
+
+    def check(self, node: Node) -> None:
+        expect(node.outputs[0].size == node.input(0).size, "as many elements as the input has")
+        expect_result(node, node.outputs[0].shape)
+
+    def fold(self, node: Node) -> Array:
+        return np.reshape(node.input(0).data, node.output.shape)
+
+
+@dataclass(frozen=True)
+class Transpose(Operation):
+    perm: tuple[int, ...]
+
+    def check(self, node: Node) -> None:
+        shape = node.input(0).shape
+        expect(sorted(self.perm) == list(range(len(shape))), "a permutation of the input's axes")
+        expect_result(node, tuple(shape[axis] for axis in self.perm))
+
+    def fold(self, node: Node) -> Array:
+        return node.input(0).data.transpose(self.perm)
+
+
+@dataclass(frozen=True)
+class Slice(Operation):
+    """Along each axis, as many elements as the node's result has."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    def check(self, node: Node) -> None:
+        axes = self.starts, self.steps, node.input(0).shape, node.outputs[0].shape
+        expect(len(set(map(len, axes))) == 1, "a start and a step for each axis")
+        for start, step, length, count in zip(*axes, strict=True):
+            ends = start, start + (count - 1) * step
+            expect(min(ends) >= 0 and max(ends) < length, "a slice within the input")
+        expect_result(node, node.outputs[0].shape)
+
+    def fold(self, node: Node) -> Array:
+        onwards = (
+            slice(start, None, step) for start, step in zip(self.starts, self.steps, strict=True)
+        )
+        return node.input(0).data[tuple(onwards)][tuple(map(slice, node.output.shape))]
+
+
+@dataclass(frozen=True)
+class Expand(Operation):
+    """Broadcasts to the shape of the node's result."""
+
+    def check(self, node: Node) -> None:
+        shape = node.outputs[0].shape
+        expect(broadcast(node.input(0).shape, shape) == shape, "an input that broadcasts")
+        expect_result(node, shape)
+
+    def fold(self, node: Node) -> Array:
+        return np.broadcast_to(node.input(0).data, node.output.shape)
+
+
+@dataclass(frozen=True)
+class Concat(Operation):
+    axis: int
+
+    arity = 1, math.inf
+
+    def check(self, node: Node) -> None:
+        expect_axes(node, [self.axis])
+        parts = node.operands
+        others = {(with_lengths(part.shape, {self.axis: 0}), part.dtype) for part in parts}
+        expect(len(others) == 1, "parts that differ only in length along the axis")
+        length = sum(part.shape[self.axis] for part in parts)
+        expect_result(node, with_lengths(parts[0].shape, {self.axis: length}))
+
+    def fold(self, node: Node) -> Array:
+        return np.concatenate([part.data for part in node.operands], self.axis)
+
+
+@dataclass(frozen=True)
+class Interleave(Operation):
+    """Deals channels, ordered by group, then phase, then channel, out to each phase's pixels."""
+
+    strides: tuple[int, ...]
+    groups: int
+
+    def check(self, node: Node) -> None:
+        shape = node.input(0).shape
+        expect(len(shape) == 2 + len(self.strides), "a stride for each spatial axis")
+        sizes = (size * stride for size, stride in zip(shape[2:], self.strides, strict=True))
+        expect_result(node, (shape[0], shape[1] // math.prod(self.strides), *sizes))
+
+
+@dataclass(frozen=True)
+class Pad(Operation):
+    """A second input is the constant to pad with. Negative amounts crop."""
+
+    # Before and after each axis.
+    pads: tuple[tuple[int, int], ...]
+    mode: PadMode
+
+    arity = 1, 2
+
+    def check(self, node: Node) -> None:
+        shape = node.input(0).shape
+        expect(len(self.pads) == len(shape), "pads for each axis")
+        expect_result(node, tuple(n + sum(pair) for n, pair in zip(shape, self.pads, strict=True)))
+
+
+@dataclass(frozen=True)
+class _Indexing(Operation):
+    axis: int
+
+    arity = 2, 2
+
+    def check(self, node: Node) -> None:
+        expect_axes(node, [self.axis])
+        expect(node.input(1).dtype in (INT32, INT64), "int32 or int64 indices")
+
+
+@dataclass(frozen=True)
+class Gather(_Indexing):
+    def check(self, node: Node) -> None:
+        super().check(node)
+        x, indices = node.input(0).shape, node.input(1).shape
+        expect_result(node, x[: self.axis] + indices + x[self.axis + 1 :])
+
+    def fold(self, node: Node) -> Array:
+        return np.asarray(np.take(node.input(0).data, node.input(1).data, self.axis))
+
+
+@dataclass(frozen=True)
+class GatherElements(_Indexing):
+    def check(self, node: Node) -> None:
+        super().check(node)
+        expect_result(node, node.input(1).shape)
+
+
+# Their result can share its input's memory.
+VIEWS = (Reshape, Transpose, Slice)
