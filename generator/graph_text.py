@@ -1,12 +1,26 @@
 """A graph as text for people to read and to compare, a node to a line."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from pathlib import Path
 
 import numpy as np
 
+from edgeinfer.core.files import replacing
 from edgeinfer.generator.graph import Graph, Node, Tensor, format_shape
+
+
+def dump_into(folder: Path) -> Callable[[str, Graph], None]:
+    """Writes each graph that it is given to a file, numbered in order and named after the step."""
+    numbers = itertools.count()
+
+    def dump(step: str, graph: Graph) -> None:
+        with replacing(folder / f"{next(numbers):02}-{step}.txt") as draft:
+            draft.write_text(graph_text(graph), encoding="utf-8")
+
+    return dump
 
 
 def graph_text(graph: Graph) -> str:

@@ -11,7 +11,7 @@ from edgeinfer.generator.program import Program
 from edgeinfer.generator.verifier import verify
 from edgeinfer.profiles import Profile
 
-# Is shown the graph after the import and after each pass, with that stage's name.
+# Sees the graph after the import and after each pass, even a disabled one, before it is verified.
 Observer = Callable[[str, Graph], None]
 
 
@@ -25,17 +25,17 @@ def compile_graph(
 ) -> Program:
     """Rewrites `graph` on the way."""
 
-    def finish(stage: str) -> None:
+    def finish(step: str) -> None:
         if observe:
-            observe(stage, graph)
-        verify(graph, stage)
+            observe(step, graph)
+        verify(graph, step)
 
     is_quantised = any(is_a(node, ops.Quantize) for node in graph.nodes)
     finish("import")
     for rewrite in PASSES:
         if options.enabled(rewrite.__name__):
             rewrite(graph)
-            finish(rewrite.__name__)
+        finish(rewrite.__name__)
     program = plan(graph, profile, options)
     program.precision = "int8" if is_quantised else options.precision
     return program

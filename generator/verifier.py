@@ -5,8 +5,8 @@ from edgeinfer.generator.graph_text import node_text
 from edgeinfer.generator.ops.rules import expect
 
 
-def verify(graph: Graph, stage: str) -> None:
-    """`stage` is what last changed the graph. Takes linear time."""
+def verify(graph: Graph, step: str) -> None:
+    """`step` is what last changed the graph. Takes linear time."""
     defined = _Defined({tensor for node in graph.nodes for tensor in node.outputs})
     node = None
     try:
@@ -24,7 +24,7 @@ def verify(graph: Graph, stage: str) -> None:
             expect(tensor in defined.written, f"a node that writes the output {tensor.name!r}")
     except MalformedGraph as fault:
         where = f", in\n  {node_text(node)}" if node else "."
-        raise MalformedGraph(f"The graph is malformed after {stage}: {fault}{where}") from None
+        raise MalformedGraph(f"The graph is malformed after {step}: {fault}{where}") from None
 
 
 def _check_signature(node: Node) -> None:

@@ -15,7 +15,7 @@ from edgeinfer.generator.frontend.builtin import builtin_model
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.load import load_model
 from edgeinfer.generator.graph import Graph
-from edgeinfer.generator.pipeline import compile_graph, optimisations
+from edgeinfer.generator.pipeline import Observer, compile_graph, optimisations
 from edgeinfer.generator.program import Program
 
 
@@ -68,9 +68,14 @@ def import_graph(model: ModelProto, request: BuildRequest, progress: Progress = 
     return import_model(model, shapes=options.shapes, cut_at=options.cut_at, progress=progress)
 
 
-def plan_model(model: ModelProto, request: BuildRequest, progress: Progress = SILENT) -> Program:
+def plan_model(
+    model: ModelProto,
+    request: BuildRequest,
+    progress: Progress = SILENT,
+    observe: Observer | None = None,
+) -> Program:
     with progress.step(f"Planning {request.name} for {request.profile.name}"):
         graph = import_graph(model, request, progress)
         if request.options.calibration is None:
             check_precision(model, graph, request.options)
-        return compile_graph(graph, request.profile, request.plan_options())
+        return compile_graph(graph, request.profile, request.plan_options(), observe)

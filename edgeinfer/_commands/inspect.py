@@ -1,5 +1,6 @@
 """edgeinfer inspect"""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,6 +24,12 @@ def _list_optimisations(context: click.Context, _: click.Parameter, wanted: bool
 )
 @plan_flags
 @click.option(
+    "--dump-graphs",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write the graph as text there, after the import and after each pass.",
+)
+@click.option(
     "--optimisations",
     is_flag=True,
     is_eager=True,
@@ -30,7 +37,7 @@ def _list_optimisations(context: click.Context, _: click.Parameter, wanted: bool
     callback=_list_optimisations,
     help="List the names that --disable takes, and exit.",
 )
-def command(model: str, target: str, **flags: Any) -> None:
+def command(model: str, target: str, dump_graphs: Path | None, **flags: Any) -> None:
     """Show a model's layers and the plan for each, without compiling.
 
     MODEL is a name from edgeinfer.toml, an .onnx file or a built-in name such as resnet50.
@@ -39,11 +46,13 @@ def command(model: str, target: str, **flags: Any) -> None:
     from edgeinfer._bundle.source import load_source, plan_model
     from edgeinfer._settings import find_settings
     from edgeinfer.generator.emit import layer_table
+    from edgeinfer.generator.graph_text import dump_into
 
     progress = TerminalProgress()
     request = make_request(model, target, find_settings(), typed_flags(flags))
     loaded = load_source(request, progress)
-    program = plan_model(loaded.model, request, progress)
+    observe = dump_into(dump_graphs) if dump_graphs else None
+    program = plan_model(loaded.model, request, progress, observe)
     weights = ", with random weights" if loaded.random_weights else ""
     print_text(f"{request.name} for {request.profile.name}{weights}\n")
     print_text(layer_table(program).rstrip("\n"))

@@ -110,6 +110,9 @@ class Function(Elementwise, Enum):
         return np.asarray(self._evaluate(*(tensor.data for tensor in node.operands)))
 
 
+ARITHMETIC = (Function.ADD, Function.SUB, Function.MUL, Function.DIV)
+
+
 @dataclass(frozen=True)
 class Cast(Elementwise):
     """To the element type of the node's result."""

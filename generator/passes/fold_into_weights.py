@@ -30,10 +30,7 @@ def fold_into_weights(graph: Graph) -> None:
 
 def _affine(node: Node, reader: Node) -> tuple[Array | float, Array | float] | None:
     """The factor and the addend, if `reader` applies no more than those to each channel."""
-    if (
-        reader.op not in (Function.ADD, Function.SUB, Function.MUL, Function.DIV)
-        or reader.output.shape != node.output.shape
-    ):
+    if reader.op not in ops.ARITHMETIC or reader.output.shape != node.output.shape:
         return None
     first = reader.input(0) is node.output
     other = reader.input(1 if first else 0)
@@ -48,9 +45,8 @@ def _affine(node: Node, reader: Node) -> tuple[Array | float, Array | float] | N
     if reader.op is Function.SUB:
         return (1.0, -values) if first else (-1.0, values)
     # An infinite factor means something on a result, and nothing on the weights.
-    if not np.isfinite(values).all() or (
-        reader.op is Function.DIV and not (first and values.all())
-    ):
+    divides_by_zero_or_data = reader.op is Function.DIV and not (first and values.all())
+    if divides_by_zero_or_data or not np.isfinite(values).all():
         return None
     return (values if reader.op is Function.MUL else 1 / values), 0.0
 

@@ -11,11 +11,9 @@ def _other_operand(node: Node, tensor: Tensor) -> Tensor:
 
 
 def _scale(node: Node, scores: Tensor) -> float | None:
-    number = (
-        scalar_value(_other_operand(node, scores))
-        if node.op in (Function.MUL, Function.DIV)
-        else None
-    )
+    if node.op not in (Function.MUL, Function.DIV):
+        return None
+    number = scalar_value(_other_operand(node, scores))
     if number is None or not 1e-30 < abs(number) < 1e30:
         return None
     if node.op is Function.MUL:
@@ -26,10 +24,8 @@ def _scale(node: Node, scores: Tensor) -> float | None:
 def _nan_guard(weights: Tensor, links: Links) -> list[Node]:
     """Where(IsNaN(weights), 0, weights), which PyTorch writes for rows that are masked whole."""
     readers = links.readers[weights]
-    if [node.op for node in readers] != [
-        Function.IS_NAN,
-        Function.WHERE,
-    ] or weights in links.outputs:
+    functions = [node.op for node in readers]
+    if functions != [Function.IS_NAN, Function.WHERE] or weights in links.outputs:
         return []
     test, where = readers
     is_guard = (
@@ -77,10 +73,7 @@ def fuse_attention(graph: Graph) -> None:
     links = Links(graph)
     replacements: dict[Node, Node] = {}
     for node in graph.nodes:
-        if (
-            is_a(node, ops.MatMul)
-            and node not in replacements
-            and (fused := _attention(node, links))
-        ):
+        is_unfused_matmul = is_a(node, ops.MatMul) and node not in replacements
+        if is_unfused_matmul and (fused := _attention(node, links)):
             replacements[links.writer[fused.output]] = fused
     replace_nodes(graph, replacements)

@@ -10,7 +10,6 @@ import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, Links, Node, Tensor, is_a
-from edgeinfer.generator.ops import Function
 from edgeinfer.generator.passes.rewrite import splice_nodes
 
 
@@ -28,10 +27,7 @@ def _views_after(conv: Node, links: Links) -> list[Node]:
     # The convolution's own steps leave the channels on axis 1.
     while (node := links.sole_reader(tensor)) and (
         is_a(node, ops.Transpose)
-        or (
-            is_a(node, ops.Reshape, ops.Interleave, ops.Slice)
-            and node.origins[0] is conv.origins[0]
-        )
+        or (is_a(node, *ops.VIEWS, ops.Interleave) and node.origins[0] is conv.origins[0])
     ):
         views.append(node)
         tensor = node.output
@@ -71,7 +67,7 @@ def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Nod
 
 
 def _is_per_channel(node: Node, x: Tensor, axis: int) -> bool:
-    if node.op not in (Function.ADD, Function.SUB, Function.MUL, Function.DIV):
+    if node.op not in ops.ARITHMETIC:
         return is_a(node, ops.Activation)
     other = node.input(1 if node.input(0) is x else 0)
     if other.value is None or node.output.shape != x.shape:

@@ -39,11 +39,8 @@ class _Match:
         if node is None or node.input(0).shape != tensor.shape:
             return None
         base, other = node.input(0), node.input(1)
-        return (
-            base
-            if (other is base if node.op is Function.MUL else scalar_value(other) == 2)
-            else None
-        )
+        is_square = other is base if node.op is Function.MUL else scalar_value(other) == 2
+        return base if is_square else None
 
     def normalised(self) -> Node[ops.LayerNorm] | None:
         """The LayerNorm, with no scale or bias, that the quotient is."""

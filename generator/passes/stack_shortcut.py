@@ -1,7 +1,7 @@
 """Joins a projection shortcut to the 1x1 convolution that it is added to.
 
-Two GEMMs that are summed are one GEMM over both inputs, and the shortcut's result, the
-widest tensor of its block, is never stored.
+Two GEMMs that are summed are one GEMM over both inputs, and the shortcut's result, the widest
+tensor of its block, is never stored.
 """
 
 from dataclasses import replace

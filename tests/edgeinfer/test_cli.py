@@ -75,6 +75,19 @@ def test_inspect_shows_layers_and_follows_the_flags():
     assert "winograd" in invoke("inspect", "--optimisations").stdout.split()
 
 
+def test_inspect_dumps_the_graph_after_each_pass():
+    save_tiny("tiny.onnx")
+    invoke("inspect", "tiny.onnx", "--dump-graphs", "graphs/tiny")
+    first, *_, last = files = sorted(Path("graphs/tiny").iterdir())
+    assert (first.name, last.name[2:]) == ("00-import.txt", "-fuse_elementwise.txt")
+    assert "FusedElementwise" in last.read_text() and "Fused" not in first.read_text()
+
+    invoke("inspect", "tiny.onnx", "--dump-graphs", "graphs/tiny", "--disable", "fuse_elementwise")
+    assert sorted(Path("graphs/tiny").iterdir()) == files
+    assert last.read_text() == first.read_text()
+    assert "is a file" in invoke("inspect", "tiny.onnx", "--dump-graphs", "tiny.onnx").stderr
+
+
 def test_targets_lists_the_boards():
     names = {line.split(" ")[0] for line in invoke("targets").stdout.splitlines()}
     assert {"x86-avx2", "pi-cm4", "pi-5", "orin-nx", "portable"} <= names

@@ -76,7 +76,6 @@ def read_clip(source: Source) -> Tensor:
         bounds = lower, upper
     for op, limit in zip((Function.MAX, Function.MIN), bounds, strict=True):
         if limit is not None:
-            x = apply(
-                source, op, x, source.emit(ops.Reshape(), [limit], ()) if limit.shape else limit
-            )
+            scalar = source.emit(ops.Reshape(), [limit], ()) if limit.shape else limit
+            x = apply(source, op, x, scalar)
     return x

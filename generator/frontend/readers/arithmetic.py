@@ -33,12 +33,9 @@ def read_mod(source: Source) -> Tensor:
 @reads("Pow")
 def read_pow(source: Source) -> Tensor:
     base, exponent = source.input(0), source.input(1)
-    return apply(
-        source,
-        Function.POW,
-        base,
-        cast(source, exponent, FLOAT) if base.dtype == FLOAT else exponent,
-    )
+    if base.dtype == FLOAT:
+        exponent = cast(source, exponent, FLOAT)
+    return apply(source, Function.POW, base, exponent)
 
 
 @reads("PRelu")

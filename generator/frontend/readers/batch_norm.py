@@ -3,6 +3,7 @@
 import numpy as np
 
 from edgeinfer.generator.frontend.readers.operands import (
+    apply,
     derived,
     flag,
     float_input,
@@ -40,7 +41,5 @@ def read_batch_norm(source: Source) -> Tensor:
         bias = derived(source, "shift", bias.data - mean.data * gain)
     else:
         factor = over_deviation(source, scale, variance, epsilon)
-        x = source.emit(Function.SUB, [x, mean], x.shape)
-    return source.emit(
-        Function.ADD, [source.emit(Function.MUL, [x, factor], x.shape), bias], x.shape
-    )
+        x = apply(source, Function.SUB, x, mean)
+    return apply(source, Function.ADD, apply(source, Function.MUL, x, factor), bias)

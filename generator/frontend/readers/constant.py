@@ -69,6 +69,5 @@ def read_eye_like(source: Source) -> Tensor:
         raise Refusal(f"expected a matrix, got {format_shape(like.shape)}")
     number = source.attribute("dtype", None)
     dtype = like.dtype if number is None else element_type(number)
-    return source.emit(
-        ops.Eye(), [source.literal(source.attribute("k", 0), INT64)], like.shape, dtype
-    )
+    diagonal = source.literal(source.attribute("k", 0), INT64)
+    return source.emit(ops.Eye(), [diagonal], like.shape, dtype)

@@ -46,7 +46,7 @@ def is_fast(w: Tensor, bias: Tensor | None) -> bool:
 def emit_fast(
     source: Source, inputs: list[Tensor | None], shape: Shape, window: Window, groups: int
 ) -> Tensor:
-    """The graph's two-dimensional Conv; a signal is a picture one row high."""
+    """The graph's two-dimensional Conv; a signal is an image one row high."""
 
     def planar(shape: Shape) -> Shape:
         return (*shape[:2], 1, shape[2]) if len(shape) == 3 else shape

@@ -32,9 +32,8 @@ def read_dynamic_quantize(source: Source) -> list[Tensor]:
     # ONNX would divide by zero for a tensor of zeros; this is what ONNX Runtime does.
     is_flat = apply(source, Function.EQUAL, most, least)
     scale = apply(source, Function.WHERE, is_flat, one, step)
-    zero_point = quantize(
-        source, apply(source, Function.NEG, least), scale, source.literal(0, BYTES[0])
-    )
+    offset = apply(source, Function.NEG, least)
+    zero_point = quantize(source, offset, scale, source.literal(0, BYTES[0]))
     return [quantize(source, x, scale, zero_point), scale, zero_point]
 
 

@@ -54,9 +54,8 @@ def read_gather_nd(source: Source) -> Tensor:
         row = apply(source, Function.ADD, apply(source, Function.MUL, row, number(size)), index)
     # One index out of range must not land on another row.
     row = apply(source, Function.WHERE, valid, row, number(rows))
-    return source.emit(
-        ops.Gather(axis=0), [reshape(source, x, (rows, *inner)), row], picked + inner
-    )
+    table = reshape(source, x, (rows, *inner))
+    return source.emit(ops.Gather(axis=0), [table, row], picked + inner)
 
 
 @reads("ScatterND", limits="Constant indices, none twice; no reduction.")

@@ -90,6 +90,5 @@ def emit_matmul(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None
     if b.value is None or b.size == 0 or any(length != 1 for length in b.shape[:-2]):
         return source.emit(ops.MatMul(), [a, b], shape)
     w = rearranged(b, lambda array: array.reshape(b.shape[-2:]).T)
-    return reshape(
-        source, source.emit(ops.Dense(), [a, w, bias], (*a.shape[:-1], shape[-1])), shape
-    )
+    y = source.emit(ops.Dense(), [a, w, bias], (*a.shape[:-1], shape[-1]))
+    return reshape(source, y, shape)

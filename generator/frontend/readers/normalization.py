@@ -41,10 +41,8 @@ def read_layer_norm(source: Source) -> list[Tensor]:
     if not any(source.output_names[1:]):
         return [y]
     mean = emit_reduce(source, x, "mean", axes)
-    centred = source.emit(Function.SUB, [x, mean], x.shape)
-    variance = emit_reduce(
-        source, source.emit(Function.MUL, [centred, centred], x.shape), "mean", axes
-    )
+    centred = apply(source, Function.SUB, x, mean)
+    variance = emit_reduce(source, apply(source, Function.MUL, centred, centred), "mean", axes)
     return [y, mean, over_deviation(source, derived(source, "one", 1), variance, epsilon)]
 
 

@@ -25,9 +25,7 @@ def read_max_pool(source: Source) -> Tensor | list[Tensor]:
         y = source.emit(ops.MaxPool2d(window), [planar], shape[:2] + ones + sweep.sizes)
         return reshape(source, y, shape)
     results = [(shape, x.dtype)] + [(shape, np.dtype(np.int64))] * source.wants_output(1)
-    return source.emit_many(
-        ops.MaxPoolNd(window=sweep.window, column_major=column_major), [x], results
-    )
+    return source.emit_many(ops.MaxPoolNd(sweep.window, column_major), [x], results)
 
 
 def _dilated_window_overhangs(x: Tensor, sweep: Sweep) -> bool:
@@ -70,10 +68,8 @@ def read_lp_pool(source: Source) -> Tensor:
     power = source.attribute("p", 2)
     if power < 1:
         raise Refusal(f"expected p of 1 or more, got {power}")
-    shape = x.shape[:2] + sweep.sizes
-    return source.emit(
-        ops.SumPool(sweep.window, sweep.pads_after, count_pads=False, power=power), [x], shape
-    )
+    pool = ops.SumPool(sweep.window, sweep.pads_after, count_pads=False, power=power)
+    return source.emit(pool, [x], x.shape[:2] + sweep.sizes)
 
 
 def _read_sweep(source: Source, x: Tensor) -> Sweep:

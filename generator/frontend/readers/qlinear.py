@@ -47,15 +47,9 @@ def _bias(source: Source, index: int, factor: float = 1.0) -> Tensor | None:
     scale = apply(source, Function.MUL, reshape(source, x_scale, ()), w_scale)
     if factor != 1:
         scale = apply(source, Function.MUL, scale, source.literal(factor, scale.dtype))
-    zero = source.literal(0, INT32)
-    return source.folded(
-        source.emit(
-            ops.Dequantize(),
-            [bias, scale, zero],
-            broadcast_shape(bias.shape, scale.shape),
-            scale.dtype,
-        )
-    )
+    inputs = [bias, scale, source.literal(0, INT32)]
+    shape = broadcast_shape(bias.shape, scale.shape)
+    return source.folded(source.emit(ops.Dequantize(), inputs, shape, scale.dtype))
 
 
 @reads("QLinearConv", limits=f"{_LIMITS} As Conv.")

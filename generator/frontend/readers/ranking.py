@@ -29,6 +29,4 @@ def read_top_k(source: Source) -> list[Tensor]:
     flag(source, "sorted", True)  # Where any order will do, so does the sorted one.
     shape = (*x.shape[:axis], k, *x.shape[axis + 1 :])
     results = [(shape, x.dtype), (shape, INT64)]
-    return source.emit_many(
-        ops.TopK(axis=axis, largest=flag(source, "largest", True)), [x], results
-    )
+    return source.emit_many(ops.TopK(axis, flag(source, "largest", True)), [x], results)
