@@ -29,7 +29,7 @@ test: lint
 	$(PYTEST) $(ARGS)
 
 test-slow:
-	@$(SETUP) dev clang
+	@$(SETUP) dev clang torch
 	$(PYTEST) -m slow $(ARGS)
 
 conformance:

@@ -1,5 +1,4 @@
-"""Networks as both of PyTorch's exporters write them. PyTorch is no dependency: install torch and
-onnxscript to run these."""
+"""Networks as both of PyTorch's exporters write them."""
 
 import importlib
 
@@ -29,8 +28,8 @@ NETWORKS = {
     ids="-".join,
 )
 def exported(request, tmp_path_factory):
-    torch = pytest.importorskip("torch")
-    pytest.importorskip("onnxscript")
+    torch = pytest.importorskip("torch", reason='needs the "torch" extra')
+    pytest.importorskip("onnxscript", reason='needs the "torch" extra')
     networks = importlib.import_module("tests.support.torch_networks")
     name, exporter = request.param
     shape = NETWORKS[name]
