@@ -30,6 +30,7 @@ from edgeinfer.profiles.host import host_architecture, runs_here
 # One name for every model, so that a kernel is compiled once for each target.
 IDENTITY = Identity(name="net", source="test", random_weights=True, version="0")
 _OBJECTS = Path(tempfile.gettempdir()) / f"edgeinfer-test-objects-{os.getuid()}"
+_INTRINSICS = Path(__file__).with_name("intrinsics.h")
 
 
 @cache
@@ -78,22 +79,39 @@ def _version(compiler):
     return check_call([compiler, "--version"])
 
 
+def _cache_path(command, inputs, suffix):
+    key = json.dumps([_version(command[0]), command, inputs])
+    _OBJECTS.mkdir(mode=0o700, exist_ok=True)
+    return _OBJECTS / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}{suffix}"
+
+
+def _compile_once(command, built, **options):
+    if not built.exists():
+        with built.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not built.exists():
+                check_call([*command, "-o", built.with_suffix(".part")], **options)
+                built.with_suffix(".part").replace(built)
+    return built
+
+
 def cached_object(source, path, command):
     """Hand-written files are cached on disk under a hash of all that goes into them."""
     if path.startswith("model/"):
         built = Path(tempfile.mkdtemp(dir=_scratch())) / "model.o"
         check_call([*command, "-c", path, "-o", built], cwd=source)
         return built
-    key = json.dumps([_version(command[0]), command, _with_includes(source, path, {})])
-    built = _OBJECTS / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.o"
-    if not built.exists():
-        _OBJECTS.mkdir(mode=0o700, exist_ok=True)
-        with built.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not built.exists():
-                check_call([*command, "-c", path, "-o", built.with_suffix(".part")], cwd=source)
-                built.with_suffix(".part").replace(built)
-    return built
+    built = _cache_path(command, _with_includes(source, path, {}), ".o")
+    return _compile_once([*command, "-c", path], built, cwd=source)
+
+
+def _precompiled_intrinsics(command):
+    """The flags that make GCC load them."""
+    command = [word for word in command if not word.startswith("-I")]
+    built = _cache_path(command, _INTRINSICS.read_text(), ".h.gch")
+    _compile_once([*command, "-x", "c++-header", _INTRINSICS], built)
+    # GCC looks for NAME.gch before NAME, which need not exist.
+    return ["-Winvalid-pch", "-include", str(built.with_suffix(""))]
 
 
 def compile_objects(directory, profile, folders, *, compiler=None, flags=()):
@@ -103,8 +121,9 @@ def compile_objects(directory, profile, folders, *, compiler=None, flags=()):
     common = [compiler, "-std=c++17", "-O2", "-fPIC", "-I.", "-Iinclude", "-Werror"]
     common += [*COMMON_FLAGS, *flags]
     tuned = [*common, *profile.compiler_flags]
-    if profile.architecture == "aarch64" and "clang" not in compiler:
-        tuned += GCC_ARM_FLAGS
+    if "clang" not in compiler:
+        tuned += GCC_ARM_FLAGS if profile.architecture == "aarch64" else ()
+        tuned += _precompiled_intrinsics(tuned) if profile.isa != "portable" else ()
     paths = sorted(
         str(path.relative_to(source))
         for folder in folders
@@ -152,31 +171,36 @@ def plan_model(model, target="native", *, shapes=None, cut_at=(), **plan_options
     return compile_graph(graph, profile, PlanOptions(**plan_options))
 
 
-def compile_program(program, identity=IDENTITY):
+def compile_program(program, identity=IDENTITY, *, clang=False):
     """A bundle with a runner and a manifest, but no library."""
     profile = program.profile
+    linker = compiler_for(profile, "gcc")
+    compiler = _required("clang++") if clang else None
+    flags = [f"--target={profile.architecture}-linux-gnu"] if clang else []
     emulated = emulator_for(profile)
     directory = Path(tempfile.mkdtemp(dir=_scratch()))
     manifest = emit_bundle(program, directory, identity)
     (directory / "manifest.json").write_text(manifest.model_dump_json())
     (directory / "bin").mkdir()
-    objects = compile_objects(directory, profile, ["ei", "runner"])
+    objects = compile_objects(directory, profile, ["ei", "runner"], compiler=compiler, flags=flags)
     # One run of the compiler for all the generated files: they share most of their headers.
     units = sorted((directory / "src" / "model").glob("*.cpp"))
     whole = "".join(f'#include "model/{unit.name}"\n' for unit in units if unit.name != "api.cpp")
     (directory / "whole" / "src" / "model").mkdir(parents=True)
     (directory / "whole" / "src" / "model" / "whole.cpp").write_text(whole)
-    include = [f"-I{directory / 'src'}"]
-    objects += compile_objects(directory / "whole", profile, ["model"], flags=include)
+    flags.append(f"-I{directory / 'src'}")
+    objects += compile_objects(
+        directory / "whole", profile, ["model"], compiler=compiler, flags=flags
+    )
     # The C compiler links, which shows that no C++ library is needed.
-    link = [compiler_for(profile, "gcc"), *objects, "-o", directory / "bin" / "runner"]
+    link = [linker, *objects, "-o", directory / "bin" / "runner"]
     check_call([*link, "-pthread", "-lm", *(["-static"] if emulated else [])])
     return Compiled(program, manifest, directory)
 
 
-def compile_model(model, target="native", *, identity=IDENTITY, **options):
+def compile_model(model, target="native", *, identity=IDENTITY, clang=False, **options):
     """`target` is a name or a Profile; `options` are shapes, cut_at and fields of PlanOptions."""
-    return compile_program(plan_model(model, target, **options), identity)
+    return compile_program(plan_model(model, target, **options), identity, clang=clang)
 
 
 def random_feeds(infos, seed=0):
