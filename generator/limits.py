@@ -6,7 +6,7 @@ MAX_NODES = 100_000
 # Functions and If branches inside one another.
 MAX_NESTING = 32
 MAX_RANK = 32
-# Axes longer than one; kMaxAxes in kernels/ei/ops/walk.h.
+# Axes longer than one; kMaxAxes in kernels/ei/ops/axes.h.
 MAX_LONG_AXES = 12
 MAX_TENSOR_BYTES = GIB
 MAX_FOLDED_BYTES = GIB * 5 // 4

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, dataclass, field, fields
-from typing import ClassVar, Literal, TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,17 @@ class Code:
     """C++ that is emitted as it stands. Never holds text from the model."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Floats that training may move, which a call reads from weights.bin as it starts.
+
+    It stands for the one float in `view`, or for `function` of them all.
+    """
+
+    view: View
+    function: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,11 +97,14 @@ class Parameters:
     uses_scratch: ClassVar[bool] = False
     # For a struct that converts to its field's type: it is built on its own, then assigned.
     converts: ClassVar[bool] = False
+    # For a template: the fields, each a View, whose element types are its arguments.
+    typed_by: ClassVar[tuple[str, ...]] = ()
 
     @property
     def struct(self) -> str:
         """The type in C++, with any template arguments."""
-        return type(self).__name__
+        types = ", ".join(element_type(getattr(self, name).dtype) for name in self.typed_by)
+        return type(self).__name__ + (f"<{types}>" if types else "")
 
     def arguments(self) -> Iterator[tuple[str, Argument]]:
         """The fields that are not at their defaults."""
@@ -124,7 +138,7 @@ class Op(Parameters):
 
 
 Argument: TypeAlias = (
-    "bool | int | float | Code | View | Image | Window | Activation | Parameters"
+    "bool | int | float | Code | View | Learned | Image | Window | Activation | Parameters"
     " | tuple[Argument, ...] | None"
 )
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
@@ -139,8 +153,20 @@ def parts_of(argument: Argument) -> Iterator[Argument]:
     elif isinstance(argument, tuple):
         for item in argument:
             yield from parts_of(item)
-    elif isinstance(argument, Image):
+    elif isinstance(argument, Image | Learned):
         yield argument.view
+
+
+def substituted(argument: Argument, change: Callable[[Argument], Argument]) -> Argument:
+    """`argument`, with `change` applied to all in it that is neither a struct nor a tuple."""
+    if isinstance(argument, Op):
+        return argument
+    if isinstance(argument, Parameters):
+        changed: dict[str, Any] = {n: substituted(v, change) for n, v in argument.arguments()}
+        return replace(argument, **changed)
+    if isinstance(argument, tuple):
+        return tuple(substituted(item, change) for item in argument)
+    return change(argument)
 
 
 @dataclass(frozen=True)
@@ -228,3 +254,8 @@ def float_literal(value: float) -> str:
     if math.isinf(single):
         return "__builtin_inff()" if single > 0 else "-__builtin_inff()"
     return f"{single!s}f"
+
+
+def element_type(dtype: DType) -> str:
+    special = {"float16": "Half", "float32": "float", "float64": "double", "bool": "std::uint8_t"}
+    return special.get(dtype.name, f"std::{dtype.name}_t")

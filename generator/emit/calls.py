@@ -15,6 +15,7 @@ from edgeinfer.generator.program import (
     Call,
     Code,
     Image,
+    Learned,
     Op,
     Parameters,
     float_literal,
@@ -27,11 +28,6 @@ _HEADERS = {
     Image: "ei/conv/image.h",
     Window: "ei/window.h",
     Activation: "ei/ops/named_activations.h",
-}
-# How many of alpha and beta each function of named_activations.h takes, if any.
-_ACTIVATION_ARGUMENTS = {
-    **dict.fromkeys(("leaky_relu", "thresholded_relu", "swish", "elu", "celu"), 1),
-    **dict.fromkeys(("clip", "shrink", "hard_sigmoid", "selu"), 2),
 }
 
 
@@ -51,6 +47,8 @@ def headers_of(op: Parameters) -> Iterator[str]:
             yield part.header
         elif type(part) in _HEADERS:
             yield _HEADERS[type(part)]
+        elif isinstance(part, Learned) and part.function:
+            yield _HEADERS[Activation]
 
 
 class CallWriter:
@@ -109,6 +107,10 @@ class CallWriter:
                 return value.text
             case View():
                 return self._use(*self._operands.pointer(self._call, value))
+            case Learned(view, function):
+                start = self._expression(view, field)
+                numbers = ", ".join(f"{start}[{index}]" for index in range(view.size))
+                return f"{function}({numbers})" if function else numbers
             case Image():
                 return self._use(self._operands.image(self._call, value))
             case Window():
@@ -151,5 +153,4 @@ def _activation(activation: Activation) -> str:
         return "relu()"
     if activation.kind == "none":
         return "{}"
-    numbers = (activation.alpha, activation.beta)[: _ACTIVATION_ARGUMENTS.get(activation.kind, 0)]
-    return f"{activation.kind}({', '.join(map(float_literal, numbers))})"
+    return f"{activation.kind}({', '.join(map(float_literal, activation.parameters))})"

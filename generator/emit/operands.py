@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from edgeinfer.generator.emit.grouping import words_of
-from edgeinfer.generator.emit.text import KEYWORDS, element_type, identifier
+from edgeinfer.generator.emit.text import KEYWORDS, identifier
 from edgeinfer.generator.graph import BYTES
-from edgeinfer.generator.program import Call, Image
+from edgeinfer.generator.program import Call, Image, element_type
 from edgeinfer.generator.view import Buffer, Space, View
 
 # Each table's own member, and the lower-case macros of compilers and the C library.

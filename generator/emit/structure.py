@@ -8,7 +8,7 @@ import numpy as np
 
 from edgeinfer.generator.emit.identity import Identity
 from edgeinfer.generator.ops import Activation, Window
-from edgeinfer.generator.program import Argument, Code, Image, Parameters, Program
+from edgeinfer.generator.program import Argument, Code, Image, Learned, Parameters, Program
 from edgeinfer.generator.view import View
 
 # Raise this when a kernel's weights change their order or meaning while its call and their shapes
@@ -53,6 +53,8 @@ def _plain(argument: Argument) -> object:
         case View(buffer):
             place = buffer.space.value, buffer.index, buffer.offset
             return *place, argument.offset, argument.dtype.name
+        case Learned():
+            return _plain(argument.view), argument.function
         case Image():
             return _plain(argument.view), argument.dtype.name, argument.layout
         case Code() | Window() | Activation():

@@ -33,12 +33,6 @@ def c_type(dtype: DType) -> str:
     return _C_TYPES[dtype.name]
 
 
-def element_type(dtype: DType) -> str:
-    """In a kernel, where halves are at home too."""
-    name = "Half" if dtype.name == "float16" else c_type(dtype)
-    return f"std::{name}" if name.endswith("_t") else name
-
-
 def type_code(dtype: DType) -> str:
     c_type(dtype)
     return f"EDGEINFER_{dtype.name.upper()}"

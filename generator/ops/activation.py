@@ -33,7 +33,8 @@ ActivationKind = Literal[
     "softsign",
     "mish",
 ]
-
+_WITH_ALPHA = ("celu", "elu", "leaky_relu", "swish", "thresholded_relu")
+_WITH_ALPHA_AND_BETA = ("clip", "hard_sigmoid", "selu", "shrink")
 
 _erf = np.vectorize(math.erf, [np.float64])
 
@@ -74,6 +75,15 @@ class Activation(Elementwise):
     kind: ActivationKind
     alpha: float = 0.0
     beta: float = 0.0
+    # Whether alpha and beta came from tensors, which training may move. They then go to
+    # weights.bin, and must not steer a plan.
+    is_learned: bool = False
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        """Those of alpha and beta that this kind has."""
+        count = 2 if self.kind in _WITH_ALPHA_AND_BETA else int(self.kind in _WITH_ALPHA)
+        return (self.alpha, self.beta)[:count]
 
     @staticmethod
     def clip(low: float = -math.inf, high: float = math.inf) -> "Activation":

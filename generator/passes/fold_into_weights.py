@@ -17,14 +17,16 @@ def fold_into_weights(graph: Graph) -> None:
     for node in filter(is_plain, graph.nodes):
         shift = bias_of(node).astype(np.float64)
         scale = np.ones_like(shift)
-        count = len(folded)
+        count, is_scaled = len(folded), False
         while (reader := links.sole_reader(node.output)) and (step := _affine(node, reader)):
             with np.errstate(all="ignore"):
                 scale, shift = scale * step[0], shift * step[0] + step[1]
+            # Not by the factors' values: unscaled weights may be shared with another layer.
+            is_scaled |= reader.op is not Function.ADD
             absorb(node, reader)
             folded.add(reader)
         if len(folded) > count:
-            _apply(node, scale, shift)
+            _apply(node, scale, shift, is_scaled)
     graph.nodes = [node for node in graph.nodes if node not in folded]
 
 
@@ -51,12 +53,12 @@ def _affine(node: Node, reader: Node) -> tuple[Array | float, Array | float] | N
     return (values if reader.op is Function.MUL else 1 / values), 0.0
 
 
-def _apply(node: Node, scale: Array, shift: Array) -> None:
+def _apply(node: Node, scale: Array, shift: Array, is_scaled: bool) -> None:
     weights = inputs_of(node).weights
     with np.errstate(all="ignore"):
         bias = shift.astype(np.float32)
         scaled = weights.data
-        if (scale != 1).any():
+        if is_scaled:
             scaled = np.empty(weights.shape, np.float32)
             np.multiply(weights.data.T, scale, out=scaled.T, casting="same_kind")
     if np.isnan(bias).any() or not np.isfinite(scaled).all():

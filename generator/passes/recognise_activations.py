@@ -88,9 +88,11 @@ class _Match:
             return None
         gate, argument = node.op, node.input(0)
         if gate.kind == "sigmoid":
+            if argument is self.x:
+                return Activation("silu"), 1
             slope, factors = self.product(argument)
             if factors == [self.x] and abs(slope) < 1e30:
-                return Activation("silu") if slope == 1 else Activation("swish", slope), 1
+                return Activation("swish", slope, is_learned=True), 1
         if gate.kind == "hard_sigmoid" and argument is self.x:
             found = _near(gate.alpha, 1 / 6) and gate.beta == 0.5
             return (Activation("hard_swish"), 1) if found else None

@@ -1,17 +1,18 @@
 """What a lowering works with: the views of tensors so far, and the list of calls to add to."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array, Graph, Links, Node, Tensor
+from edgeinfer.generator.graph import FLOAT, Array, Graph, Links, Node, Tensor
+from edgeinfer.generator.ops import Activation
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import Placement
 from edgeinfer.generator.plan.weight_store import WeightStore
-from edgeinfer.generator.program import Call, Op, Parameters
+from edgeinfer.generator.program import Argument, Call, Learned, Op, Parameters, substituted
 from edgeinfer.generator.view import Order, View
 from edgeinfer.profiles import Profile
 
@@ -92,6 +93,9 @@ class Builder:
         """Store `value` in weights.bin in C order, once for the same `sources` and `packing`."""
         return self.weights.add(name, value, sources, packing)
 
+    def learned(self, name: str, *numbers: float, function: str = "") -> Learned:
+        return Learned(self.weight(name, np.array(numbers, FLOAT)), function)
+
     def copy(self, node: Node, tensor: Tensor, source: View, target: View) -> None:
         self.call(node, copy_op(source, target), "copy", [(tensor, source)], [(tensor, target)])
 
@@ -105,6 +109,13 @@ class Builder:
         **details: Any,
     ) -> Call:
         """Add a layer; `details` are further fields of Call. Each view has its tensor's shape."""
+
+        def stored(part: Argument) -> Argument:
+            if not (isinstance(part, Activation) and part.is_learned):
+                return part
+            return self.learned(f"{node.name}:{part.kind}", *part.parameters, function=part.kind)
+
+        op = cast(Parameters, substituted(op, stored))
         details.setdefault("dram_bytes", sum(tensor.nbytes for tensor, _ in [*reads, *writes]))
         if isinstance(op, Op) and kernel.startswith(("fp16", "int8")):
             details.setdefault("precision", kernel[:4])  # Goes with Op.

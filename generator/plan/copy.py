@@ -1,10 +1,11 @@
 """Loops over strided views, and the copy kernel's parameters."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from edgeinfer.generator.limits import MAX_LONG_AXES
-from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.program import Parameters
 from edgeinfer.generator.view import View
 
 
@@ -12,6 +13,32 @@ class Loop(NamedTuple):
     length: int
     # One for each view.
     strides: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Axes(Parameters):
+    header = "ei/ops/axes.h"
+
+    rank: int = 0
+    length: tuple[int, ...] = ()
+    # For each operand.
+    strides: tuple[tuple[int, ...], ...] = ()
+
+    @staticmethod
+    def of(loops: Sequence[Loop]) -> "Axes":
+        assert len(loops) <= MAX_LONG_AXES
+        strides = tuple(zip(*(loop.strides for loop in loops), strict=True))
+        return Axes(rank=len(loops), length=tuple(loop.length for loop in loops), strides=strides)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy(Parameters):
+    header = "ei/ops/copy.h"
+
+    source: View
+    target: View
+    element_bytes: int
+    axes: Axes
 
 
 def merged_loops(views: Sequence[View], axes: Iterable[int]) -> list[Loop]:
@@ -30,21 +57,10 @@ def merged_loops(views: Sequence[View], axes: Iterable[int]) -> list[Loop]:
 def loops_over(views: Sequence[View]) -> list[Loop]:
     """At least two loops, and otherwise the fewest, that visit the first view in memory order."""
     loops = merged_loops(views, views[0].order)
-    assert len(loops) <= MAX_LONG_AXES
     return [Loop(1, (0,) * len(views))] * (2 - len(loops)) + loops
 
 
-def loop_fields(loops: Sequence[Loop]) -> dict[str, Argument]:
-    """The loops as walk.h takes them."""
-    by_view = zip(*(loop.strides for loop in loops), strict=True)
-    return {
-        "rank": len(loops),
-        "shape": tuple(loop.length for loop in loops),
-        "strides": tuple(stride for strides in by_view for stride in strides),
-    }
-
-
-def copy_op(source: View, target: View) -> Op:
+def copy_op(source: View, target: View) -> Copy:
     assert (source.shape, source.dtype) == (target.shape, target.dtype)
     *outer, inner = loops_over([target, source])
     if inner.strides[1] != 1:
@@ -53,9 +69,5 @@ def copy_op(source: View, target: View) -> Op:
     if len(outer) > 1 and outer[-1].length < 4 <= outer[-2].length and inner.length <= 256:
         # The kernel has a fixed cost for each plane, and a pixel shuffle's would be two short rows.
         outer[-2:] = outer[-1], outer[-2]
-    fields: dict[str, Argument] = {
-        "source": source,
-        "target": target,
-        "element_bytes": source.dtype.itemsize,
-    }
-    return Op("Copy", "ei/ops/copy.h", fields | loop_fields([*outer, inner]))
+    axes = Axes.of([*outer, inner])
+    return Copy(source=source, target=target, element_bytes=source.dtype.itemsize, axes=axes)

@@ -23,25 +23,34 @@ def text_model(inputs, body, outputs="y", *, opset=20, functions="", **weights):
     return model
 
 
-def run_together(cases, target="native", threads=(1, 3), **options):
-    """Each (model, feeds) case's outputs by name, which must not depend on the thread count."""
-    whole, feeds, names = Graph([], [], []), {}, []
+def plan_together(cases, target="native", **options):
+    """One program for all (model, feeds) cases, and its feeds. Names begin with `INDEX:`."""
+    whole, feeds = Graph([], [], []), {}
     for index, (model, given) in enumerate(cases):
         graph = import_model(model)
-        own = {f"{index}:{tensor.name}": tensor.name for tensor in graph.outputs}
         feeds |= {f"{index}:{tensor.name}": given[tensor.name] for tensor in graph.inputs}
-        for tensor in {*graph.inputs, *(t for node in graph.nodes for t in node.outputs)}:
+        computed = (tensor for node in graph.nodes for tensor in node.outputs)
+        for tensor in {*graph.inputs, *graph.outputs, *computed}:
             tensor.name = f"{index}:{tensor.name}"
-        names.append(own)
         whole.inputs += graph.inputs
         whole.outputs += graph.outputs
         whole.nodes += graph.nodes
-    compiled = compile_program(compile_graph(whole, load_profile(target), PlanOptions(**options)))
+    profile = load_profile(target) if isinstance(target, str) else target
+    return compile_graph(whole, profile, PlanOptions(**options)), feeds
+
+
+def run_together(cases, target="native", threads=(1, 3), **options):
+    """Each (model, feeds) case's outputs by name, which must not depend on the thread count."""
+    program, feeds = plan_together(cases, target, **options)
+    compiled = compile_program(program)
     first, *others = (compiled.run(feeds, threads=count) for count in threads)
     for other in others:
         for name, values in first.items():
             assert other[name].tobytes() == values.tobytes(), f"{name} depends on the thread count"
-    return [{name: first[prefixed] for prefixed, name in own.items()} for own in names]
+    return [
+        {output.name: first[f"{index}:{output.name}"] for output in model.graph.output}
+        for index, (model, _) in enumerate(cases)
+    ]
 
 
 def with_feeds(model, **given):

@@ -72,7 +72,10 @@ def read_clip(source: Source) -> Tensor:
         lower = bounds[0] or source.literal(-largest, FLOAT)
         upper = bounds[1] or source.literal(largest, FLOAT)
         if lower.value is not None and upper.value is not None:
-            return _emit(source, Activation.clip(lower.value.item(), upper.value.item()))
+            low, high = lower.value.item(), upper.value.item()
+            # Exporters write ReLU and ReLU6 this way. Other bounds may be trained, as PACT's are.
+            is_relu = low == 0 and high in (6, largest, np.inf)
+            return _emit(source, Activation("clip", low, high, is_learned=not is_relu))
         bounds = lower, upper
     for op, limit in zip((Function.MAX, Function.MIN), bounds, strict=True):
         if limit is not None:

@@ -96,6 +96,8 @@ def _read_window(source: Source, sizes: Shape, kernel: Shape) -> tuple[Window, S
         if wanted or auto_pad.startswith("SAME"):
             count = wanted[axis] if wanted else size * stride
             before[axis] = (max(full - count, 0) + (auto_pad != "SAME_UPPER")) // 2
+        if before[axis] >= 2**31:
+            raise Refusal(f"expected padding under 2**31 on axis {axis + 2}, got {before[axis]}")
         if count < 1:
             raise Refusal(f"expected a positive output size on axis {axis + 2}, got {count}")
         counts.append(count)

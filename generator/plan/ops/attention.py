@@ -1,18 +1,42 @@
 """ScaledAttention, which passes/fuse_attention.py makes of two MatMuls and a Softmax."""
 
+from dataclasses import dataclass
+
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import Loop, merged_loops
-from edgeinfer.generator.plan.ops.lines import axes_op
+from edgeinfer.generator.plan.copy import Axes, merged_loops
 from edgeinfer.generator.plan.ops.matmul import (
+    RightMatrix,
     batched,
     matmul_order,
     right_matrix,
     with_contiguous_rows,
 )
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.plan.sizes import align
+from edgeinfer.generator.program import Learned, Parameters
+from edgeinfer.generator.view import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention(Parameters):
+    header = "ei/ops/attention.h"
+    uses_scratch = True
+
+    queries: View
+    keys: RightMatrix
+    values: RightMatrix
+    mask: View | None = None
+    output: View
+    heads: Axes
+    rows: int
+    block_rows: int
+    query_step: int
+    mask_step: int = 0
+    output_step: int
+    scale: Learned
+    nan_is_zero: bool = False
 
 
 @lowers(ops.ScaledAttention)
@@ -32,26 +56,25 @@ def lower_attention(builder: Builder, node: Node[ops.ScaledAttention]) -> None:
     # The scores of a block of rows take about half of L1.
     tiles = profile.l1_kib * 1024 // 2 // (4 * length * profile.tile_pixels)
     block_rows = min(max(tiles, 2), 12) * profile.tile_pixels
-    fields: dict[str, Argument] = {
-        "queries": sources[0],
-        "keys": right_matrix(sources[1]),
-        "values": right_matrix(sources[2]),
-        "mask": mask_view,
-        "output": y_view,
-        "sources": axes_op([Loop(loop.length, loop.strides[:3]) for loop in nest]),
-        "results": axes_op([Loop(loop.length, loop.strides[3:]) for loop in nest]),
-        "rows": y.shape[-2],
-        "block_rows": block_rows,
-        "query_step": sources[0].strides[-2],
-        "mask_step": mask_view.strides[-2] if mask_view else 0,
-        "output_step": y_view.strides[-2],
-        "scale": node.op.scale,
-        "nan_is_zero": node.op.nan_is_zero,
-    }
-    packed = depth * (length + profile.lanes) + length * (y.shape[-1] + profile.lanes)
+    op = Attention(
+        queries=sources[0],
+        keys=right_matrix(sources[1]),
+        values=right_matrix(sources[2]),
+        mask=mask_view,
+        output=y_view,
+        heads=Axes.of(nest),
+        rows=y.shape[-2],
+        block_rows=block_rows,
+        query_step=sources[0].strides[-2],
+        mask_step=mask_view.strides[-2] if mask_view else 0,
+        output_step=y_view.strides[-2],
+        scale=builder.learned(f"{node.name}:scale", node.op.scale),
+        nan_is_zero=node.op.nan_is_zero,
+    )
+    packed = depth * align(length, profile.lanes) + length * align(y.shape[-1], profile.lanes)
     builder.call(
         node,
-        Op("Attention", "ei/ops/attention.h", fields),
+        op,
         "attention",
         reads,
         [(y, y_view)],

@@ -1,14 +1,31 @@
 """Lowers one elementwise node, or a fused group of them, to one pass over memory."""
 
+from dataclasses import dataclass
+from itertools import count
+
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import BOOL, BYTES, FLOAT, DType, Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import loop_fields, loops_over
+from edgeinfer.generator.plan.copy import Axes, loops_over
 from edgeinfer.generator.plan.ops.formulas import expression
-from edgeinfer.generator.plan.ops.lines import element_type
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Code, Op
+from edgeinfer.generator.program import Code, Parameters, element_type
 from edgeinfer.generator.view import Order, Space, View
+
+
+@dataclass(frozen=True, kw_only=True)
+class Elementwise(Parameters):
+    header = "ei/ops/elementwise.h"
+
+    inputs: tuple[View, ...]
+    output: View
+    input_count: int
+    axes: Axes
+    learned: View | None = None
+
+
+class ScalarElementwise(Elementwise):
+    pass
 
 
 @lowers(ops.Elementwise, ops.FusedElementwise)
@@ -20,18 +37,20 @@ def lower_elementwise(builder: Builder, node: Node) -> None:
     target = builder.output(result, order)
     loops = loops_over([target, *(view.broadcast(result.shape) for view in sources)])
     vectorised = steps[-1].op.is_vectorised(steps[-1])
-    fields: dict[str, Argument] = {
-        "inputs": tuple(sources),
-        "output": target,
-        "input_count": len(sources),
-    }
+    learned = [number for step in steps for number in _learned_numbers(step)]
+    op = (Elementwise if vectorised else ScalarElementwise)(
+        inputs=tuple(sources),
+        output=target,
+        input_count=len(sources),
+        axes=Axes.of(loops),
+        learned=builder.learned(f"{node.name}:learned", *learned).view if learned else None,
+    )
     layout = (target.dtype, target.shape, target.strides)
     alike = (view for view in sources if (view.dtype, view.shape, view.strides) == layout)
     reusable = next((view for view in alike if view.buffer.space is Space.ARENA), None)
-    struct = "Elementwise" if vectorised else "ScalarElementwise"
     builder.call(
         node,
-        Op(struct, "ei/ops/elementwise.h", fields | loop_fields(loops)),
+        op,
         "elementwise" if vectorised else "scalar elementwise",
         list(zip(inputs, sources, strict=True)),
         [(result, target)],
@@ -46,6 +65,10 @@ def _steps(node: Node) -> list[Node[ops.Elementwise]]:
         return node.op.expanded(node)
     assert is_a(node, ops.Elementwise)
     return [node]
+
+
+def _learned_numbers(step: Node) -> tuple[float, ...]:
+    return step.op.parameters if is_a(step, ops.Activation) and step.op.is_learned else ()
 
 
 def _order(builder: Builder, result: Tensor, inputs: list[Tensor]) -> Order:
@@ -110,9 +133,11 @@ def _formula(
 
     for index, tensor in enumerate(inputs):
         declare(tensor, f"x{index}", _load(index, tensor.dtype, strides[index + 1], vectorised))
+    learned = (f"at.learned[{index}]" for index in count())
     for index, step in enumerate(steps):
         text = expression(step)
         arguments = [names[tensor] for tensor in step.operands]
+        arguments += [next(learned) for _ in _learned_numbers(step)]
         declare(
             step.output, f"y{index}", text.format(*arguments, T=_scalar_type(step.output.dtype))
         )

@@ -54,8 +54,6 @@ _EITHER = {
     Function.GREATER_OR_EQUAL: "is_at_most({1}, {0})",
     Function.WHERE: "{0} ? {1} : {2}",
 }
-_WITH_ALPHA = ("celu", "elu", "leaky_relu", "swish", "thresholded_relu")
-_WITH_ALPHA_AND_BETA = ("clip", "hard_sigmoid", "selu", "shrink")
 
 
 def expression(node: Node[ops.Elementwise]) -> str:
@@ -69,9 +67,15 @@ def expression(node: Node[ops.Elementwise]) -> str:
             return _VECTOR.get(function, f"{function.name.lower()}({{0}})")
         case Function() as function:
             return _SCALAR[function]
-        case ops.Activation(kind, alpha, beta):
-            count = 2 if kind in _WITH_ALPHA_AND_BETA else int(kind in _WITH_ALPHA)
-            return f"{kind}({', '.join(['{0}', *map(float_literal, (alpha, beta)[:count])])})"
+        case ops.Activation(kind) as activation:
+            # Learned parameters follow the operand, as more of them.
+            numbers = activation.parameters
+            texts = (
+                ("{1}", "{2}")[: len(numbers)]
+                if activation.is_learned
+                else map(float_literal, numbers)
+            )
+            return f"{kind}({', '.join(['{0}', *texts])})"
         case ops.Cast():
             return _cast(node, vectorised)
         case ops.Quantize():

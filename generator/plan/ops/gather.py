@@ -1,15 +1,29 @@
 """Gather and GatherElements."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import merged_loops
-from edgeinfer.generator.plan.ops.lines import axes_op, element_type, memory_order, split_run
+from edgeinfer.generator.plan.copy import Axes, merged_loops
+from edgeinfer.generator.plan.ops.lines import memory_order, split_run
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.program import Parameters
 from edgeinfer.generator.view import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gather(Parameters):
+    header = "ei/ops/gather.h"
+    typed_by = ("input", "indices")
+
+    input: View
+    indices: View
+    output: View
+    axes: Axes
+    width: int = 1
+    length: int
+    step: int
 
 
 @lowers(ops.Gather)
@@ -50,19 +64,18 @@ def _call(
     x, indices = builder.view(node.input(0)), builder.view(node.input(1))
     walked = [replace(y, strides=x_steps), y, replace(y, strides=index_steps)]
     nest, width = split_run(merged_loops(walked, y.order), (1, 1, 0))
-    fields: dict[str, Argument] = {
-        "input": x,
-        "indices": indices,
-        "output": y,
-        "axes": axes_op(nest),
-        "width": width,
-        "length": x.shape[axis],
-        "step": x.strides[axis],
-    }
-    struct = f"Gather<{element_type(x.dtype)}, {element_type(indices.dtype)}>"
+    op = Gather(
+        input=x,
+        indices=indices,
+        output=y,
+        axes=Axes.of(nest),
+        width=width,
+        length=x.shape[axis],
+        step=x.strides[axis],
+    )
     builder.call(
         node,
-        Op(struct, "ei/ops/gather.h", fields),
+        op,
         "gather",
         [(node.input(0), x), (node.input(1), indices)],
         [(node.output, y)],

@@ -1,18 +1,34 @@
 """GridSample."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Node
+from edgeinfer.generator.graph import Node, Shape
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import merged_loops
-from edgeinfer.generator.plan.ops.lines import axes_op
+from edgeinfer.generator.plan.copy import Axes, merged_loops
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Code, Op
-from edgeinfer.generator.view import channels_last
+from edgeinfer.generator.program import Code, Parameters
+from edgeinfer.generator.view import View, channels_last
 
 # Along each axis.
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridSample(Parameters):
+    header = "ei/ops/grid_sample.h"
+
+    input: View
+    grid: View
+    output: View
+    positions: Axes
+    channels: int
+    rank: int
+    length: Shape
+    step: Shape
+    taps: int
+    padding: Code
+    align_corners: bool = False
 
 
 @lowers(ops.GridSample)
@@ -26,22 +42,22 @@ def lower_grid_sample(builder: Builder, node: Node[ops.GridSample]) -> None:
     pixels = y_view.transposed(order)
     x_steps = (x_view.strides[0], *(0,) * (rank + 1))
     walked = [replace(pixels, strides=x_steps), pixels, grid_view]
-    fields: dict[str, Argument] = {
-        "input": x_view,
-        "grid": grid_view,
-        "output": y_view,
-        "positions": axes_op(merged_loops(walked, range(rank + 1))),
-        "channels": x.shape[1],
-        "rank": rank,
-        "length": x.shape[:1:-1],
-        "step": x_view.strides[:1:-1],
-        "taps": _TAPS[mode],
-        "padding": Code(f"GridSample::Padding::{node.op.padding}"),
-        "align_corners": node.op.align_corners,
-    }
+    op = GridSample(
+        input=x_view,
+        grid=grid_view,
+        output=y_view,
+        positions=Axes.of(merged_loops(walked, range(rank + 1))),
+        channels=x.shape[1],
+        rank=rank,
+        length=x.shape[:1:-1],
+        step=x_view.strides[:1:-1],
+        taps=_TAPS[mode],
+        padding=Code(f"GridSample::Padding::{node.op.padding}"),
+        align_corners=node.op.align_corners,
+    )
     builder.call(
         node,
-        Op("GridSample", "ei/ops/grid_sample.h", fields),
+        op,
         f"grid sample: {mode}",
         [(x, x_view), (grid, grid_view)],
         [(y, y_view)],

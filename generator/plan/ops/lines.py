@@ -2,10 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from edgeinfer.generator.graph import DType
-from edgeinfer.generator.limits import MAX_LONG_AXES
 from edgeinfer.generator.plan.copy import Loop, merged_loops
-from edgeinfer.generator.program import Argument, Op
 from edgeinfer.generator.view import Order, View
 
 
@@ -21,28 +18,6 @@ def split_run(nest: list[Loop], strides: tuple[int, ...] = (1, 1)) -> tuple[list
     return nest, 1
 
 
-def axes_op(nest: Sequence[Loop]) -> Op:
-    assert len(nest) <= MAX_LONG_AXES
-    columns = zip(*(loop.strides for loop in nest), strict=True)
-    strides = dict(zip(("first", "second", "third"), columns, strict=False))
-    lengths = {"length": tuple(loop.length for loop in nest)} if nest else {}
-    return Op("Axes", "ei/ops/axes.h", {"rank": len(nest), **lengths, **strides})
-
-
-def line_fields(x: View, y: View, axis: int) -> dict[str, Argument]:
-    """The operands of a kernel that turns each line along `axis` into one as long."""
-    outer, width = split_run(other_loops([x, y], [axis]))
-    return {
-        "input": x,
-        "output": y,
-        "outer": axes_op(outer),
-        "width": width,
-        "length": x.shape[axis],
-        "input_step": x.strides[axis],
-        "output_step": y.strides[axis],
-    }
-
-
 def memory_order(view: View) -> Order:
     """As View.order, but ending in an axis longer than one: its stride is the one that counts."""
     long = [axis for axis in view.order if view.shape[axis] != 1]
@@ -51,7 +26,3 @@ def memory_order(view: View) -> Order:
 
 def ending_in(order: Order, last: Sequence[int]) -> Order:
     return (*(axis for axis in order if axis not in last), *last)
-
-
-def element_type(dtype: DType) -> str:
-    return {"float32": "float", "bool": "std::uint8_t"}.get(dtype.name, f"std::{dtype.name}_t")

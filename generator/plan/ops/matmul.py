@@ -1,28 +1,55 @@
 """MatMul, whose right-hand matrix is packed at run time."""
 
+from dataclasses import dataclass
+
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import merged_loops
-from edgeinfer.generator.plan.ops.lines import axes_op
+from edgeinfer.generator.plan.copy import Axes, merged_loops
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.plan.sizes import align
+from edgeinfer.generator.program import Parameters
 from edgeinfer.generator.view import Order, View
+
+
+@dataclass(frozen=True, kw_only=True)
+class RightMatrix(Parameters):
+    header = "ei/ops/matmul.h"
+
+    data: View
+    depth: int
+    columns: int
+    depth_step: int
+    column_step: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatMul(Parameters):
+    header = "ei/ops/matmul.h"
+    uses_scratch = True
+
+    left: View
+    right: RightMatrix
+    output: View
+    batch: Axes
+    rows: int
+    left_step: int
+    output_step: int
+    block_columns: int
 
 
 def batched(view: View, batch: tuple[int, ...]) -> View:
     return view.broadcast(batch + view.shape[-2:])
 
 
-def right_matrix(view: View) -> Op:
-    fields: dict[str, Argument] = {
-        "data": view,
-        "depth": view.shape[-2],
-        "columns": view.shape[-1],
-        "depth_step": view.strides[-2],
-        "column_step": view.strides[-1],
-    }
-    return Op("RightMatrix", "ei/ops/matmul.h", fields)
+def right_matrix(view: View) -> RightMatrix:
+    return RightMatrix(
+        data=view,
+        depth=view.shape[-2],
+        columns=view.shape[-1],
+        depth_step=view.strides[-2],
+        column_step=view.strides[-1],
+    )
 
 
 def with_contiguous_rows(builder: Builder, node: Node, tensor: Tensor) -> View:
@@ -48,22 +75,22 @@ def lower_matmul(builder: Builder, node: Node[ops.MatMul]) -> None:
     panels = max(builder.profile.l2_kib * 1024 // 8 // (4 * depth * tile), 1)
     block = min(panels, -(-columns // tile)) * tile
     views = [batched(a_view, batch), batched(b_view, batch), y_view]
-    fields: dict[str, Argument] = {
-        "left": a_view,
-        "right": right_matrix(b_view),
-        "output": y_view,
-        "batch": axes_op(merged_loops(views, range(len(batch)))),
-        "rows": y.shape[-2],
-        "left_step": a_view.strides[-2],
-        "output_step": y_view.strides[-2],
-        "block_columns": block,
-    }
+    op = MatMul(
+        left=a_view,
+        right=right_matrix(b_view),
+        output=y_view,
+        batch=Axes.of(merged_loops(views, range(len(batch)))),
+        rows=y.shape[-2],
+        left_step=a_view.strides[-2],
+        output_step=y_view.strides[-2],
+        block_columns=block,
+    )
     builder.call(
         node,
-        Op("MatMul", "ei/ops/matmul.h", fields),
+        op,
         "matrix product",
         [(a, a_view), (b, b_view)],
         [(y, y_view)],
-        scratch_bytes=4 * depth * block,
+        scratch_bytes=4 * depth * min(block, align(columns, builder.profile.lanes)),
         flops=2 * y.size * depth,
     )

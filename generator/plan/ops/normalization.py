@@ -1,17 +1,62 @@
 """Layer, group, instance and local response normalisation."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.ops.lines import axes_op, ending_in, other_loops
+from edgeinfer.generator.plan.copy import Axes
+from edgeinfer.generator.plan.ops.lines import ending_in, other_loops
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Op
-from edgeinfer.generator.view import channels_last
+from edgeinfer.generator.program import Learned, Parameters
+from edgeinfer.generator.view import View, channels_last
 
-_HEADER = "ei/ops/normalize.h"
+
+@dataclass(frozen=True, kw_only=True)
+class LayerNorm(Parameters):
+    header = "ei/ops/normalize.h"
+
+    input: View
+    scale: View | None = None
+    bias: View | None = None
+    output: View
+    lines: Axes
+    length: int
+    epsilon: Learned
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupNorm(Parameters):
+    header = "ei/ops/normalize.h"
+    uses_scratch = True
+
+    input: View
+    scale: View
+    bias: View
+    output: View
+    batch: int
+    groups: int
+    group_channels: int
+    pixels: int
+    channels_last: bool
+    epsilon: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lrn(Parameters):
+    header = "ei/ops/lrn.h"
+    uses_scratch = True
+
+    input: View
+    output: View
+    pixels: Axes
+    channels: int
+    before: int
+    after: int
+    bias: float
+    gain: float
+    beta: float
 
 
 @lowers(ops.LayerNorm)
@@ -23,16 +68,17 @@ def lower_layer_norm(builder: Builder, node: Node[ops.LayerNorm]) -> None:
     affine = {tensor: builder.dense(node, tensor) for tensor in node.inputs[1:] if tensor}
     scale, bias = node.optional(1), node.optional(2)
     y_view = builder.output(y, order, dense=several, spread=True)
-    fields: dict[str, Argument] = {
-        "input": x_view,
-        "scale": affine[scale] if scale else None,
-        "bias": affine[bias] if bias else None,
-        "output": y_view,
-        "lines": axes_op(other_loops([x_view, y_view], axes)),
-        "length": math.prod(x.shape[axis] for axis in axes),
-        "epsilon": node.op.epsilon,
-    }
-    op, reads = Op("LayerNorm", _HEADER, fields), [(x, x_view), *affine.items()]
+    op = LayerNorm(
+        input=x_view,
+        scale=affine[scale] if scale else None,
+        bias=affine[bias] if bias else None,
+        output=y_view,
+        lines=Axes.of(other_loops([x_view, y_view], axes)),
+        length=math.prod(x.shape[axis] for axis in axes),
+        # A normalisation that was spelt out has it from a tensor.
+        epsilon=builder.learned(f"{node.name}:epsilon", node.op.epsilon),
+    )
+    reads = [(x, x_view), *affine.items()]
     builder.call(node, op, "layer norm", reads, [(y, y_view)], flops=8 * x.size)
 
 
@@ -44,25 +90,25 @@ def lower_group_norm(builder: Builder, node: Node[ops.GroupNorm]) -> None:
     reads = [(x, builder.dense(node, x, order))]
     reads += [(tensor, builder.dense(node, tensor)) for tensor in node.inputs[1:] if tensor]
     y_view = builder.output(y, order, dense=True)
-    fields: dict[str, Argument] = {
-        "input": reads[0][1],
-        "scale": reads[1][1],
-        "bias": reads[2][1],
-        "output": y_view,
-        "batch": x.shape[0],
-        "groups": groups,
-        "group_channels": x.shape[1] // groups,
-        "pixels": math.prod(x.shape[2:]),
-        "channels_last": last,
-        "epsilon": node.op.epsilon,
-    }
+    op = GroupNorm(
+        input=reads[0][1],
+        scale=reads[1][1],
+        bias=reads[2][1],
+        output=y_view,
+        batch=x.shape[0],
+        groups=groups,
+        group_channels=x.shape[1] // groups,
+        pixels=math.prod(x.shape[2:]),
+        channels_last=last,
+        epsilon=node.op.epsilon,
+    )
     builder.call(
         node,
-        Op("GroupNorm", _HEADER, fields),
+        op,
         "group norm",
         reads,
         [(y, y_view)],
-        scratch_bytes=8 * x.shape[1],
+        scratch_bytes=8 * x.shape[1] if last else 0,
         flops=8 * x.size,
     )
 
@@ -73,17 +119,17 @@ def lower_lrn(builder: Builder, node: Node[ops.LRN]) -> None:
     order = channels_last(len(x.shape))
     x_view = builder.contiguous(node, x, order)
     y_view = builder.output(y, order, spread=True)
-    fields: dict[str, Argument] = {
-        "input": x_view,
-        "output": y_view,
-        "pixels": axes_op(other_loops([x_view, y_view], [1])),
-        "channels": x.shape[1],
+    op = Lrn(
+        input=x_view,
+        output=y_view,
+        pixels=Axes.of(other_loops([x_view, y_view], [1])),
+        channels=x.shape[1],
         **asdict(node.op),
-    }
+    )
     neighbours = node.op.before + node.op.after
     builder.call(
         node,
-        Op("Lrn", "ei/ops/lrn.h", fields),
+        op,
         "local response norm",
         [(x, x_view)],
         [(y, y_view)],

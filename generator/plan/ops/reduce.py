@@ -1,21 +1,45 @@
 """Reductions along any axes."""
 
+from dataclasses import dataclass, replace
+
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import FLOAT, Node
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import Loop, merged_loops
+from edgeinfer.generator.plan.copy import Axes, Loop, merged_loops
 from edgeinfer.generator.plan.ops.lines import (
-    axes_op,
-    element_type,
     memory_order,
     other_loops,
     split_run,
 )
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Code, Op
+from edgeinfer.generator.program import Code, Parameters
+from edgeinfer.generator.view import View
 
 # So many lines this short, such as a spectrum's complex numbers, are worth turning into columns.
 _FEW_TERMS, _MANY_RESULTS = 8, 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reduction(Parameters):
+    kind: Code
+    input: View
+    output: View
+    kept: Axes
+    reduced: Axes
+    length: int
+    step: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reduce(_Reduction):
+    header = "ei/ops/reduce.h"
+
+    width: int = 1
+
+
+class ReduceExact(_Reduction):
+    header = "ei/ops/reduce_exact.h"
+    typed_by = ("input",)
 
 
 @lowers(ops.Reduce)
@@ -30,19 +54,17 @@ def lower_reduce(builder: Builder, node: Node[ops.Reduce]) -> None:
     kept = other_loops([x_view, y_view], axes)
     reduced = merged_loops([x_view], (axis for axis in x_view.order if axis in axes))
     *outer, line = reduced or [Loop(1, (1,))]
-    fields: dict[str, Argument] = {
-        "kind": Code(f"Reduction::{kind}"),
-        "input": x_view,
-        "output": y_view,
-        "reduced": axes_op(outer),
-        "length": line.length,
-        "step": line.strides[0],
-    }
-    if x.dtype == FLOAT:
-        kept, fields["width"] = split_run(kept)
-        struct, header = "Reduce", "ei/ops/reduce.h"
-    else:
-        struct, header = f"ReduceExact<{element_type(x.dtype)}>", "ei/ops/reduce_exact.h"
-    op = Op(struct, header, {**fields, "kept": axes_op(kept)})
+    op: _Reduction = (Reduce if x.dtype == FLOAT else ReduceExact)(
+        kind=Code(f"Reduction::{kind}"),
+        input=x_view,
+        output=y_view,
+        kept=Axes.of(kept),
+        reduced=Axes.of(outer),
+        length=line.length,
+        step=line.strides[0],
+    )
+    if isinstance(op, Reduce):
+        kept, width = split_run(kept)
+        op = replace(op, kept=Axes.of(kept), width=width)
     label = f"reduce: {kind.replace('_', ' ')}"
     builder.call(node, op, label, [(x, x_view)], [(y, y_view)], flops=x.size)

@@ -1,16 +1,32 @@
 """Pad, and the copy through tables of source positions that it shares with nearest Resize."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Array, Node, Tensor
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.copy import Loop, merged_loops
-from edgeinfer.generator.plan.ops.lines import axes_op, element_type, memory_order, split_run
+from edgeinfer.generator.plan.copy import Axes, Loop, merged_loops
+from edgeinfer.generator.plan.ops.lines import memory_order, split_run
 from edgeinfer.generator.plan.registry import lowers
-from edgeinfer.generator.program import Argument, Op
+from edgeinfer.generator.program import Parameters
+from edgeinfer.generator.view import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remap(Parameters):
+    header = "ei/ops/remap.h"
+    typed_by = ("input",)
+
+    input: View
+    fill: View | None = None
+    output: View
+    axes: Axes
+    width: int = 1
+    tables: View
+    table_start: tuple[int, ...]
 
 
 def lower_remap(
@@ -36,16 +52,15 @@ def lower_remap(
         plain = []
     inner, width = split_run(merged_loops([x_view, y_view], plain))
     reads = [(tensor, builder.view(tensor)) for tensor in (x, fill) if tensor]
-    fields: dict[str, Argument] = {
-        "input": x_view,
-        "fill": builder.view(fill) if fill else None,
-        "output": y_view,
-        "axes": axes_op(nest + inner),
-        "width": width,
-        "tables": builder.weight(f"{y.name} positions", np.concatenate(entries).astype(np.int32)),
-        "table_start": (*starts, *[-1] * len(inner)),
-    }
-    op = Op(f"Remap<{element_type(x.dtype)}>", "ei/ops/remap.h", fields)
+    op = Remap(
+        input=x_view,
+        fill=builder.view(fill) if fill else None,
+        output=y_view,
+        axes=Axes.of(nest + inner),
+        width=width,
+        tables=builder.weight(f"{y.name} positions", np.concatenate(entries).astype(np.int32)),
+        table_start=(*starts, *[-1] * len(inner)),
+    )
     builder.call(node, op, kernel, reads, [(y, y_view)])
 
 

@@ -11,7 +11,7 @@ template <class T>
 struct ArgBest {
   const T* input = nullptr;
   std::int64_t* output = nullptr;
-  Axes outer;       // Input, output.
+  Axes<2> outer;    // Input, output.
   Index width = 1;  // One more outer axis, contiguous in both.
   Index length = 0, step = 0;
   bool largest = true;
@@ -24,8 +24,8 @@ void find_best(const Workers& workers, const ArgBest<T>& op) {
   constexpr int kPiece = 64;
   const Index start = op.last ? op.length - 1 : 0, direction = op.last ? -1 : 1;
   const auto beats = [](T a, T b) { return !(Largest ? a <= b : a >= b) & (b == b); };
-  const auto search = [&](Offsets at, int count, std::byte*) {
-    const T* from = op.input + at.first;
+  const auto search = [&](Offsets<2> at, int count, std::byte*) {
+    const T* from = op.input + at[0];
     const Index length = op.length, step = op.step;
     if (count == 1) {
       Index winner = start;
@@ -33,7 +33,7 @@ void find_best(const Workers& workers, const ArgBest<T>& op) {
       for (Index n = 1, k = start + direction; n < length; ++n, k += direction) {
         if (beats(from[k * step], value)) value = from[k * step], winner = k;
       }
-      op.output[at.second] = winner;
+      op.output[at[1]] = winner;
       return;
     }
     T best[kPiece];
@@ -47,7 +47,7 @@ void find_best(const Workers& workers, const ArgBest<T>& op) {
         winners[i] = wins ? k : winners[i];
       }
     }
-    for (int i = 0; i < count; ++i) op.output[at.second + i] = winners[i];
+    for (int i = 0; i < count; ++i) op.output[at[1] + i] = winners[i];
   };
   for_each_piece(workers, op.outer, op.width, kPiece, op.length, search);
 }

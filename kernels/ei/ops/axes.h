@@ -1,22 +1,26 @@
-// The axes that a kernel does not work along, as one index over up to three strided operands.
+// An index space that several strided operands share, as nested loops.
 #pragma once
 
 #include <array>
 
 #include "ei/runtime/workers.h"
+#include "ei/simd/simd.h"
 
 namespace EI_NAMESPACE {
 
-struct Offsets {
-  Index first = 0, second = 0, third = 0;
-};
+constexpr int kMaxAxes = 12;
 
+using PerAxis = std::array<Index, kMaxAxes>;
+
+// Of one element in each operand.
+template <int Operands>
+using Offsets = std::array<Index, Operands>;
+
+template <int Operands>
 struct Axes {
-  using List = std::array<Index, 12>;
-
   int rank = 0;
-  List length{};                    // Outermost first.
-  List first{}, second{}, third{};  // Each operand's strides.
+  PerAxis length{};                         // Outermost first.
+  std::array<PerAxis, Operands> strides{};  // In elements.
 
   Index count() const {
     Index product = 1;
@@ -24,14 +28,13 @@ struct Axes {
     return product;
   }
 
-  Offsets at(Index index) const {
-    Offsets offsets;
+  Offsets<Operands> at(Index index) const {
+    Offsets<Operands> offsets{};
     for (int axis = rank - 1; axis >= 0; --axis) {
       const Index rest = axis > 0 ? index / length[axis] : 0;
       const Index position = index - rest * length[axis];
-      offsets.first += position * first[axis];
-      offsets.second += position * second[axis];
-      offsets.third += position * third[axis];
+      EI_UNROLL
+      for (int i = 0; i < Operands; ++i) offsets[i] += position * strides[i][axis];
       index = rest;
     }
     return offsets;
@@ -39,27 +42,26 @@ struct Axes {
 };
 
 // Calls body(offsets, scratch) at each index, on all threads. `cost` is as for for_ranges.
-template <class Body>
-void for_each_line(const Workers& workers, const Axes& axes, Index cost, const Body& body) {
+template <int Operands, class Body>
+void for_each_line(const Workers& workers, const Axes<Operands>& axes, Index cost,
+                   const Body& body) {
   workers.for_ranges(axes.count(), cost, [&](Range range, std::byte* scratch) {
     for (Index index = range.begin; index < range.end; ++index) body(axes.at(index), scratch);
   });
 }
 
-constexpr Index greater(Index a, Index b) { return a > b ? a : b; }
-
 // Calls body(offsets, count, scratch) on pieces of at most `piece` elements of a run of `width`
-// that is contiguous in the first two operands.
+// that is contiguous in both operands.
 template <class Body>
-void for_each_piece(const Workers& workers, const Axes& axes, Index width, Index piece, Index cost,
-                    const Body& body) {
+void for_each_piece(const Workers& workers, const Axes<2>& axes, Index width, Index piece,
+                    Index cost, const Body& body) {
   const Index pieces = divide_up(width, piece);
   const auto walk = [&](Range range, std::byte* scratch) {
     for (Index item = range.begin; item < range.end; ++item) {
-      Offsets at = axes.at(item / pieces);
+      Offsets<2> at = axes.at(item / pieces);
       const Index start = item % pieces * piece;
-      at.first += start;
-      at.second += start;
+      at[0] += start;
+      at[1] += start;
       body(at, static_cast<int>(min(piece, width - start)), scratch);
     }
   };

@@ -1,7 +1,7 @@
 // Convolution in up to three dimensions with weights that were not packed, or its transpose.
 #pragma once
 
-#include "ei/ops/sweep.h"
+#include "ei/ops/window_nd.h"
 
 namespace EI_NAMESPACE {
 
@@ -10,7 +10,7 @@ struct ConvNd {
   const float* input = nullptr;
   const float* weights = nullptr;  // [output channel][tap][input channel of its group]
   float* output = nullptr;
-  Sweep sweep;
+  WindowNd window;
   Index groups = 1, group_inputs = 0, group_outputs = 0;
   bool transposed = false;  // The stride and padding then apply to the output.
 };

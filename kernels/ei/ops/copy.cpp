@@ -258,10 +258,10 @@ void copy_plane(const Plane& plane, int element_bytes) {
   copy_elements<8>(plane);
 }
 
-void copy_block(const void* closure, const WalkBlock& block) {
+void copy_block(const void* closure, const Block& block) {
   const Copy& op = *static_cast<const Copy*>(closure);
-  const Index* target = op.strides.data() + op.rank - 2;
-  const Index* source = target + op.rank;
+  const Index* target = &op.axes.strides[0][op.axes.rank - 2];
+  const Index* source = &op.axes.strides[1][op.axes.rank - 2];
   copy_plane({static_cast<const char*>(op.source) + block.offsets[1] * op.element_bytes,
               static_cast<char*>(op.target) + block.offsets[0] * op.element_bytes, block.rows,
               block.columns, source[0], source[1], target[0], target[1]},
@@ -271,16 +271,15 @@ void copy_block(const void* closure, const WalkBlock& block) {
 }  // namespace
 
 void run(const Workers& workers, const Copy& op) {
-  Walk walk = walk_by_rows(op.rank, op.shape.data(), 2, op.strides.data());
+  const Index* length = &op.axes.length[op.axes.rank - 2];
+  const Index* source = &op.axes.strides[1][op.axes.rank - 2];
+  BlockShape shape = block_of_rows(length[1]);
   // A transposition touches a cache line for each column, and must find it again for the next rows.
   constexpr Index kTransposedColumns = 32;
-  const Index* source = op.strides.data() + 2 * op.rank - 2;
-  if (source[0] == 1 && source[1] > 2 && op.shape[op.rank - 2] >= 4 &&
-      walk.block_columns > 2 * kTransposedColumns) {
-    walk.block_columns = kTransposedColumns;
-    walk.block_rows = kWalkBlockElements / kTransposedColumns;
+  if (source[0] == 1 && source[1] > 2 && length[0] >= 4 && shape.columns > 2 * kTransposedColumns) {
+    shape = {kBlockElements / kTransposedColumns, kTransposedColumns};
   }
-  for_each_block(workers, walk, copy_block, &op);
+  for_each_block(workers, op.axes, 2, shape, copy_block, &op);
 }
 
 }  // namespace EI_NAMESPACE

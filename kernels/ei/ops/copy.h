@@ -1,7 +1,7 @@
 // Copies between two strided views of one shape: layout changes, joins, repeats.
 #pragma once
 
-#include "ei/ops/walk.h"
+#include "ei/ops/blocks.h"
 
 namespace EI_NAMESPACE {
 
@@ -9,11 +9,8 @@ namespace EI_NAMESPACE {
 struct Copy {
   const void* source = nullptr;
   void* target = nullptr;
-  int element_bytes = 4;  // 1, 2, 4 or 8.
-  int rank = 2;           // At least 2.
-  AxisLengths shape = {};
-  // The target's, then the source's, in elements.
-  std::array<Index, 2 * kMaxAxes> strides = {};
+  int element_bytes = 4;    // 1, 2, 4 or 8.
+  Axes<kMaxOperands> axes;  // Target, source.
 };
 
 void run(const Workers& workers, const Copy& op);

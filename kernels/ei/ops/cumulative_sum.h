@@ -12,7 +12,7 @@ template <class T>
 struct CumulativeSum {
   const T* input = nullptr;
   T* output = nullptr;
-  Axes outer;       // Input, output.
+  Axes<2> outer;    // Input, output.
   Index width = 1;  // One more outer axis, contiguous in both.
   Index length = 0, input_step = 0, output_step = 0;
   bool exclusive = false, reverse = false;
@@ -22,12 +22,12 @@ template <class T>
 void run(const Workers& workers, const CumulativeSum<T>& op) {
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
   constexpr int kPiece = 16;
-  const auto accumulate = [&](Offsets at, int count, std::byte*) {
+  const auto accumulate = [&](Offsets<2> at, int count, std::byte*) {
     Total totals[kPiece] = {};
     for (Index n = 0; n < op.length; ++n) {
       const Index k = op.reverse ? op.length - 1 - n : n;
-      const T* from = op.input + at.first + k * op.input_step;
-      T* to = op.output + at.second + k * op.output_step;
+      const T* from = op.input + at[0] + k * op.input_step;
+      T* to = op.output + at[1] + k * op.output_step;
       for (int i = 0; i < count; ++i) {
         const Total before = totals[i];
         totals[i] += static_cast<Total>(from[i]);

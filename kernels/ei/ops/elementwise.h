@@ -4,8 +4,8 @@
 
 #include <type_traits>
 
+#include "ei/ops/blocks.h"
 #include "ei/ops/elementwise_functions.h"
-#include "ei/ops/walk.h"
 #include "ei/simd/bytes.h"
 
 namespace EI_NAMESPACE {
@@ -16,10 +16,8 @@ struct ElementwiseOperands {
   std::array<const void*, kMaxElementwiseInputs> inputs = {};
   void* output = nullptr;
   int input_count = 0;
-  int rank = 2;  // At least 2.
-  AxisLengths shape = {};
-  // `rank` for the output and then for each input, in elements.
-  std::array<Index, kMaxOperands * kMaxAxes> strides = {};
+  Axes<kMaxOperands> axes;         // The output, then each input.
+  const float* learned = nullptr;  // Parameters of the formula's activations.
 };
 
 // The formula takes Lanes: floats and quantised bytes are Vec, and truth values IntVec masks.
@@ -32,6 +30,7 @@ struct ScalarElementwise : ElementwiseOperands {};
 struct Element {
   const void* inputs[kMaxElementwiseInputs];
   void* output;
+  const float* learned;
   // The output's, then each input's: where the row starts, and the stride along it.
   Index starts[kMaxOperands];
   Index strides[kMaxOperands];
@@ -130,7 +129,7 @@ struct Job {
 
 // Everything is copied to locals: a store through the output could otherwise change any of it.
 template <class Place, class Formula>
-__attribute__((flatten)) void run_block(const void* closure, const WalkBlock& block) {
+__attribute__((flatten)) void run_block(const void* closure, const Block& block) {
   const auto& job = *static_cast<const Job<Formula>*>(closure);
   const ElementwiseOperands& op = job.op;
   const Formula formula = job.formula;
@@ -138,12 +137,13 @@ __attribute__((flatten)) void run_block(const void* closure, const WalkBlock& bl
   Place at;
   Index row_strides[kMaxOperands];
   at.output = op.output;
+  at.learned = op.learned;
   EI_UNROLL
   for (int i = 0; i < kMaxOperands; ++i) {
     if (i > 0) at.inputs[i - 1] = op.inputs[i - 1];
     at.starts[i] = i <= op.input_count ? block.offsets[i] : 0;
-    row_strides[i] = op.strides[(i + 1) * op.rank - 2];
-    at.strides[i] = op.strides[(i + 1) * op.rank - 1];
+    row_strides[i] = op.axes.strides[i][op.axes.rank - 2];
+    at.strides[i] = op.axes.strides[i][op.axes.rank - 1];
   }
   for (Index row = 0; row < rows; ++row) {
     if constexpr (std::is_same_v<Place, Lanes>) {
@@ -162,8 +162,8 @@ __attribute__((flatten)) void run_block(const void* closure, const WalkBlock& bl
 template <class Place, class Formula>
 void run_blocks(const Workers& workers, const ElementwiseOperands& op, const Formula& formula) {
   const Job<Formula> job{op, formula};
-  const Walk walk = walk_by_rows(op.rank, op.shape.data(), op.input_count + 1, op.strides.data());
-  for_each_block(workers, walk, run_block<Place, Formula>, &job);
+  const BlockShape shape = block_of_rows(op.axes.length[op.axes.rank - 1]);
+  for_each_block(workers, op.axes, op.input_count + 1, shape, run_block<Place, Formula>, &job);
 }
 
 }  // namespace elementwise_detail

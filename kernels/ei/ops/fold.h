@@ -26,14 +26,6 @@ EI_INLINE void for_each_vector(Index length, const Body& body) {
   if (at < length) body(at, static_cast<int>(length - at));
 }
 
-EI_INLINE Vec load_some(const float* from, int count) {
-  return count == kLanes ? load(from) : load_first(from, count);
-}
-
-EI_INLINE void store_some(float* to, Vec value, int count) {
-  count == kLanes ? store(to, value) : store_first(to, value, count);
-}
-
 // `value` in the first `count` lanes and `rest` in the others.
 EI_INLINE Vec first_lanes(Vec value, int count, float rest) {
   if (count == kLanes) return value;
@@ -62,7 +54,7 @@ EI_INLINE void for_each_part(int count, const Body& body) {
 }
 
 EI_INLINE void store_block(float* to, const ColumnBlock& block, int count) {
-  for_each_part(count, [&](int part, int at, int n) { store_some(to + at, block.part[part], n); });
+  for_each_part(count, [&](int part, int at, int n) { store_first(to + at, block.part[part], n); });
 }
 
 struct SumFold {
@@ -113,7 +105,7 @@ EI_INLINE void fold_columns(const Fold& fold, const float* from, Index rows, Ind
     ColumnBlock chunk = splat_block(Fold::identity);
     for (Index row = start, end = min(rows, start + kChunk); row < end; ++row) {
       for_each_part(count, [&](int part, int at, int lanes) {
-        const Vec value = fold.map(load_some(from + row * step + at, lanes), part);
+        const Vec value = fold.map(load_first(from + row * step + at, lanes), part);
         chunk.part[part] = Fold::merge(chunk.part[part], value);
       });
     }
@@ -136,7 +128,7 @@ EI_INLINE Vec fold_vectors(const Fold& fold, const float* from, Index length) {
                          Fold::merge(total.part[2], total.part[3]));
   }
   for_each_vector(length % kBlockWidth, [&](Index at, int count) {
-    const Vec value = fold.map(load_some(from + blocks * kBlockWidth + at, count), 0);
+    const Vec value = fold.map(load_first(from + blocks * kBlockWidth + at, count), 0);
     result = Fold::merge(result, first_lanes(value, count, Fold::identity));
   });
   return result;

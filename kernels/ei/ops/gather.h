@@ -16,24 +16,24 @@ struct Gather {
   const T* input = nullptr;
   const IndexType* indices = nullptr;
   T* output = nullptr;
-  Axes axes;                   // Input, output, indices.
+  Axes<3> axes;                // Input, output, indices.
   Index width = 1;             // One more axis, contiguous in input and output, under one index.
   Index length = 0, step = 0;  // The input's indexed axis.
 };
 
 template <class T, class IndexType>
 void run(const Workers& workers, const Gather<T, IndexType>& op) {
-  for_each_line(workers, op.axes, op.width + 4, [&](Offsets at, std::byte*) {
-    Index index = op.indices[at.third];
+  for_each_line(workers, op.axes, op.width + 4, [&](Offsets<3> at, std::byte*) {
+    Index index = op.indices[at[2]];
     if (index < 0) index += op.length;
-    T* to = op.output + at.second;
+    T* to = op.output + at[1];
     if (index < 0 || index >= op.length) {
       for (Index i = 0; i < op.width; ++i) to[i] = std::numeric_limits<T>::quiet_NaN();
     } else if (op.width == 1) {
-      *to = op.input[at.first + index * op.step];
+      *to = op.input[at[0] + index * op.step];
     } else {
       const std::size_t bytes = sizeof(T) * static_cast<std::size_t>(op.width);
-      std::memcpy(to, op.input + at.first + index * op.step, bytes);
+      std::memcpy(to, op.input + at[0] + index * op.step, bytes);
     }
   });
 }

@@ -71,9 +71,9 @@ void sample(const GridSample& op, const float* from, const float* coordinates, f
   for_each_vector(op.channels, [&](Index at, int lanes) {
     Vec sum = splat(start);
     for (int i = 0; i < count; ++i) {
-      sum = fma(load_some(from + taps[i].offset + at, lanes), splat(taps[i].weight), sum);
+      sum = fma(load_first(from + taps[i].offset + at, lanes), splat(taps[i].weight), sum);
     }
-    store_some(to + at, sum, lanes);
+    store_first(to + at, sum, lanes);
   });
 }
 
@@ -81,8 +81,8 @@ void sample(const GridSample& op, const float* from, const float* coordinates, f
 
 void run(const Workers& workers, const GridSample& op) {
   const Index cost = op.taps * op.rank * (op.channels + 32);
-  for_each_line(workers, op.positions, cost, [&](Offsets at, std::byte*) {
-    sample(op, op.input + at.first, op.grid + at.third, op.output + at.second);
+  for_each_line(workers, op.positions, cost, [&](Offsets<3> at, std::byte*) {
+    sample(op, op.input + at[0], op.grid + at[2], op.output + at[1]);
   });
 }
 

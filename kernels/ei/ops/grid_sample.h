@@ -14,7 +14,7 @@ struct GridSample {
   const float* input = nullptr;
   const float* grid = nullptr;  // Each position's coordinates are contiguous, the last axis first.
   float* output = nullptr;
-  Axes positions;      // Input, output, grid.
+  Axes<3> positions;   // Input, output, grid.
   Index channels = 0;  // Contiguous in input and output.
   int rank = 0;
   std::array<Index, 3> length{}, step{};  // Of the input's axes, in the coordinates' order.

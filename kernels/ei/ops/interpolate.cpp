@@ -16,16 +16,16 @@ EI_INLINE void blend(const float* from, Index step, const std::int32_t* position
     const float *first = from + positions[0] * step, *second = from + positions[1] * step;
     const Vec first_weight = splat(weights[0]), second_weight = splat(weights[1]);
     for_each_vector(length, [&](Index at, int count) {
-      const Vec part = load_some(first + at, count) * first_weight;
-      store_some(to + at, fma(load_some(second + at, count), second_weight, part), count);
+      const Vec part = load_first(first + at, count) * first_weight;
+      store_first(to + at, fma(load_first(second + at, count), second_weight, part), count);
     });
   } else {
     for_each_vector(length, [&](Index at, int count) {
       Vec sum{};
       for (int tap = 0; tap < taps; ++tap) {
-        sum = fma(load_some(from + positions[tap] * step + at, count), splat(weights[tap]), sum);
+        sum = fma(load_first(from + positions[tap] * step + at, count), splat(weights[tap]), sum);
       }
-      store_some(to + at, sum, count);
+      store_first(to + at, sum, count);
     });
   }
 }
@@ -64,10 +64,10 @@ void run(const Workers& workers, const Interpolate& op) {
   const Index cost = (op.columns.input_length + op.columns.output_length) * op.width;
   workers.for_ranges(op.outer.count() * rows, cost, [&](Range range, std::byte* scratch) {
     for (Index item = range.begin; item < range.end; ++item) {
-      const Offsets at = op.outer.at(item / rows);
+      const Offsets<2> at = op.outer.at(item / rows);
       const Index row = item % rows;
-      interpolate_row(op, op.input + at.first, op.output + at.second + row * op.rows.output_step,
-                      row, reinterpret_cast<float*>(scratch));
+      interpolate_row(op, op.input + at[0], op.output + at[1] + row * op.rows.output_step, row,
+                      reinterpret_cast<float*>(scratch));
     }
   });
 }

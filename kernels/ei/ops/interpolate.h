@@ -16,15 +16,19 @@ struct SampledAxis {
   const float* weights = nullptr;
 };
 
-// The scratch holds one row: columns.input_length * width floats.
 struct Interpolate {
   const float* input = nullptr;
   float* output = nullptr;
-  Axes outer;  // Input, output.
+  Axes<2> outer;  // Input, output.
   SampledAxis rows, columns;
   Index width = 1;  // One more outer axis, contiguous in both.
   float fill = 0;   // The value outside the input.
 };
+
+// One row of the input.
+inline Index scratch_bytes(const Interpolate& op) {
+  return Index{sizeof(float)} * op.columns.input_length * op.width;
+}
 
 void run(const Workers& workers, const Interpolate& op);
 

@@ -29,7 +29,7 @@ void pack_panel(const RightMatrix matrix, const float* from, Index columns, floa
   if (matrix.column_step == 1) {
     for (Index k = 0; k < matrix.depth; ++k) {
       for_each_vector(columns, [&](Index at, int count) {
-        store(to + k * pitch + at, load_some(from + k * matrix.depth_step + at, count));
+        store(to + k * pitch + at, load_first(from + k * matrix.depth_step + at, count));
       });
     }
     return;
@@ -91,12 +91,12 @@ void run(const Workers& workers, const MatMul& op) {
     for (Index item = range.begin; item < range.end;) {
       const Index block = item / op.rows, row = item % op.rows;
       const Index rows = min(op.rows - row, range.end - item);
-      const Offsets at = op.batch.at(block / blocks);
+      const Offsets<3> at = op.batch.at(block / blocks);
       const Index first = block % blocks * op.block_columns;
       const Range columns = {first, min(first + op.block_columns, op.right.columns)};
-      pack_columns(op.right, at.second, columns, panels);
-      multiply_rows(op.left + at.first + row * op.left_step, op.left_step, rows, op.right.depth,
-                    panels, columns.size(), op.output + at.third + row * op.output_step + first,
+      pack_columns(op.right, at[1], columns, panels);
+      multiply_rows(op.left + at[0] + row * op.left_step, op.left_step, rows, op.right.depth,
+                    panels, columns.size(), op.output + at[2] + row * op.output_step + first,
                     op.output_step);
       item += rows;
     }

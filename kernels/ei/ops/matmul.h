@@ -17,11 +17,17 @@ struct MatMul {
   const float* left = nullptr;
   RightMatrix right;
   float* output = nullptr;
-  Axes batch;  // Left, right, output.
+  Axes<3> batch;  // Left, right, output.
   Index rows = 0, left_step = 0, output_step = 0;
-  // This many columns are packed at a time: whole vectors, `depth` of each in the scratch.
+  // This many columns are packed at a time: whole vectors.
   Index block_columns = 0;
 };
+
+// One packed block.
+inline Index scratch_bytes(const MatMul& op) {
+  return Index{sizeof(float)} * op.right.depth *
+         min(op.block_columns, round_up(op.right.columns, kLanes));
+}
 
 void run(const Workers& workers, const MatMul& op);
 

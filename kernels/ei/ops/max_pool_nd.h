@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "ei/ops/sweep.h"
+#include "ei/ops/window_nd.h"
 
 namespace EI_NAMESPACE {
 
@@ -13,21 +13,21 @@ struct MaxPoolNd {
   const T* input = nullptr;
   T* output = nullptr;
   std::int64_t* indices = nullptr;  // Optional; laid out as the output.
-  Sweep sweep;
+  WindowNd window;
   Index channels = 0, input_channel_step = 0, output_channel_step = 0;
   bool column_major = false;  // How `indices` counts the pixels of a channel.
 };
 
 template <class T>
 void run(const Workers& workers, const MaxPoolNd<T>& op) {
-  const Position& size = op.sweep.input_size;
+  const Position& size = op.window.input_size;
   const auto pool = [&](Index image, const Position& at, Index offset) {
     for (Index channel = 0; channel < op.channels; ++channel) {
       const T* plane = op.input + channel * op.input_channel_step;
       T best{};
       Position place = {-1, 0, 0};
-      for_each_tap(op.sweep, at, [&](const Position& tap) {
-        const T value = plane[op.sweep.input_offset(image, tap)];
+      for_each_tap(op.window, at, [&](const Position& tap) {
+        const T value = plane[op.window.input_offset(image, tap)];
         if (place[0] < 0 || value > best || value != value) best = value, place = tap;
       });
       const Index target = offset + channel * op.output_channel_step;
@@ -38,7 +38,7 @@ void run(const Workers& workers, const MaxPoolNd<T>& op) {
       op.indices[target] = (image * op.channels + channel) * size[0] * size[1] * size[2] + pixel;
     }
   };
-  for_each_pixel(workers, op.sweep, op.channels * op.sweep.taps(), pool);
+  for_each_pixel(workers, op.window, op.channels * op.window.taps(), pool);
 }
 
 }  // namespace EI_NAMESPACE

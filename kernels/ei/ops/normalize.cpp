@@ -30,7 +30,7 @@ void normalize_planes(const GroupNorm& op, Index group) {
     const Vec gain = splat(op.scale[channel] * moments.inverse_deviation);
     const Vec bias = splat(op.bias[channel]);
     for_each_vector(op.pixels, [&](Index at, int count) {
-      store_some(to + at, fma(load_some(from + at, count) - moments.mean, gain, bias), count);
+      store_first(to + at, fma(load_first(from + at, count) - moments.mean, gain, bias), count);
     });
   }
 }
@@ -73,9 +73,9 @@ void normalize_columns(const GroupNorm& op, Index image, Index first, Index chan
   const float* bias = op.bias + first;
   for (Index pixel = 0; pixel < op.pixels; ++pixel, from += pitch, to += pitch) {
     for_each_vector(channels, [&](Index at, int count) {
-      const Vec centred = load_some(from + at, count) - load_some(mean + at, count);
-      const Vec result = fma(centred, load_some(gain + at, count), load_some(bias + at, count));
-      store_some(to + at, result, count);
+      const Vec centred = load_first(from + at, count) - load_first(mean + at, count);
+      const Vec result = fma(centred, load_first(gain + at, count), load_first(bias + at, count));
+      store_first(to + at, result, count);
     });
   }
 }
@@ -83,15 +83,15 @@ void normalize_columns(const GroupNorm& op, Index image, Index first, Index chan
 }  // namespace
 
 void run(const Workers& workers, const LayerNorm& op) {
-  for_each_line(workers, op.lines, 3 * op.length, [&](Offsets line, std::byte*) {
-    const float *from = op.input + line.first, *scale = op.scale, *bias = op.bias;
-    float* to = op.output + line.second;
+  for_each_line(workers, op.lines, 3 * op.length, [&](Offsets<2> line, std::byte*) {
+    const float *from = op.input + line[0], *scale = op.scale, *bias = op.bias;
+    float* to = op.output + line[1];
     const Moments moments = line_moments(from, op.length, op.epsilon);
     for_each_vector(op.length, [&](Index at, int count) {
-      Vec value = (load_some(from + at, count) - moments.mean) * moments.inverse_deviation;
-      if (scale) value *= load_some(scale + at, count);
-      if (bias) value += load_some(bias + at, count);
-      store_some(to + at, value, count);
+      Vec value = (load_first(from + at, count) - moments.mean) * moments.inverse_deviation;
+      if (scale) value *= load_first(scale + at, count);
+      if (bias) value += load_first(bias + at, count);
+      store_first(to + at, value, count);
     });
   });
 }

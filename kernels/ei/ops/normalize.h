@@ -12,7 +12,7 @@ struct LayerNorm {
   const float* scale = nullptr;  // Optional; one per element of a line.
   const float* bias = nullptr;   // Likewise.
   float* output = nullptr;
-  Axes lines;  // Input, output.
+  Axes<2> lines;  // Input, output.
   Index length = 0;
   float epsilon = 0;
 };
@@ -24,10 +24,14 @@ struct GroupNorm {
   const float* bias = nullptr;
   float* output = nullptr;
   Index batch = 0, groups = 0, group_channels = 0, pixels = 0;
-  // Both tensors are dense. With channels last, the scratch holds two floats per channel.
-  bool channels_last = false;
+  bool channels_last = false;  // Either way, both tensors are dense.
   float epsilon = 0;
 };
+
+// Each channel's mean and gain.
+inline Index scratch_bytes(const GroupNorm& op) {
+  return op.channels_last ? 2 * Index{sizeof(float)} * op.groups * op.group_channels : 0;
+}
 
 void run(const Workers& workers, const LayerNorm& op);
 void run(const Workers& workers, const GroupNorm& op);

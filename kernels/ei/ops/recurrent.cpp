@@ -5,13 +5,11 @@
 namespace EI_NAMESPACE {
 namespace {
 
-Index gate_count(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
-
 // to[i] = function(from[i]...)
 template <class Function, class... From>
 EI_INLINE void assign(float* to, Index length, const Function& function, const From*... from) {
   for_each_vector(length, [&](Index at, int count) {
-    store_some(to + at, function(load_some(from + at, count)...), count);
+    store_first(to + at, function(load_first(from + at, count)...), count);
   });
 }
 
@@ -145,7 +143,7 @@ void run_sequence(const Recurrent& op, Index direction, Index sample, float* scr
   const Index size = op.hidden, state = (direction * op.batch + sample) * size;
   copy_or_clear(sequence.hidden(), offset_or_null(op.initial_hidden, state), size);
   copy_or_clear(sequence.cell(), offset_or_null(op.initial_cell, state), size);
-  const Index length = op.lengths ? min(greater(op.lengths[sample], 0), op.steps) : op.steps;
+  const Index length = op.lengths ? min(max(op.lengths[sample], 0), op.steps) : op.steps;
   for (Index n = 0; n < op.steps; ++n) {
     const bool runs = n < length;
     const Index step = runs && (op.reverse || direction == 1) ? length - 1 - n : n;

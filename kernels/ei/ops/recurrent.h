@@ -12,7 +12,9 @@ namespace EI_NAMESPACE {
 // Gates are in the order: input, output, forget, cell (LSTM); update, reset, hidden (GRU).
 enum class Cell { rnn, gru, lstm };
 
-// All operands are dense. The scratch holds gates + 3 floats per hidden unit.
+constexpr Index gate_count(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
+
+// All operands are dense.
 struct Recurrent {
   Cell cell = Cell::rnn;
   Index steps = 0, batch = 0, directions = 1, hidden = 0;
@@ -35,6 +37,11 @@ struct Recurrent {
   bool couples_forget = false;              // LSTM: forget = 1 - input.
   bool linear_before_reset = false;         // GRU.
 };
+
+// The two states, a spare line and the gates.
+inline Index scratch_bytes(const Recurrent& op) {
+  return Index{sizeof(float)} * (3 + gate_count(op.cell)) * op.hidden;
+}
 
 void run(const Workers& workers, const Recurrent& op);
 

@@ -36,13 +36,13 @@ EI_NOINLINE ColumnBlock fold_terms(const Fold& fold, const Reduce& op, const flo
   if (op.width == 1 && op.step == 1) {
     Vec total = splat(Fold::identity);
     for (Index line = 0; line < lines; ++line) {
-      total = Fold::merge(total, fold_vectors(fold, from + op.reduced.at(line).first, op.length));
+      total = Fold::merge(total, fold_vectors(fold, from + op.reduced.at(line)[0], op.length));
     }
     return splat_block(fold_lanes<Fold>(total));
   }
   ColumnBlock total = splat_block(Fold::identity);
   for (Index line = 0; line < lines; ++line) {
-    fold_columns(fold, from + op.reduced.at(line).first, op.length, op.step, count, total);
+    fold_columns(fold, from + op.reduced.at(line)[0], op.length, op.step, count, total);
   }
   return total;
 }
@@ -87,8 +87,8 @@ void reduce_block(const Reduce& op, const float* from, float* to, int count) {
 }  // namespace
 
 void run(const Workers& workers, const Reduce& op) {
-  const auto block = [&](Offsets at, int count, std::byte*) {
-    reduce_block(op, op.input + at.first, op.output + at.second, count);
+  const auto block = [&](Offsets<2> at, int count, std::byte*) {
+    reduce_block(op, op.input + at[0], op.output + at[1], count);
   };
   for_each_piece(workers, op.kept, op.width, kBlockWidth, op.terms(), block);
 }

@@ -16,7 +16,7 @@ T reduce_exactly(const ReduceExact<T>& op, const T* from) {
   using Wide = std::int64_t;
   const auto fold = [&](Wide total, auto merge) {
     for (Index line = 0, lines = op.reduced.count(); line < lines; ++line) {
-      const T* values = from + op.reduced.at(line).first;
+      const T* values = from + op.reduced.at(line)[0];
       for (Index i = 0; i < op.length; ++i) {
         total = static_cast<Wide>(merge(total, Wide{values[i * op.step]}));
       }
@@ -48,7 +48,7 @@ T reduce_exactly(const ReduceExact<T>& op, const T* from) {
       result = static_cast<Wide>(__builtin_sqrt(static_cast<double>(bits(fold(0, add_square)))));
       break;
     case Reduction::mean:
-      result = fold(0, add) / greater(op.terms(), 1);
+      result = fold(0, add) / max(op.terms(), 1);
       break;
     default:
       result = fold(0, add);
@@ -58,8 +58,8 @@ T reduce_exactly(const ReduceExact<T>& op, const T* from) {
 
 template <class T>
 void run(const Workers& workers, const ReduceExact<T>& op) {
-  for_each_line(workers, op.kept, op.terms(), [&](Offsets at, std::byte*) {
-    op.output[at.second] = reduce_exactly(op, op.input + at.first);
+  for_each_line(workers, op.kept, op.terms(), [&](Offsets<2> at, std::byte*) {
+    op.output[at[1]] = reduce_exactly(op, op.input + at[0]);
   });
 }
 

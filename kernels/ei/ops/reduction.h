@@ -12,9 +12,9 @@ struct ReduceOperands {
   Reduction kind = Reduction::sum;
   const T* input = nullptr;
   T* output = nullptr;
-  Axes kept;  // Input, output.
+  Axes<2> kept;  // Input, output.
   // Each result comes from a line of `length` elements, `step` apart, at each index of `reduced`.
-  Axes reduced;
+  Axes<1> reduced;
   Index length = 1, step = 1;
 
   Index terms() const { return reduced.count() * length; }

@@ -14,10 +14,10 @@ struct Remap {
   const T* input = nullptr;
   const T* fill = nullptr;  // The value where a table holds -1.
   T* output = nullptr;
-  Axes axes;        // Input, output, with the output's lengths; at least one axis.
+  Axes<2> axes;     // Input, output, with the output's lengths; at least one axis.
   Index width = 1;  // One more axis, contiguous in both, that has no table.
   const std::int32_t* tables = nullptr;
-  Axes::List table_start{};  // For each axis; -1 keeps its positions.
+  PerAxis table_start{};  // For each axis; -1 keeps its positions.
 
   Index source(int axis, Index position) const {
     return table_start[axis] < 0 ? position : tables[table_start[axis] + position];
@@ -42,7 +42,7 @@ template <class T>
 void remap_line(const Remap<T>& op, const T* from, T* to) {
   const int axis = op.axes.rank - 1;
   const Index length = op.axes.length[axis], width = op.width;
-  const Index from_step = op.axes.first[axis], to_step = op.axes.second[axis];
+  const Index from_step = op.axes.strides[0][axis], to_step = op.axes.strides[1][axis];
   for (Index position = 0; position < length; ++position, to += to_step) {
     const Index source = from ? op.source(axis, position) : -1;
     if (source < 0) {
@@ -68,8 +68,8 @@ void run(const Workers& workers, const Remap<T>& op) {
         const Index position = rest % op.axes.length[axis], source = op.source(axis, position);
         rest /= op.axes.length[axis];
         inside &= source >= 0;
-        from += source * op.axes.first[axis];
-        to += position * op.axes.second[axis];
+        from += source * op.axes.strides[0][axis];
+        to += position * op.axes.strides[1][axis];
       }
       remap_line(op, inside ? op.input + from : nullptr, op.output + to);
     }

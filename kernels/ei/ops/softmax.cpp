@@ -38,7 +38,7 @@ void along(const float* const* from, float* const* to, Index lines, Index length
     float* output = to[i];
     const Vec largest = splat(peak[i]);
     for_each_vector(length, [&](Index at, int count) {
-      store_some(output + at, exp_of_normal(load_some(input + at, count) - largest), count);
+      store_first(output + at, exp_of_normal(load_first(input + at, count) - largest), count);
     });
   }
   for (Index i = 0; i < lines; ++i) {
@@ -52,12 +52,12 @@ void along(const float* const* from, float* const* to, Index lines, Index length
       const Vec peaks = splat(fold_line(PeakCountFold{}, output, length));
       const Vec largest = splat(peak[i]), log_sum = log_of_sum(splat(sum[i]), peaks);
       for_each_vector(length, [&](Index at, int count) {
-        store_some(output + at, load_some(input + at, count) - largest - log_sum, count);
+        store_first(output + at, load_first(input + at, count) - largest - log_sum, count);
       });
     } else {
       const Vec inverse = splat(1 / sum[i]);
       for_each_vector(length, [&](Index at, int count) {
-        store_some(output + at, load_some(output + at, count) * inverse, count);
+        store_first(output + at, load_first(output + at, count) * inverse, count);
       });
     }
   }
@@ -70,8 +70,8 @@ void across(const Softmax& op, const float* from, float* to, int count) {
       const float* input = from + row * op.input_step;
       float* output = to + row * op.output_step;
       for_each_vector(count, [&](Index at, int lanes) {
-        const Vec shifted = load_some(input + at, lanes) - peak.part[at / kLanes];
-        store_some(output + at, value(shifted, output + at, at / kLanes, lanes), lanes);
+        const Vec shifted = load_first(input + at, lanes) - peak.part[at / kLanes];
+        store_first(output + at, value(shifted, output + at, at / kLanes, lanes), lanes);
       });
     }
   };
@@ -87,7 +87,7 @@ void across(const Softmax& op, const float* from, float* to, int count) {
     for (Vec& part : sum.part) part = 1.0f / part;
   }
   write([&](Vec shifted, float* output, Index part, int lanes) {
-    return op.log ? shifted - sum.part[part] : load_some(output, lanes) * sum.part[part];
+    return op.log ? shifted - sum.part[part] : load_first(output, lanes) * sum.part[part];
   });
 }
 
@@ -99,9 +99,9 @@ void along_in_groups(const float* input, float* output, Range lines, Index lengt
     float* to[kGroup] = {};
     const Index count = min(kGroup, lines.end - first);
     for (Index i = 0; i < count; ++i) {
-      const Offsets at = place(first + i);
-      from[i] = input + at.first;
-      to[i] = output + at.second;
+      const Offsets<2> at = place(first + i);
+      from[i] = input + at[0];
+      to[i] = output + at[1];
     }
     along(from, to, count, length, take_log);
   }
@@ -111,7 +111,7 @@ void along_in_groups(const float* input, float* output, Range lines, Index lengt
 
 void softmax_lines(const float* from, float* to, Index lines, Index length) {
   along_in_groups(from, to, {0, lines}, length, false,
-                  [&](Index line) { return Offsets{line * length, line * length}; });
+                  [&](Index line) { return Offsets<2>{line * length, line * length}; });
 }
 
 void run(const Workers& workers, const Softmax& op) {
@@ -122,8 +122,8 @@ void run(const Workers& workers, const Softmax& op) {
     });
     return;
   }
-  const auto block = [&](Offsets at, int count, std::byte*) {
-    across(op, op.input + at.first, op.output + at.second, count);
+  const auto block = [&](Offsets<2> at, int count, std::byte*) {
+    across(op, op.input + at[0], op.output + at[1], count);
   };
   for_each_piece(workers, op.outer, op.width, kBlockWidth, op.length * kCost, block);
 }

@@ -8,7 +8,7 @@ namespace EI_NAMESPACE {
 struct Softmax {
   const float* input = nullptr;
   float* output = nullptr;
-  Axes outer;       // Input, output.
+  Axes<2> outer;    // Input, output.
   Index width = 1;  // One more outer axis, contiguous in both.
   Index length = 0, input_step = 1, output_step = 1;
   bool log = false;

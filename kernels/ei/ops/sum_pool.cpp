@@ -8,9 +8,9 @@ namespace {
 float divisor(const SumPool& op, const Position& at) {
   Index count = 1;
   for (int axis = 0; axis < 3; ++axis) {
-    const Index low = op.count_pads ? -op.sweep.pad[axis] : 0;
-    const Index high = op.sweep.input_size[axis] + (op.count_pads ? op.pad_after[axis] : 0);
-    count *= op.sweep.taps_within(axis, at[axis], low, high).size();
+    const Index low = op.count_pads ? -op.window.axes[axis].pad : 0;
+    const Index high = op.window.input_size[axis] + (op.count_pads ? op.pad_after[axis] : 0);
+    count *= op.window.taps_within(axis, at[axis], low, high).size();
   }
   return static_cast<float>(count);
 }
@@ -32,18 +32,18 @@ void pool(const Workers& workers, const SumPool& op, const Term& term, const Fin
     for (Index channel = 0; channel < op.channels; channel += kBlockWidth) {
       const int count = static_cast<int>(min(kBlockWidth, op.channels - channel));
       ColumnBlock sum = splat_block(0);
-      for_each_tap(op.sweep, at, [&](const Position& tap) {
-        const float* from = op.input + op.sweep.input_offset(image, tap) + channel;
+      for_each_tap(op.window, at, [&](const Position& tap) {
+        const float* from = op.input + op.window.input_offset(image, tap) + channel;
         for_each_part(count, [&](int part, int first, int lanes) {
-          sum.part[part] += term(load_some(from + first, lanes));
+          sum.part[part] += term(load_first(from + first, lanes));
         });
       });
       for_each_part(count, [&](int part, int first, int lanes) {
-        store_some(op.output + offset + channel + first, finish(sum.part[part], inverse), lanes);
+        store_first(op.output + offset + channel + first, finish(sum.part[part], inverse), lanes);
       });
     }
   };
-  for_each_pixel(workers, op.sweep, op.channels * op.sweep.taps(), pixel);
+  for_each_pixel(workers, op.window, op.channels * op.window.taps(), pixel);
 }
 
 void average(const Workers& workers, const SumPool& op) {

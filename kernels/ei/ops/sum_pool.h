@@ -1,14 +1,14 @@
 // Average and Lp pooling, with the channels contiguous.
 #pragma once
 
-#include "ei/ops/sweep.h"
+#include "ei/ops/window_nd.h"
 
 namespace EI_NAMESPACE {
 
 struct SumPool {
   const float* input = nullptr;
   float* output = nullptr;
-  Sweep sweep;
+  WindowNd window;
   Index channels = 0;
   int power = 0;  // The p of an Lp pool; 0 takes the mean.
   // Whether the mean counts padding. What a window covers beyond the padding never counts.

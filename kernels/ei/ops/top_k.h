@@ -9,22 +9,27 @@
 
 namespace EI_NAMESPACE {
 
-// The scratch holds `k` of Index.
 template <class T>
 struct TopK {
   const T* input = nullptr;
   T* values = nullptr;
   std::int64_t* indices = nullptr;  // Laid out as the values.
-  Axes outer;                       // Input, values.
+  Axes<2> outer;                    // Input, values.
   Index length = 0, k = 0;
   Index input_step = 0, output_step = 0;
   bool largest = true;
 };
 
+// A heap of positions.
+template <class T>
+Index scratch_bytes(const TopK<T>& op) {
+  return Index{sizeof(Index)} * op.k;
+}
+
 template <class T>
 void run(const Workers& workers, const TopK<T>& op) {
-  for_each_line(workers, op.outer, 4 * op.length, [&](Offsets at, std::byte* scratch) {
-    const T* from = op.input + at.first;
+  for_each_line(workers, op.outer, 4 * op.length, [&](Offsets<2> at, std::byte* scratch) {
+    const T* from = op.input + at[0];
     const auto exceeds = [](T a, T b) { return !(a <= b) && b == b; };
     const auto precedes = [&](Index i, Index j) {
       const T a = from[i * op.input_step], b = from[j * op.input_step];
@@ -43,8 +48,8 @@ void run(const Workers& workers, const TopK<T>& op) {
     }
     std::sort_heap(heap, heap + op.k, precedes);
     for (Index i = 0; i < op.k; ++i) {
-      op.values[at.second + i * op.output_step] = from[heap[i] * op.input_step];
-      op.indices[at.second + i * op.output_step] = heap[i];
+      op.values[at[1] + i * op.output_step] = from[heap[i] * op.input_step];
+      op.indices[at[1] + i * op.output_step] = heap[i];
     }
   });
 }

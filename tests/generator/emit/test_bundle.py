@@ -17,6 +17,7 @@ from onnx import helper
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.generator.emit import emit_bundle
 from edgeinfer.generator.emit.identity import short_prefix
+from tests.support.batched import text_model
 from tests.support.compiled import (
     IDENTITY,
     assert_matches_onnxruntime,
@@ -26,6 +27,7 @@ from tests.support.compiled import (
 )
 from tests.support.embedded import WITH_PICTURES, small_network
 from tests.support.models import make_model
+from tests.support.quantised import QuantisedNet
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
@@ -39,23 +41,56 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
-def test_generated_code_matches_its_snapshot(tmp_path):
+def int8_block():
+    net = QuantisedNet()
+    x = net.input((1, 16, 6, 6))
+    y = net.conv(net.conv(x, 16, (3, 3), group=16, clip=(0, 6)), 16)
+    net.average_pool(net.add(x, y))
+    return net.model()
+
+
+def attention():
+    body = """
+        [keys] k = Transpose<perm=[0,2,1]>(x)
+        [scores] scores = MatMul(x, k)
+        [scale] scaled = Mul(scores, temperature)
+        [softmax] shares = Softmax(scaled)
+        [mix] mixed = MatMul(shares, x)
+        [norm] y = LayerNormalization(mixed, gain)
+    """
+    return text_model("float[2,5,8] x", body, temperature=0.9, gain=np.ones(8))
+
+
+STAGES = r"src/model/\d.*\.cpp"
+EVERYTHING = r"graph\.txt|src/ei/config\.h|src/model/(?!api).*\.cpp|include/net_pi_cm4\.h"
+# The model, how it is built, and which of its files are kept.
+SNAPSHOT_CASES = {
+    "fp32": (small_network, {"identity": WITH_PICTURES}, EVERYTHING),
+    "fp16": (small_network, {"target": "pi-5", "precision": "fp16"}, r"src/model/2_.*"),
+    "int8": (int8_block, {"target": "pi-5"}, STAGES),
+    "attention": (attention, {}, STAGES),
+}
+
+
+@pytest.mark.parametrize("case", SNAPSHOT_CASES)
+def test_generated_code_matches_its_snapshot(case, tmp_path):
     """After a change that is meant, run with UPDATE_SNAPSHOTS=1 and review the difference."""
-    emit(tmp_path, identity=WITH_PICTURES)
-    wanted = r"graph\.txt|src/ei/config\.h|src/model/(?!api).*\.cpp|include/net_pi_cm4\.h"
+    make, options, wanted = SNAPSHOT_CASES[case]
+    emit(tmp_path, make(), **options)
+    snapshots = SNAPSHOTS / case
     files = {
         f"{Path(name).name}.snapshot": data.decode()
         for name, data in contents(tmp_path).items()
         if re.fullmatch(wanted, name)
     }
     if os.environ.get("UPDATE_SNAPSHOTS"):
-        shutil.rmtree(SNAPSHOTS, ignore_errors=True)
-        SNAPSHOTS.mkdir()
+        shutil.rmtree(snapshots, ignore_errors=True)
+        snapshots.mkdir()
         for name, text in files.items():
-            (SNAPSHOTS / name).write_text(text)
-    assert sorted(files) == sorted(path.name for path in SNAPSHOTS.iterdir())
+            (snapshots / name).write_text(text)
+    assert files and sorted(files) == sorted(path.name for path in snapshots.iterdir())
     for name, text in files.items():
-        before = (SNAPSHOTS / name).read_text().splitlines(keepends=True)
+        before = (snapshots / name).read_text().splitlines(keepends=True)
         changes = "".join(difflib.unified_diff(before, text.splitlines(keepends=True), name))
         assert not changes, f"{changes}\nIf this is meant, run again with UPDATE_SNAPSHOTS=1."
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from edgeinfer.generator.emit.grouping import group
 from edgeinfer.generator.emit.text import KEYWORDS
 from edgeinfer.generator.graph import FLOAT, Origin, Tensor
-from edgeinfer.generator.program import Call, Op
+from edgeinfer.generator.program import Call, Parameters
 from edgeinfer.generator.view import Buffer, Space, View
 
 
@@ -19,7 +19,7 @@ def grouped(names, shortcuts=()):
     calls = []
     for at, name in enumerate(names):
         reads = values[at - 1 : at] + [values[start] for start, to in shortcuts if to == at]
-        calls.append(Call((Origin(name, "Op"),), Op("", "", {}), "", reads, [values[at]]))
+        calls.append(Call((Origin(name, "Op"),), Parameters(), "", reads, [values[at]]))
     return {
         stage.name: {block.name: list(block.layers) for block in stage.blocks}
         for stage in group(calls)

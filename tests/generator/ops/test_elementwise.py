@@ -88,6 +88,6 @@ def test_chains_keep_their_values():
 def test_the_plan_does_not_depend_on_a_weight():
     def formula(value):
         model = text_model("float[9] x", "m = Mul(x, w) y = Pow(m, w)", w=value)
-        return [(call.extra, call.op.fields["strides"]) for call in plan_model(model).calls]
+        return [(call.extra, call.op.axes) for call in plan_model(model).calls]
 
     assert formula(1.0) == formula(2.0) == formula(2.7)

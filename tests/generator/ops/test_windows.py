@@ -105,3 +105,8 @@ def test_refusals(body, message):
     broken[1, 2, 0, 1] = np.nan
     weights = {"w": normal(2, 3, 3, 3), "wide": normal(2, 4, 3, 3), "three": normal(3)}
     assert message in refusal((1, 3, 5, 5), body, broken=broken, **weights)
+
+
+def test_a_crop_beyond_32_bits_is_refused():
+    body = f"y = ConvTranspose<strides=[{2**24}], output_shape=[4]>(x, w)"
+    assert "expected padding under 2**31" in refusal((1, 1, 300), body, w=normal(1, 1, 3))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.graph import FLOAT, Origin, Tensor
 from edgeinfer.generator.plan.arena import check_overlap, plan_arena
-from edgeinfer.generator.program import Call, Op
+from edgeinfer.generator.program import Call, Parameters
 from edgeinfer.generator.view import Buffer, Space, View
 
 
@@ -19,7 +19,7 @@ def call(reads, written, in_place=None):
 
     pair = (in_place, written) if in_place else None
     origins = (Origin("node", "Add"),)
-    return Call(origins, Op("Op", "op.h", {}), "", named(reads), named([written]), in_place=pair)
+    return Call(origins, Parameters(), "", named(reads), named([written]), in_place=pair)
 
 
 def test_a_line_of_layers_takes_two_buffers():

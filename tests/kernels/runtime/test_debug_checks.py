@@ -9,7 +9,6 @@ import pytest
 from onnx import helper
 
 from edgeinfer.core.tensor_file import write_tensors
-from edgeinfer.generator.program import Op
 from tests.support.compiled import IDENTITY, compile_program, plan_model
 from tests.support.models import make_model
 
@@ -85,13 +84,8 @@ def test_a_kernel_that_writes_where_it_should_not_is_caught():
     first, second, _ = program.calls
     own, kept = second.writes[0][1].buffer, first.writes[0][1].buffer
     astray = (kept.offset - own.offset) // 4
-    fields = {
-        name: dataclasses.replace(value, offset=astray)
-        if getattr(value, "buffer", None) is own
-        else value
-        for name, value in second.op.fields.items()
-    }
-    second.op = Op(second.op.struct, second.op.header, fields)
+    output = dataclasses.replace(second.op.output, offset=astray)
+    second.op = dataclasses.replace(second.op, output=output)
     done = run(compile_program(program, DEBUG), np.ones(SHAPE))
     assert done.returncode == 1
     assert "layer 2 (third) needs kept, which has changed since layer 0 wrote it" in done.stderr

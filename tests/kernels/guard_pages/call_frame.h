@@ -1,0 +1,47 @@
+// Stands in for the runtime's CallFrame. Each buffer and each call's scratch is a mapping of its
+// own, so the offset that generated code passes is the buffer's number.
+#pragma once
+
+#include <cstdint>
+
+#include "ei/runtime/workers.h"
+
+namespace EI_NAMESPACE::runtime {
+
+enum Kind { kArena, kWeights, kInput, kOutput, kScratch, kKinds };
+
+std::byte* region(Kind kind, int number);
+
+struct CallFrame : Workers {
+  template <class T>
+  T* arena(int number) const {
+    return reinterpret_cast<T*>(region(kArena, number));
+  }
+  template <class T>
+  const T* weights(int number) const {
+    return reinterpret_cast<T*>(region(kWeights, number));
+  }
+  template <class T>
+  const T* input(int number) const {
+    return reinterpret_cast<T*>(region(kInput, number));
+  }
+  template <class T>
+  T* output(int number) const {
+    return reinterpret_cast<T*>(region(kOutput, number));
+  }
+
+  bool enter(int layer) const;
+  void leave(int) const {}
+};
+
+template <class T>
+struct Exactly {
+  using Type = T;
+};
+
+template <class T>
+void assign(T& to, const typename Exactly<T>::Type& from) {
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+}
+
+}  // namespace EI_NAMESPACE::runtime

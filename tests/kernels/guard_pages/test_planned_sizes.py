@@ -1,0 +1,233 @@
+"""No kernel touches memory beyond what the planner gave it, before the start or past the end."""
+
+import dataclasses
+import re
+import shutil
+import signal
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edgeinfer.checking.calibration import quantise_model
+from edgeinfer.generator.emit import emit_bundle
+from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.plan.sizes import CACHE_LINE, align
+from edgeinfer.generator.program import Parameters, float_literal
+from edgeinfer.generator.view import Space
+from edgeinfer.profiles import load_profile
+from tests.support.batched import plan_together, with_feeds
+from tests.support.compiled import (
+    IDENTITY,
+    check_call,
+    compile_objects,
+    compiler_for,
+    emulator_for,
+)
+from tests.support.convnet import ConvNet
+from tests.support.operator_cases import case, normal
+from tests.support.quantised import QuantisedNet
+from tests.support.random_graphs import random_graph
+
+HERE = Path(__file__).parent
+# As Kind in call_frame.h.
+KINDS = [Space.ARENA, Space.WEIGHTS, Space.INPUT, Space.OUTPUT, "scratch"]
+
+
+class Guarded:
+    """The generated code and the kernels of some (model, feeds) cases, linked with main.cpp."""
+
+    def __init__(self, program, feeds, folder):
+        self.program, self.folder = program, folder
+        # By kind and number: the size, and any contents.
+        self.regions = {}
+        views = [view for call in program.calls for view in call.views()]
+        values = {weight.buffer: weight.value for weight in program.weights}
+        for number, buffer in enumerate(dict.fromkeys(view.buffer for view in views)):
+            if buffer.space in (Space.ARENA, Space.WEIGHTS):
+                buffer.offset = buffer.index = number
+            value = feeds[buffer.name] if buffer.space is Space.INPUT else values.get(buffer)
+            contents = b"" if value is None else value.tobytes()
+            self.regions[buffer.space, buffer.index] = buffer.nbytes, contents
+        for number, call in enumerate(program.calls):
+            # Kernels may rely on its starting a cache line.
+            self.regions["scratch", number] = align(call.scratch_bytes, CACHE_LINE), b""
+        self._build(dataclasses.replace(program, weights=[]))
+
+    def _build(self, program):
+        folder, profile = self.folder, program.profile
+        emit_bundle(program, folder, IDENTITY)
+        kernels = [path.name for path in (folder / "src/ei").iterdir() if path.is_dir()]
+        folders = [f"ei/{name}" for name in kernels if name not in ("runtime", "vision")]
+        objects = compile_objects(folder, profile, folders)
+
+        shutil.copy(HERE / "call_frame.h", folder / "src/ei/runtime")
+        whole = (HERE / "main.cpp").read_text()
+        for unit in (folder / "src/model").glob("*.cpp"):
+            whole += unit.read_text() if unit.stem not in ("api", "description") else ""
+            unit.unlink()
+        (folder / "src/model/whole.cpp").write_text(whole + default_checks(program))
+        objects += compile_objects(folder, profile, ["model"])
+        static = ["-static"] if emulator_for(profile) else []
+        check_call([compiler_for(profile, "gcc"), *objects, "-o", folder / "run", "-lm", *static])
+
+    def run(self, edge="end", threads=1, shrunk=None, by=CACHE_LINE):
+        """The exit status, and the last layer that started."""
+        with (self.folder / "regions").open("wb") as file:
+            for (kind, number), (size, contents) in self.regions.items():
+                size -= by * ((kind, number) == shrunk)
+                file.write(struct.pack("<3Q", KINDS.index(kind), number, size) + contents[:size])
+        command = [*emulator_for(self.program.profile), "./run", "regions", edge, str(threads)]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        assert done.stdout, done.stderr
+        return done.returncode, int(done.stdout.split()[-1])
+
+    def assert_stays_inside(self):
+        for edge, threads in [("end", 1), ("end", 3), ("start", 1), ("start", 3)]:
+            status, last = self.run(edge, threads)
+            call = self.program.calls[last]
+            assert status == 0, f"{call.name} ({call.kernel}) at an {edge}, on {threads} threads"
+            assert call is self.program.calls[-1]
+
+
+def default_checks(program):
+    """A number at its default in Python is not emitted, so C++ must have the same default."""
+
+    def checks(kind, value):
+        if isinstance(value, tuple):
+            for item in filter(lambda item: isinstance(item, Parameters | tuple), value):
+                yield from checks(getattr(item, "struct", None), item)
+        elif isinstance(value, Parameters):
+            kind = value.struct if value.converts else kind
+            for field in dataclasses.fields(value):
+                if isinstance(field.default, int | float):
+                    yield f"assert(({kind}{{}}.{field.name} == {float_literal(field.default)}));"
+            for name, inner in value.arguments():
+                yield from checks(f"decltype({kind}::{name})", inner)
+
+    lines = {line: None for call in program.calls for line in checks(call.op.struct, call.op)}
+    start = "namespace EI_NAMESPACE { __attribute__((constructor)) void check_defaults() {"
+    return "\n".join([start, *lines, "} }\n"])
+
+
+def operators():
+    """Odd sizes for every kernel of ei/ops."""
+    picture, ints = (2, 19, 5, 7), {"dtype": "int64"}
+    window = "kernel_shape=[3,2], pads=[1,0,1,1]"
+    pair = {"s": normal(19), "b": normal(19)}
+    yield case(picture, "y = Softmax<axis=1>(x) z = LogSoftmax(x)", "y z")
+    yield case(picture, "y = CumSum(x, a) z = ArgMax<axis=1>(x)", "y z", a=2)
+    yield case(picture, "y, z = TopK<axis=1>(x, k)", "y z", k=[9])
+    yield case(picture, "y = ReduceMean(x, a)", last=True, a=[2, 3])
+    yield case(picture, "y = ReduceSum(x, a) z = Mod(x, a)", "y z", a=[3], **ints)
+    yield case(picture, "y = Gather<axis=1>(x, i)", more="int64[3] i", feeds={"i": [0, 18, -19]})
+    yield case(picture, "y = LRN<size=5>(x)", last=True)
+    yield case(picture, "y = InstanceNormalization(x, s, b)", last=True, **pair)
+    yield case((3, 19), "y = LayerNormalization(x, s, b)", **pair)
+    yield case(picture, f"y = AveragePool<{window}>(x) z, i = MaxPool<{window}>(x)", "y z i")
+    yield case((1, 3, 4, 5, 3), "y = Conv<pads=[1,0,1,0,1,1]>(x, w)", w=normal(9, 3, 2, 2, 2))
+    yield case(picture, 'y = Pad<mode="reflect">(x, p)', last=True, p=[0, 0, 1, 2, 0, 0, 2, 1])
+    yield case(picture, 'y = Resize<mode="cubic">(x, "", s)', last=True, s=[1, 1, 1.5, 2.0])
+    yield case(picture, "y = GridSample(x, g)", last=True, more="float[2,3,5,2] g")
+    yield case((3, 21, 37), "y = Transpose<perm=[0,2,1]>(x)")
+    yield case((3, 21, 37), "y = Transpose<perm=[0,2,1]>(x)", dtype="uint8")
+    yield case((3, 37), "y = Slice(x, a, b, a, b2)", a=[1], b=[37], b2=[2])
+    yield case((2, 7, 19), "y = MatMul(x, m)", more="float[2,19,21] m")
+    body = "a = MatMul(x, k) b = Add(a, m) c = Softmax(b) y = MatMul(c, v)"
+    yield case((2, 7, 5), body, more="float[2,5,19] k, float[2,19,3] v, float[7,19] m")
+    lstm = {"w": normal(1, 28, 5), "r": normal(1, 28, 7)}
+    yield case((3, 2, 5), "y = LSTM<hidden_size=7>(x, w, r)", **lstm)
+
+
+def convolutions():
+    net = ConvNet()
+    x = net.relu(net.conv(net.input(1, 3, 61, 45), 19, 7, 2))
+    x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    x = net.op("Add", x, net.conv(net.relu6(net.conv(net.conv(x, 41), 41, 3, group=41)), 19))
+    wide = net.conv(net.input(1, 35, 23, 25), 37, 3)
+    yield with_feeds(net.model(x, net.conv(wide, 33, 3, 2), net.conv(wide, 5)))
+
+
+def integer_layers():
+    net = QuantisedNet()
+    x = net.conv(net.input((2, 3, 13, 11)), 37, (3, 3), (2, 1))
+    net.add(net.conv(net.conv(x, 37, (3, 3), group=37), 37), x)
+    net.conv(x, 19, (3, 3), dtype=np.float32)
+    net.average_pool(net.max_pool(x, (3, 3), (2, 2), (1, 1, 1, 1)))
+    net.conv(net.input((1, 64, 3, 5), np.int8), 21)
+    net.dense(net.input((1, 301)), 77)
+    yield net.model(), net.feeds
+
+
+def quantised_graphs(seeds):
+    for seed in seeds:
+        model, feeds = random_graph(seed, steps=30)
+        graph = import_model(model)
+        yield quantise_model(model, graph.inputs, graph.outputs, [feeds]), feeds
+
+
+def with_tiny_caches(target):
+    """So that small tensors are blocked and chained as large ones are."""
+    update = {"l1_kib": 2, "l2_kib": 8, "l3_kib": 1024, "cores": 1}
+    return load_profile(target).model_copy(update=update)
+
+
+@pytest.mark.parametrize("target", ["native", "pi-cm4"])
+def test_fp32_and_int8(target, tmp_path):
+    cases = [*operators(), *convolutions(), *map(random_graph, range(3))]
+    program, feeds = plan_together([*cases, *integer_layers(), *quantised_graphs([1])], target)
+    Guarded(program, feeds, tmp_path).assert_stays_inside()
+
+    kernels = Path(__file__).parents[3] / "kernels/ei/ops"
+    text = "".join(path.read_text() for path in kernels.glob("*.h"))
+    runnable = set(re.findall(r"void run\(const Workers& workers, const (\w+)", text))
+    assert runnable <= {call.op.struct.partition("<")[0] for call in program.calls}
+
+
+@pytest.mark.parametrize("target", ["native", "pi-cm4", "pi-5"])
+def test_fp16_in_small_blocks(target, tmp_path):
+    cases = [*convolutions(), *map(random_graph, range(3, 6))]
+    program, feeds = plan_together(cases, with_tiny_caches(target), precision="fp16")
+    assert "fp16" in {call.precision for call in program.calls}
+    Guarded(program, feeds, tmp_path).assert_stays_inside()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("target", ["native", "x86-avx2", "portable", "pi-cm4", "pi-5"])
+def test_many(target, precision, tmp_path):
+    cases = [*operators(), *convolutions(), *map(random_graph, range(100, 140))]
+    if precision == "fp32":
+        cases += [*integer_layers(), *quantised_graphs(range(2, 8))]
+    Guarded(*plan_together(cases, target, precision=precision), tmp_path).assert_stays_inside()
+
+
+def small_program():
+    net = ConvNet()
+    x = net.conv(net.input(1, 32, 24, 24), 32, 3)
+    cases = [with_feeds(net.model(net.op("LRN", x, size=17)))]
+    return plan_together(cases, "pi-cm4")
+
+
+def test_a_size_that_is_too_small_is_caught(tmp_path):
+    program, feeds = small_program()
+    guarded = Guarded(program, feeds, tmp_path)
+    guarded.assert_stays_inside()
+    # A convolution's working memory is padded, and part of it serves other thread counts.
+    number, conv = next((n, c) for n, c in enumerate(program.calls) if c.temporaries)
+    (planes,) = (view.buffer for view in conv.temporaries)
+    assert guarded.run("end", 3, (Space.ARENA, planes.index), planes.nbytes // 2)[0] != 0
+
+    padded = [(Space.ARENA, planes.index), ("scratch", number)]
+    tight = [key for key, (size, _) in guarded.regions.items() if size and key not in padded]
+    assert {kind for kind, _ in tight} == set(KINDS)
+    assert [key for key in tight if guarded.run(shrunk=key)[0] != -signal.SIGSEGV] == []
+
+
+def test_generated_code_asserts_that_the_scratch_is_enough(tmp_path):
+    program, feeds = small_program()
+    number, lrn = next((n, c) for n, c in enumerate(program.calls) if c.op.struct == "Lrn")
+    lrn.scratch_bytes -= 1
+    assert Guarded(program, feeds, tmp_path).run() == (-signal.SIGABRT, number)
