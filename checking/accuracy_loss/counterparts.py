@@ -1,21 +1,12 @@
-"""Finds the float model's tensor for each of a device's, and turns 8-bit values into floats."""
-
-from collections import Counter, defaultdict
+"""Gives a device's tensors the float model's names, and turns 8-bit values into floats."""
 
 import numpy as np
-from onnx import ModelProto, NodeProto, numpy_helper
+from onnx import ModelProto, numpy_helper
 
+from edgeinfer.checking.accuracy_loss.float_names import float_names
 from edgeinfer.checking.reference.quantised import quantiser_of, step_names
 from edgeinfer.checking.reference.structure import attribute, writers
 from edgeinfer.generator.graph import Array, DType
-
-# What ONNX Runtime's quantiser adds to a tensor's name.
-_SUFFIXES = (
-    "_QuantizeLinear_Output",
-    "_QuantizeLinear_Input",
-    "_DequantizeLinear_Output",
-    "_quantized",
-)
 
 
 class Counterparts:
@@ -23,37 +14,12 @@ class Counterparts:
 
     def __init__(self, model: ModelProto, float_model: ModelProto) -> None:
         self._written_by = writers(model.graph)
-        self._float_names = {*writers(float_model.graph), *input_names(float_model)}
+        self.float_names = float_names(model, float_model)
         self._constants = {each.name: each for each in model.graph.initializer} | {
             name: node.attribute[0].t
             for name, node in self._written_by.items()
             if node.op_type == "Constant" and node.attribute[0].HasField("t")
         }
-        # The tensors that hold the same values on the other side of a conversion.
-        self._converted: defaultdict[str, list[str]] = defaultdict(list)
-        for node in model.graph.node:
-            if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
-                self._converted[node.output[0]].append(node.input[0])
-                self._converted[node.input[0]].append(node.output[0])
-        # A QLinear node's range may stand for the Relu after it, while its result keeps its name.
-        kept = {self._namesake(node.output[0]) for node in _clamps(model)}
-        readers = Counter(name for node in float_model.graph.node for name in node.input)
-        self._clamped: dict[str, str] = {
-            node.input[0]: node.output[0]
-            for node in _clamps(float_model)
-            if node.output[0] not in kept and readers[node.input[0]] == 1
-        }
-
-    def float_name(self, name: str) -> str | None:
-        namesake = self._namesake(name)
-        if namesake and quantiser_of(name, self._written_by):
-            return self._clamped.get(namesake, namesake)
-        return namesake
-
-    def _namesake(self, name: str) -> str | None:
-        stems = map(name.removesuffix, _SUFFIXES)
-        candidates = (*stems, *self._converted.get(name, ()))
-        return next((each for each in candidates if each in self._float_names), None)
 
     def as_float(self, name: str, value: Array) -> Array | None:
         """None for integers that stand for no floats, such as indices."""
@@ -89,12 +55,3 @@ class Counterparts:
                 return None
             shape[attribute(node, "axis", 1)] = -1
         return scale.reshape(shape), zero_point.reshape(shape)
-
-
-def _clamps(model: ModelProto) -> list[NodeProto]:
-    return [node for node in model.graph.node if node.op_type in ("Relu", "Clip")]
-
-
-def input_names(model: ModelProto) -> list[str]:
-    stored = {each.name for each in model.graph.initializer}
-    return [info.name for info in model.graph.input if info.name not in stored]

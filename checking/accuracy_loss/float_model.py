@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from onnx import ModelProto
 
-from edgeinfer.checking.accuracy_loss.counterparts import input_names
 from edgeinfer.checking.parity.expected import in_onnx_layout
 from edgeinfer.checking.reference.oracle import Oracle
-from edgeinfer.checking.reference.structure import Assembly
+from edgeinfer.checking.reference.structure import Assembly, input_names
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.generator.graph import Array, format_shape

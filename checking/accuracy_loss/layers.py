@@ -67,7 +67,7 @@ class LayerTally:
         seen = set()
         for index, tensors in enumerate(inference.layers):
             for name, value in tensors.items():
-                float_name = self._names.float_name(name)
+                float_name = self._names.float_names.get(name)
                 if float_name and name not in seen:
                     seen.add(name)
                     if (floats := self._names.as_float(name, value)) is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-from onnx import GraphProto, NodeProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from edgeinfer.generator.frontend.order import names_read
 from edgeinfer.generator.graph import Array
@@ -19,6 +19,11 @@ def attribute(node: NodeProto, name: str, default: int) -> int:
 
 def writers(graph: GraphProto) -> dict[str, NodeProto]:
     return {name: node for node in graph.node for name in node.output if name}
+
+
+def input_names(model: ModelProto) -> list[str]:
+    stored = {each.name for each in model.graph.initializer}
+    return [info.name for info in model.graph.input if info.name not in stored]
 
 
 def nodes_for(graph: GraphProto, names: Iterable[str]) -> list[NodeProto]:

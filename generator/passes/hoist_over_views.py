@@ -45,7 +45,7 @@ def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Nod
     replacements: dict[Node, list[Node]] = {}
     moved: list[Node] = []
     early, late = conv.output, views[-1].output
-    while (node := links.sole_reader(late)) and _is_per_channel(node, late, axis):
+    while (node := links.sole_reader(late)) and is_per_channel(node, late, axis):
         inputs: list[Tensor | None] = [
             early if tensor is late else _for_channels(tensor, conv.output.shape[1], groups)
             for tensor in filter(None, node.inputs)
@@ -66,7 +66,7 @@ def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Nod
     return replacements
 
 
-def _is_per_channel(node: Node, x: Tensor, axis: int) -> bool:
+def is_per_channel(node: Node, x: Tensor, axis: int) -> bool:
     if node.op not in ops.ARITHMETIC:
         return is_a(node, ops.Activation)
     other = node.input(1 if node.input(0) is x else 0)

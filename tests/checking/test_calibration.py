@@ -7,12 +7,15 @@ import onnx
 import pytest
 
 from edgeinfer.checking import calibration
+from edgeinfer.checking.accuracy_loss.float_names import float_names
 from edgeinfer.checking.parity.noise import snr_db
 from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.generator.emit.structure import structure_hash
 from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.quantise import source
+from edgeinfer.generator.quantise.float_names import recorded_float_names
 from tests.support.batched import text_model
 from tests.support.compiled import IDENTITY, onnxruntime_outputs, plan_model, random_feeds
 from tests.support.convnet import ConvNet
@@ -53,6 +56,12 @@ def on_bytes(model):
     ]
 
 
+def rounded(model):
+    """The float model's tensors that are rounded to 8 bits."""
+    names = recorded_float_names(model)
+    return [names[n.output[0]] for n in model.graph.node if n.op_type == "QuantizeLinear"]
+
+
 def operators(model):
     return Counter(n.op_type for n in model.graph.node if "uantizeLinear" not in n.op_type)
 
@@ -73,8 +82,10 @@ def test_a_whole_network_stays_in_bytes_under_its_own_names():
     result = checked(model)
     merged = ("BatchNormalization", "Relu", "Clip")
     assert on_bytes(result) == [n.name for n in model.graph.node if n.op_type not in merged]
-    assert [n.name for n in result.graph.node if n.op_type in merged] == ["relu10"]
-    written = [tensor for call in plan_model(result).calls for tensor, _ in call.writes]
+    assert "BatchNormalization" not in operators(result)
+    calls = plan_model(result).calls
+    assert "int8 table" not in [call.kernel for call in calls]
+    written = [tensor for call in calls for tensor, _ in call.writes]
     assert [tensor.name for tensor in written if tensor.dtype != np.uint8] == ["gemm15"]
 
 
@@ -121,7 +132,7 @@ def test_a_detectors_decoding_stays_in_float():
     steps = np.arange(8.0).reshape(1, 8, 1, 1)
     model = text_model("float[1,3,6,6] x", body, steps=steps, stride=640.0, **weights | shapes)
     result = checked(model)
-    assert [n.input[0] for n in result.graph.node if n.op_type == "QuantizeLinear"] == list("xaf")
+    assert rounded(result) == list("xaf")
     feeds = {"x": normal(1, 3, 6, 6)}
     actual, expected = (onnxruntime_outputs(each, feeds)["y"][:, 2:] for each in (result, model))
     assert snr_db(actual, expected) > 25
@@ -136,7 +147,7 @@ def test_attention_and_its_mask_stay_in_float():
     mask = np.float32([0, 0, 0, 0, -1e30])
     weights = {"w": normal(8, 8) / 5, "b": normal(8), "mask": mask}
     result = checked(text_model("float[1,5,8] x", body, opset=11, **weights))
-    assert [n.input[0] for n in result.graph.node if n.op_type == "QuantizeLinear"] == ["x", "c"]
+    assert rounded(result) == ["x", "c"]
     assert [node.input for node in result.graph.node if node.name == "y"] == [["o", "x"]]
     assert "attention" in [call.kernel for call in plan_model(result).calls]
 
@@ -158,7 +169,18 @@ WEIGHTS = {"w": normal(6, 4, 3, 3), "v": normal(6, 6, 1, 1), "c": normal(6, 1, 1
         (13, f"{MATRICES} a = MatMul(f, m) y = Add(a, row)", "Flatten Gemm"),
         (13, f"{MATRICES} y = Gemm<alpha=2.0, beta=3.0>(f, m, row)", "Flatten Gemm"),
         (13, "a = Conv(x, w, bias) b = Conv(a, v, bias) y = Conv(b, v, bias)", "Conv Conv Conv"),
-        (13, "a = ConvTranspose<strides=[2,2]>(x, up) y = Mul(a, c)", "ConvTranspose"),
+        (13, "a = ConvTranspose<strides=[2,2]>(x, up) y = Mul(a, c)", "ConvTranspose Mul"),
+        (13, "a = ConvTranspose<pads=[0,0,2,2]>(x, up) y = Mul(a, c)", "ConvTranspose Mul"),
+        (13, 'y = Conv<auto_pad="SAME_UPPER", strides=[2,2]>(x, w)', "Conv"),
+        (13, "y = Conv<pads=[1,0,0,2], strides=[3,2], dilations=[2,1]>(x, w)", "Conv"),
+        (
+            13,
+            f"{MATRICES} t = Transpose(f) y = Gemm<transA=1>(t, m, row)",
+            "Flatten Transpose Gemm",
+        ),
+        (13, "a = Conv(x, w) s = Shape(a) b = Mul(a, c) y = Reshape(b, s)", "Conv Reshape"),
+        (13, "a = Conv(x, w) b = Sum(a, c, c, c) y = Conv(b, v)", "Conv Conv"),
+        (13, "a = Conv(x, w) d = Conv(x, w) b = Sum(a, c, d) y = Conv(b, v)", "Conv Conv Sum Conv"),
         (13, "a = Conv(x, w) b = Sum(a, c) y = Conv(b, v)", "Conv Conv"),
         (13, "y = local.Layer(x, w)", "Conv Tanh"),
     ],
@@ -196,10 +218,10 @@ def test_an_input_or_a_constant_may_be_an_output_too():
 
 
 def test_a_preparation_that_changes_the_results_is_refused(monkeypatch):
-    def lose_the_bias(draft):
-        del draft.nodes[0].input[2]
+    def lose_the_bias(graph):
+        del graph.nodes[0].inputs[2:]
 
-    monkeypatch.setattr(calibration, "merge_into_layers", lose_the_bias)
+    monkeypatch.setattr(source, "fold_into_weights", lose_the_bias)
     with pytest.raises(ModelError, match="changes when the model is prepared"):
         quantised(residual_network())
 
@@ -242,3 +264,46 @@ def test_a_linear_resize_is_rounded_once_as_its_concat():
     model = text_model("float[1,6,9,9] x, float[1,6,18,18] z", body, **weights)
     program = plan_model(checked(onnx.shape_inference.infer_shapes(model)))
     assert "int8 table" not in [call.kernel for call in program.calls]
+
+
+@pytest.mark.parametrize(
+    ("shape", "layer", "weights"),
+    [("1,6,9", "Conv", (6, 6, 3)), ("1,6,5,5", "ConvTranspose<strides=[2,2]>", (6, 6, 2, 2))],
+)
+def test_a_layer_that_ends_in_a_view_rounds_once_after_its_normalisation(shape, layer, weights):
+    body = f"a = {layer}(x, w) n = BatchNormalization(a, g, g, g, v) r = Relu(n) y = {layer}(r, w)"
+    model = text_model(f"float[{shape}] x", body, w=normal(*weights), g=normal(6), v=np.ones(6))
+    result = checked(onnx.shape_inference.infer_shapes(model))
+    assert rounded(result) == ["x", "r"]
+    first, _ = (call for call in plan_model(result).calls if call.kernel.startswith("int8"))
+    assert first.operator.endswith("+BatchNormalization+Relu+QuantizeLinear")
+
+
+def test_a_bias_survives_weights_that_are_tiny_or_zero():
+    weights = normal(3, 4, 1, 1) * np.float32([1, 1e-12, 0]).reshape(3, 1, 1, 1)
+    model = text_model("float[1,4,2,2] x", "y = Conv(x, w, b)", w=weights, b=[0.5, 1.234, -0.001])
+    y = onnxruntime_outputs(quantised(model), {"x": normal(1, 4, 2, 2)})["y"]
+    np.testing.assert_allclose(y[0, 1:, 0, 0], [1.234, -0.001], rtol=1e-6)
+
+
+def test_the_record_holds_names_that_suffixes_would_mistake():
+    body = "a = Conv(x, w) a_quantized = Conv(a, v) y = Conv(a_quantized, v)"
+    model = text_model("float[1,4,6,6] x", body, **WEIGHTS)
+    result = checked(model)
+    names = float_names(result, model)
+    assert rounded(result) == ["x", "a", "a_quantized"]
+    feeds = {"x": normal(1, 4, 6, 6)}
+    ours, exact = Oracle(result).evaluate(feeds, list(names)), Oracle(model)
+    for name, original in names.items():
+        expected = exact.evaluate(feeds, [original])[original]
+        assert np.corrcoef(ours[name].ravel(), expected.ravel())[0, 1] > 0.99, name
+
+
+@pytest.mark.parametrize(
+    ("record", "words"), [('{"format_version": 2}', "Upgrade edgeinfer"), ("[", "is damaged")]
+)
+def test_a_record_that_cannot_be_read_is_explained(record, words):
+    result = quantised(residual_network())
+    result.metadata_props[0].value = record
+    with pytest.raises(UsageError, match=words):
+        recorded_float_names(result)

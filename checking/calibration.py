@@ -1,8 +1,4 @@
-"""Turns a float model into an int8 one with ONNX Runtime's quantiser.
-
-`prepare` and `merge` give it layers in the form that it quantises well, `selection` says which
-nodes, and `quantiser` runs it.
-"""
+"""Quantises a float model, with the ranges that the reference finds on samples."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
@@ -10,15 +6,15 @@ from itertools import chain
 import numpy as np
 from onnx import ModelProto
 
-from edgeinfer.checking.calibration.merge import merge_into_layers
-from edgeinfer.checking.calibration.prepare import OPSET, prepare
-from edgeinfer.checking.calibration.quantiser import run_quantiser
-from edgeinfer.checking.calibration.selection import select
 from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.generator.graph import Array, Tensor
+from edgeinfer.generator.quantise.encodings import activation_encoding, min_max_ranges
+from edgeinfer.generator.quantise.export import export_float, export_quantised
+from edgeinfer.generator.quantise.selection import select
+from edgeinfer.generator.quantise.source import OPSET, import_float
 
-# Of an output's largest value: above what merging rounds, and below one 8-bit step.
+# Of an output's largest value: above what folding rounds, and below one 8-bit step.
 _SAME_WITHIN = 2e-3
 
 
@@ -30,27 +26,28 @@ def quantise_model(
     keep_float: Collection[str] = (),
 ) -> ModelProto:
     """`inputs` and `outputs` are the imported graph's. There must be at least one sample."""
-    draft = prepare(model, inputs, outputs, keep_float)
-    merge_into_layers(draft)
-    selection = select(draft)
-    if not selection.quantised:
+    source = import_float(model, inputs, outputs, keep_float)
+    selection = select(source, keep_float)
+    if not selection.layers:
         besides = ", besides those kept in float" if keep_float else ""
         raise UsageError(
             "int8 has nothing to work on: the model has no convolution or dense layer with "
             f"constant weights{besides}. Build it with --precision fp32."
         )
-    prepared, remaining = draft.model(), iter(samples)
+    folded, remaining = Oracle(export_float(source, selection)), iter(samples)
     first = next(remaining)
-    _check_same_results(model, prepared, first)
-    return run_quantiser(prepared, selection, chain([first], remaining))
+    _check_same_results(Oracle(model), folded, first)
+    names = list(dict.fromkeys(tensor.name for tensor in selection.range_from.values()))
+    values = (folded.evaluate(feeds, names) for feeds in chain([first], remaining))
+    ranges = min_max_ranges({name: each[name] for name in names} for each in values)
+    encodings = {name: activation_encoding(*ranges[name]) for name in names}
+    return export_quantised(source, selection, encodings)
 
 
-def _check_same_results(
-    model: ModelProto, prepared: ModelProto, feeds: Mapping[str, Array]
-) -> None:
+def _check_same_results(original: Oracle, folded: Oracle, feeds: Mapping[str, Array]) -> None:
     """Parity is judged on the quantised model, and would never see a fault made before it."""
-    names = [value.name for value in prepared.graph.output]
-    before, after = (Oracle(each).evaluate(feeds, names) for each in (model, prepared))
+    names = [value.name for value in folded.model.graph.output]
+    before, after = original.evaluate(feeds, names), folded.evaluate(feeds, names)
     for name in names:
         old, new = before[name], after[name]
         if old.dtype.kind != "f":
