@@ -14,6 +14,7 @@ _PROGRAM = r"""#!/bin/sh
 printf '%s:%s\0' "$SSH_ASKPASS_PROMPT" "$1" >"${0%/*}/questions"
 [ "$SSH_ASKPASS_PROMPT" = none ] || exec head -n 1 "${0%/*}/answers"
 """
+_TRUST_QUESTION = "Are you sure you want to continue connecting (yes/no"
 
 
 class Askpass:
@@ -55,11 +56,13 @@ class Askpass:
         self._answers.close()
 
     def _answer(self, kind: str, question: str) -> str:
+        about_host_key, asks_to_trust, _ = question.partition(_TRUST_QUESTION)
+        if asks_to_trust:
+            question = f"{about_host_key}Trust it and connect?"
         with self._interaction.turn:
-            if kind == "confirm":
+            if asks_to_trust or kind == "confirm":
                 return "yes" if self._interaction.confirm(question) else "no"
-            is_about_host_key = "(yes/no" in question or "type 'yes'" in question
-            return self._interaction.ask(question, secret=not is_about_host_key)
+            return self._interaction.ask(question)
 
 
 def _pipe(path: Path) -> io.FileIO:

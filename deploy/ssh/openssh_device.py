@@ -197,7 +197,9 @@ class OpenSshDevice(Device):
         if self._login.known_hosts or is_home_moved():
             options.append(files_option("UserKnownHostsFile", hop.user_known_hosts))
         if is_home_moved():
-            options += [files_option("IdentityFile", [file]) for file in hop.identity_files]
+            # Naming any, even `none`, keeps ssh from the default keys in the account's home.
+            keys = [[file] for file in hop.identity_files if file.is_file()] or [[]]
+            options += [files_option("IdentityFile", key) for key in keys]
         return options
 
     def _await_login(self, hop: Hop, master: subprocess.Popen[bytes], askpass: Askpass) -> None:

@@ -24,7 +24,10 @@ def root_of(info: ValidationInfo) -> Path:
 
 
 def _from_root(path: Path, info: ValidationInfo) -> Path:
-    return absolute(path, root_of(info))
+    try:
+        return absolute(path, root_of(info))
+    except RuntimeError:
+        raise ValueError(f"cannot tell which home folder {path.parts[0]} stands for") from None
 
 
 SettingsPath = Annotated[Path, AfterValidator(_from_root)]

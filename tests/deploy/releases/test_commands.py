@@ -46,7 +46,7 @@ def test_deploy_pi_cm4_through_sshd_and_emulated(tmp_path, server):
     assert 0 < entry["latency_ms"]["median"] <= entry["latency_ms"]["p99"]
 
     # As a device, whose host and commands are left alone, and then as a bare target.
-    logins = (server.folder / "sshd.log").read_text().count("Accepted")
+    logins = server.logins()
     for _ in range(2):
         progress = Mock(wraps=SILENT)
         done = deploy_devices(["pi-cm4"], find_settings(tmp_path), emulate=True, progress=progress)
@@ -55,7 +55,7 @@ def test_deploy_pi_cm4_through_sshd_and_emulated(tmp_path, server):
         assert (entry.outcome, entry.emulated, entry.parity.passed) == ("emulated", True, True)
         write_settings(tmp_path)
     assert (tmp_path / "restarts").read_text() == "once\n"
-    assert (server.folder / "sshd.log").read_text().count("Accepted") == logins
+    assert server.logins() == logins
 
 
 def test_deploy_says_what_it_skipped_and_that_weights_are_random(tmp_path, server):
@@ -149,7 +149,7 @@ def test_doctor_on_a_terminal_asks_about_the_host_key_and_the_passphrase(board):
         os.close(theirs)
         for question, answer in [
             (b"[y/N]", b"y\n"),
-            (b"Passphrase", b"open sesame\n"),
+            (b"assphrase", b"open sesame\n"),
             (b"sensors: Since", b""),
         ]:
             while question not in seen:

@@ -34,9 +34,9 @@ def test_its_questions_reach_the_user(server, dot_ssh):
     with pytest.raises(DeviceError, match=r"not accepted.*in a terminal"):
         log_in(login)
     with pytest.raises(DeviceError, match="not accepted"):
-        log_in(login, Typist("no"))
+        log_in(login, Typist(False))
     assert not (dot_ssh / "known_hosts").exists()
-    typist = Typist("yes", "wrong", "open $esame\\n")
+    typist = Typist(True, "wrong", "open $esame\\n")
     assert log_in(login, typist) == server.home
     listing = subprocess.check_output(["ssh-keygen", "-lf", f"{server.host_key}.pub"], text=True)
     assert listing.split()[1] in typist.questions[0]
