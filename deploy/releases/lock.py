@@ -5,6 +5,7 @@ a claim of its own and then looks for others, so a dead claim is never fought ov
 """
 
 import getpass
+import os
 import random
 import socket
 import threading
@@ -84,7 +85,11 @@ def locked(directory: ModelDirectory) -> Iterator[None]:
 
 def _acquire(directory: ModelDirectory) -> Process:
     device = directory.device
-    owner = f"{getpass.getuser()}@{socket.gethostname()}".lstrip("-")[:_OWNER_BYTES]
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # The user has no passwd entry.
+        user = str(os.getuid())
+    owner = f"{user}@{socket.gethostname()}".lstrip("-")[:_OWNER_BYTES]
     lease = round(LEASE * device.patience + 1)
     script = directory.script(_HOLDER, owner=owner, lease=lease, busy=_BUSY)
     for attempt in range(ATTEMPTS):

@@ -24,6 +24,7 @@ from edgeinfer.deploy.ssh.sessions import PROBES_PER_PATIENCE, too_few_sessions
 
 # The exit status of ssh itself when it fails. A script may have it too.
 _SSH_FAILED = 255
+_SESSION_REFUSED = b"Session open refused by peer"
 # On top of the time to connect: enough to touch a hardware key.
 _LOGIN_SECONDS = 30
 
@@ -67,7 +68,12 @@ class _ClientProcess(Process):
             )
 
     def write(self, data: bytes) -> None:
-        self._stream.sendall(data)
+        try:
+            self._stream.sendall(data)
+        except OSError:
+            if not self._stderr.closed and _SESSION_REFUSED in self._read_stderr():
+                raise too_few_sessions(self._device) from None
+            raise
 
     def end_input(self) -> None:
         with suppress(OSError):
@@ -80,10 +86,10 @@ class _ClientProcess(Process):
 
     def wait(self) -> tuple[int | None, bytes]:
         status = self._client.wait()
-        stderr = os.pread(self._stderr.fileno(), CHUNK_BYTES, 0)
+        stderr = self._read_stderr()
         if status < 0 or (status == _SSH_FAILED and not self._is_connected()):
             return None, stderr
-        if status == _SSH_FAILED and b"Session open refused by peer" in stderr:
+        if status == _SSH_FAILED and _SESSION_REFUSED in stderr:
             raise too_few_sessions(self._device)
         return status, stderr
 
@@ -93,6 +99,9 @@ class _ClientProcess(Process):
         self._client.kill()
         self._client.wait()
         self._stderr.close()
+
+    def _read_stderr(self) -> bytes:
+        return os.pread(self._stderr.fileno(), CHUNK_BYTES, 0)
 
 
 class OpenSshDevice(Device):

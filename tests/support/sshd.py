@@ -193,6 +193,9 @@ class Dropbear(Sshd):
 
     def __init__(self, folder, **keys):
         super().__init__(folder, **keys | {"busybox": True})
+        # It stands in for the board's CPU.
+        if emulator := shutil.which("qemu-aarch64"):
+            (self.tools / "qemu-aarch64").symlink_to(emulator)
 
     def _command(self, forced_command):
         # Dropbear reads authorized_keys only from an account's home, so it gets its own passwd.
