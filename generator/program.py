@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -21,6 +21,8 @@ class Code:
     """C++ that is emitted as it stands. Never holds text from the model."""
 
     text: str
+    # That declares what it names, if another part of the call does not include that.
+    header: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Learned:
 
 @dataclass(frozen=True, kw_only=True)
 class Image:
-    """conv/image.h's Image. `shape` is NCHW, memory is channels last, and pitches count elements.
+    """image.h's Image. `shape` is NCHW, memory is channels last, and pitches count elements.
 
     One without a view is a ring: the latest `rows_held` rows, in scratch that a chain hands out.
     """
@@ -116,27 +118,6 @@ class Parameters:
                 yield each.name, value
 
 
-@dataclass(frozen=True, init=False)
-class Op(Parameters):
-    """Untyped parameters, for the lowerings that have no subclass of their own yet."""
-
-    name: str
-    header: str  # type: ignore[misc]
-    fields: Mapping[str, Argument]
-
-    converts = True
-
-    def __init__(self, name: str, header: str, fields: Mapping[str, Argument]) -> None:
-        vars(self).update(name=name, header=header, fields=fields)
-
-    @property
-    def struct(self) -> str:
-        return self.name
-
-    def arguments(self) -> Iterator[tuple[str, Argument]]:
-        yield from self.fields.items()
-
-
 Argument: TypeAlias = (
     "bool | int | float | Code | View | Learned | Image | Window | Activation | Parameters"
     " | tuple[Argument, ...] | None"
@@ -159,8 +140,6 @@ def parts_of(argument: Argument) -> Iterator[Argument]:
 
 def substituted(argument: Argument, change: Callable[[Argument], Argument]) -> Argument:
     """`argument`, with `change` applied to all in it that is neither a struct nor a tuple."""
-    if isinstance(argument, Op):
-        return argument
     if isinstance(argument, Parameters):
         changed: dict[str, Any] = {n: substituted(v, change) for n, v in argument.arguments()}
         return replace(argument, **changed)
@@ -241,8 +220,8 @@ class Program:
     scratch_bytes: int
     # Macros for the bundle's ei/config.h, by name.
     config: dict[str, int]
-    # C++ conditions, with their header, on which the packing of the weights rests.
-    assertions: list[tuple[str, Code]]
+    # C++ conditions on which the packing of the weights rests.
+    assertions: list[Code]
     precision: str = "fp32"
 
 

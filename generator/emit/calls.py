@@ -16,7 +16,6 @@ from edgeinfer.generator.program import (
     Code,
     Image,
     Learned,
-    Op,
     Parameters,
     float_literal,
     parts_of,
@@ -25,7 +24,7 @@ from edgeinfer.generator.view import View
 
 _WIDTH = 96
 _HEADERS = {
-    Image: "ei/conv/image.h",
+    Image: "ei/image.h",
     Window: "ei/window.h",
     Activation: "ei/ops/named_activations.h",
 }
@@ -43,7 +42,7 @@ def shapes(tensors: Sequence[tuple[Tensor, View]]) -> str:
 
 def headers_of(op: Parameters) -> Iterator[str]:
     for part in parts_of(op):
-        if isinstance(part, Parameters):
+        if isinstance(part, Parameters | Code) and part.header:
             yield part.header
         elif type(part) in _HEADERS:
             yield _HEADERS[type(part)]
@@ -58,7 +57,7 @@ class CallWriter:
         self.lines: list[str] = []
         self.used: list[Operand] = []
         self._call, self._operands = call, operands
-        self._variables = {"frame", "run", "tensors", "weights", "window", "assign"} | KEYWORDS
+        self._variables = {"frame", "run", "tensors", "weights", "window"} | KEYWORDS
         arguments = ["frame", self._declare(call.op, "op"), *(code.text for code in call.extra)]
         if call.op.uses_scratch:
             self.lines.append(f"assert(scratch_bytes(op) <= {call.scratch_bytes});")
@@ -77,10 +76,7 @@ class CallWriter:
 
     def _fields(self, path: str, op: Parameters) -> Iterator[str]:
         for name, value in op.arguments():
-            if isinstance(op, Op) and isinstance(value, tuple):
-                yield from _wrapped(f"assign({path}.{name}, {self._expression(value, name)});")
-            else:
-                yield from self._assignments(f"{path}.{name}", value)
+            yield from self._assignments(f"{path}.{name}", value)
 
     def _assignments(self, path: str, value: Argument) -> Iterator[str]:
         if isinstance(value, Parameters) and not value.converts:

@@ -28,7 +28,7 @@ def structure_hash(program: Program, identity: Identity) -> str:
         "packing": PACKING_VERSION,
         "target": [profile.architecture, profile.isa, profile.alignment],
         "config": program.config,
-        "tiles": [condition.text for _, condition in program.assertions],
+        "tiles": [condition.text for condition in program.assertions],
         "inputs": [(tensor.dtype.name, tensor.shape) for tensor in program.inputs],
         "outputs": [(tensor.dtype.name, tensor.shape) for tensor in program.outputs],
         "calls": [_plain((call.op, *call.extra)) for call in program.calls],

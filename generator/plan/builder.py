@@ -12,7 +12,7 @@ from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import Placement
 from edgeinfer.generator.plan.weight_store import WeightStore
-from edgeinfer.generator.program import Argument, Call, Learned, Op, Parameters, substituted
+from edgeinfer.generator.program import Argument, Call, Code, Learned, Parameters, substituted
 from edgeinfer.generator.view import Order, View
 from edgeinfer.profiles import Profile
 
@@ -25,6 +25,7 @@ class Builder:
         self.links = Links(graph)
         self.calls: list[Call] = []
         self.weights = WeightStore()
+        self.assertions: dict[Code, None] = {}
         self.views: dict[Tensor, View] = {}
         # The caller's memory for each of the graph's outputs.
         self.destinations: dict[Tensor, View] = {}
@@ -96,6 +97,10 @@ class Builder:
     def learned(self, name: str, *numbers: float, function: str = "") -> Learned:
         return Learned(self.weight(name, np.array(numbers, FLOAT)), function)
 
+    def require(self, condition: Code) -> None:
+        """Have generated code assert something about the kernels on which a packing rests."""
+        self.assertions[condition] = None
+
     def copy(self, node: Node, tensor: Tensor, source: View, target: View) -> None:
         self.call(node, copy_op(source, target), "copy", [(tensor, source)], [(tensor, target)])
 
@@ -117,9 +122,7 @@ class Builder:
 
         op = cast(Parameters, substituted(op, stored))
         details.setdefault("dram_bytes", sum(tensor.nbytes for tensor, _ in [*reads, *writes]))
-        if isinstance(op, Op) and kernel.startswith(("fp16", "int8")):
-            details.setdefault("precision", kernel[:4])  # Goes with Op.
         call = Call(node.origins, op, kernel, list(reads), list(writes), **details)
-        assert op.uses_scratch or not call.scratch_bytes or isinstance(op, Op), op.struct
+        assert op.uses_scratch or not call.scratch_bytes, op.struct
         self.calls.append(call)
         return call

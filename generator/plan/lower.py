@@ -2,12 +2,12 @@
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Graph, Node, Origin, Tensor, is_a
+from edgeinfer.generator.graph import Graph, Node, Origin, Tensor
 from edgeinfer.generator.options import PlanOptions
-from edgeinfer.generator.plan import conv, layers  # noqa: F401
+from edgeinfer.generator.plan import conv
 from edgeinfer.generator.plan.arena import plan_arena
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.integer import Multiplier
+from edgeinfer.generator.plan.conv.microkernels import has_dot_product
 from edgeinfer.generator.plan.named_views import NamedViews
 from edgeinfer.generator.plan.ops import load_all
 from edgeinfer.generator.plan.registry import lower_node
@@ -23,6 +23,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
     load_all()
     graph = conv.with_chains(graph, profile, options)
     builder = Builder(graph, profile, options)
+    builder.require(Code(f"kLanes == {profile.lanes}", "ei/simd/simd.h"))
     inputs = _bind_inputs(builder)
     results = [_external(Space.OUTPUT, index, tensor) for index, tensor in enumerate(graph.outputs)]
     builder.destinations.update(zip(graph.outputs, results, strict=True))
@@ -38,12 +39,8 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
     config = {"EI_TILE_PIXELS": profile.tile_pixels, "EI_TILE_VECTORS": profile.tile_vectors}
     if options.accumulate == "kahan":
         config["EI_KAHAN"] = 1
-    if Multiplier.has_dot_product(profile):
+    if has_dot_product(profile):
         config["EI_DOT_PRODUCT"] = 1
-    packing = f"kLanes == {profile.lanes} && kTileChannels == {profile.tile_channels}"
-    assertions = [("ei/conv/product.h", Code(packing))]
-    if any(is_a(node, ops.Linear) and node.op.encodings for node in graph.nodes):
-        assertions.append(Multiplier.of(profile).assertion)
     return Program(
         profile=profile,
         inputs=inputs,
@@ -53,7 +50,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
         arena_bytes=plan_arena(calls, profile.alignment, in_place=options.enabled("in_place")),
         scratch_bytes=align(max((c.scratch_bytes for c in calls), default=0), profile.alignment),
         config=config,
-        assertions=assertions,
+        assertions=list(builder.assertions),
     )
 
 

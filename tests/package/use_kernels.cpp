@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "ei/conv/product.h"
+#include "ei/gemm/fp32.h"
 #include "ei/runtime/thread_pool.h"
 
 namespace kernels = edgeinfer_kernels;
@@ -21,16 +21,14 @@ int main() {
   if (!pool.start(2, 0, nullptr, 0)) return 1;
   const kernels::Workers workers{&pool, 2};
   workers.for_each(kRows, [&](kernels::Index row, std::byte*) {
-    const float* input = inputs.data() + row * kDepth;
-    float* output = outputs.data() + row * kChannels;
-    kernels::Product product;
-    product.pixels = 1;
-    product.channels = kChannels;
-    product.inputs = &input;
-    product.depth = kDepth;
-    product.weights = weights.data();
-    product.outputs = &output;
-    kernels::multiply(product);
+    const void* input = inputs.data() + row * kDepth;
+    void* output = outputs.data() + row * kChannels;
+    kernels::Gemm gemm;
+    gemm.inputs = &input;
+    gemm.depth = kDepth;
+    gemm.weights = {&kernels::kFp32, 1, weights.data()};
+    gemm.output = {1, &output, nullptr, 0, kChannels};
+    kernels::multiply(gemm);
   });
 
   for (int row = 0; row < kRows; ++row) {

@@ -5,6 +5,8 @@ import re
 from edgeinfer.profiles import host_architecture
 from tests.support.compiled import check_call
 
+_MULTIPLIES = ("fmla", "vfmadd", "vpdp", "vpmaddwd", "sdot", "smull", "smlal")
+
 
 def disassemble(profile, built):
     native = profile.architecture == host_architecture()
@@ -31,22 +33,22 @@ def spills(loop):
     return [text for text in loop if re.search(f"{arm}|{x86}", text)]
 
 
-def assert_tiles_do_not_spill(built, profile, template, depth_step, tallest=None):
-    """The object holds `template<pixels, vectors>` for every tile, each with an unrolled loop."""
+def assert_tiles_do_not_spill(built, profile, microkernel, tallest=None):
+    """The object has a loop for every tile, unrolled over at least that tile's sums."""
     seen = set()
     for function in disassemble(profile, built).split("\n\n"):
-        if not (shape := re.search(rf"{template}<(\d+), (\d+)[,>].*:\n", function)):
+        if not (shape := re.search(r"multiply_tiles<.*, (\d+), (\d+), \w+>\(.*:\n", function)):
             continue
-        pixels, vectors = map(int, shape.groups())
-        if tallest and pixels > tallest:
+        rows, vectors = map(int, shape.groups())
+        if tallest and rows > tallest:
             continue
         for loop in innermost_loops(function):
-            multiplies = sum(text.startswith(("fmla", "vfmadd")) for text in loop)
-            assert not (multiplies and spills(loop)), (pixels, vectors)
-            if multiplies == depth_step * pixels * vectors:
-                seen.add((pixels, vectors))
+            multiplies = sum(text.startswith(_MULTIPLIES) for text in loop)
+            assert not (multiplies and spills(loop)), shape[0]
+            if multiplies >= rows * vectors:
+                seen.add((rows, vectors))
     assert seen >= {
-        (p + 1, v + 1)
-        for p in range(tallest or profile.tile_pixels)
-        for v in range(profile.tile_vectors)
+        (rows, vectors)
+        for vectors in range(1, microkernel.tile_vectors + 1)
+        for rows in range(1, (tallest or microkernel.rows_for(vectors)) + 1)
     }

@@ -4,63 +4,67 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, is_a
+from edgeinfer.generator.graph import Graph, Links, Node, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.conv import direct, stem
 from edgeinfer.generator.plan.conv.choose import ranked_candidates
+from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
-from edgeinfer.generator.plan.conv.operands import Ring
+from edgeinfer.generator.plan.conv.operands import ring, ring_bytes
 from edgeinfer.generator.plan.sizes import align
+from edgeinfer.generator.program import Image
 from edgeinfer.profiles import Profile
 
-# chain.h's kMostStages.
-_MOST_STAGES = 4
+# chain.h's kMostLinks.
+_MOST_LINKS = 4
 
 
 @dataclass(frozen=True)
 class Chain(ops.ImageOperation):
     """Layers that run depth first, each reading the result of the one before."""
 
-    stages: tuple[Node, ...]
+    layers: tuple[Layer, ...]
 
 
 def with_chains(graph: Graph, profile: Profile, options: PlanOptions) -> Graph:
-    """A copy of `graph` in which each such run is one Chain node, with its `stages`."""
+    """A copy of `graph` in which each such run is one Chain node."""
     if not options.enabled("depth_first"):
         return graph
     machine, links = Machine(profile), Links(graph)
     runs: dict[Node, list[Layer]] = {}  # By their last node.
     for node in graph.nodes:
+        if not is_a(node, ops.Conv, ops.MaxPool2d):
+            continue
         layer = Layer.of(node, profile, options)
-        is_float_layer = is_a(node, ops.Conv, ops.MaxPool2d) and node.input(0).dtype == FLOAT
-        if is_float_layer and _works_by_rows(layer, machine, options):
+        if _works_by_rows(layer, machine, options):
             before = links.writer.get(node.input(0))
             linked = before and before in runs and links.sole_reader(before.output) is node
             joins = before and linked and _worth_a_ring(runs[before][-1], layer, machine)
             runs[node] = [*(runs.pop(before) if before and joins else []), layer]
-    chain_of: dict[Node, list[Node]] = {}
-    for run in runs.values():
-        for layers in _cut(run, machine):
-            stages = [layer.node for layer in layers]
-            chain_of.update(dict.fromkeys(stages, stages))
+    chain_of = {
+        layer.node: layers
+        for run in runs.values()
+        for layers in _cut(run, machine)
+        for layer in layers
+    }
 
     nodes = []
     for node in graph.nodes:
         if node not in chain_of:
             nodes.append(node)
-        elif node is chain_of[node][-1]:
+        elif node is chain_of[node][-1].node:
             nodes.append(_chain_node(chain_of[node]))
     return Graph(graph.inputs, graph.outputs, nodes)
 
 
-def rings(layers: Sequence[Layer], step_rows: int) -> list[Ring]:
-    """What each stage but the last writes to, when the last makes `step_rows` at a time."""
-    found: list[Ring] = []
+def rings(layers: Sequence[Layer], step_rows: int) -> list[Image]:
+    """What each link but the last writes to, when the last makes `step_rows` at a time."""
+    found: list[Image] = []
     rows = step_rows
     for reader in reversed(layers[1:]):
         rows = min((rows - 1) * reader.window.strides[0] + reader.row_span, reader.input_shape[2])
-        found.insert(0, Ring(reader.input_shape, rows))
+        found.insert(0, ring(reader.node.input(0), rows))
     return found
 
 
@@ -76,7 +80,7 @@ def candidates(
         rows += 1
     if not layers[0].is_channelwise and _algorithm(layers[0], machine, options) == stem.ALGORITHM:
         rows = align(rows, stem.ROWS)
-    traffic = _weight_bytes(layers, machine) + machine.activation_traffic(
+    traffic = _weight_bytes(layers) + machine.activation_traffic(
         layers[0].node.input(0).nbytes, layers[-1].node.output.nbytes
     )
     for step in dict.fromkeys(
@@ -90,10 +94,14 @@ def _algorithm(layer: Layer, machine: Machine, options: PlanOptions) -> int | st
 
 
 def _works_by_rows(layer: Layer, machine: Machine, options: PlanOptions) -> bool:
+    # Parity holds each 8-bit tensor to one step, and so must see it whole.
+    if layer.format is Format.INT8:
+        return False
     # Each thread computes again the rows at the edges of its band, so bands must not be thin.
     if layer.output_shape[2] < 3 * machine.profile.cores:
         return False
-    return layer.is_channelwise or _algorithm(layer, machine, options) in ("direct", stem.ALGORITHM)
+    by_rows = direct.ALGORITHM, stem.ALGORITHM
+    return layer.is_channelwise or _algorithm(layer, machine, options) in by_rows
 
 
 def _worth_a_ring(writer: Layer, reader: Layer, machine: Machine) -> bool:
@@ -110,8 +118,8 @@ def _cut(run: list[Layer], machine: Machine) -> Iterator[list[Layer]]:
     """Cut a run at its smallest tensors until each piece's rings and weights stay in the cache."""
     if len(run) < 2 or not any(layer.is_channelwise for layer in run):
         return
-    if len(run) <= _MOST_STAGES and sum(layer.row_span > 2 for layer in run[1:]) <= 1:
-        held = _ring_bytes(run, 1) + _weight_bytes(run, machine)
+    if len(run) <= _MOST_LINKS and sum(layer.row_span > 2 for layer in run[1:]) <= 1:
+        held = _ring_bytes(run, 1) + _weight_bytes(run)
         if held <= machine.last_level * 0.75:
             yield run
             return
@@ -121,15 +129,15 @@ def _cut(run: list[Layer], machine: Machine) -> Iterator[list[Layer]]:
 
 
 def _ring_bytes(layers: Sequence[Layer], step_rows: int) -> int:
-    return sum(ring.nbytes for ring in rings(layers, step_rows))
+    return sum(map(ring_bytes, rings(layers, step_rows)))
 
 
-def _weight_bytes(layers: Sequence[Layer], machine: Machine) -> int:
-    products = (layer for layer in layers if not layer.is_channelwise)
-    return sum(direct.weight_bytes(layer, machine) for layer in products)
+def _weight_bytes(layers: Sequence[Layer]) -> int:
+    return sum(direct.weight_bytes(layer) for layer in layers if not layer.is_channelwise)
 
 
-def _chain_node(stages: list[Node]) -> Node:
-    inputs = [stages[0].inputs[0], *(tensor for stage in stages for tensor in stage.inputs[1:])]
-    origins = tuple(origin for stage in stages for origin in stage.origins)
-    return Node(Chain(tuple(stages)), inputs, stages[-1].outputs, origins)
+def _chain_node(layers: list[Layer]) -> Node:
+    nodes = [layer.node for layer in layers]
+    inputs = [nodes[0].inputs[0], *(tensor for node in nodes for tensor in node.inputs[1:])]
+    origins = tuple(origin for node in nodes for origin in node.origins)
+    return Node(Chain(tuple(layers)), inputs, nodes[-1].outputs, origins)

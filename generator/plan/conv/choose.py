@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.generator.options import Choice, PlanOptions
-from edgeinfer.generator.plan.conv import direct, stem, winograd
+from edgeinfer.generator.plan.conv import direct, integer_winograd, stem, winograd
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.program import Decision
@@ -16,16 +16,15 @@ _MOST = 1 << 20
 
 def ranked_candidates(layer: Layer, machine: Machine, options: PlanOptions) -> list[Candidate]:
     found = list(direct.candidates(layer, machine))
-    # The transforms round in ways that no compensation of the sums can undo.
-    exact = options.accumulate == "kahan" or not options.enabled("winograd") or layer.is_exact
-    if not exact and winograd.applies(layer, machine.profile.lanes):
-        found += winograd.candidates(layer, machine)
-    if not exact and stem.applies(layer, machine.profile.lanes):
-        found += stem.candidates(layer, machine)
-    return rank(found)
+    # In floats the transforms round, in ways that no compensation of the sums can undo.
+    exact = options.accumulate == "kahan" or layer.op.exact
+    for algorithm in (integer_winograd,) if exact else (integer_winograd, winograd, stem):
+        if options.enabled("winograd") and algorithm.applies(layer):
+            found += algorithm.candidates(layer, machine)
+    return _rank(found)
 
 
-def rank(found: Sequence[Candidate]) -> list[Candidate]:
+def _rank(found: Sequence[Candidate]) -> list[Candidate]:
     """Each algorithm's first candidate, cheapest first; then the variations on each."""
     families: dict[int | str, list[Candidate]] = {}
     for candidate in found:
@@ -39,8 +38,11 @@ def rank(found: Sequence[Candidate]) -> list[Candidate]:
 def decide(key: str, ranked: Sequence[Candidate], options: PlanOptions) -> tuple[Decision, int]:
     """The decision, and its modelled DRAM traffic."""
     chosen = options.tuning.get(key, ranked[0].choice)
-    _check(key, chosen, [candidate.choice for candidate in ranked])
     alike = [c for c in ranked if c.choice.get("algorithm") == chosen.get("algorithm")]
+    if alike and "vectors" in alike[0].choice:
+        # The tile's width may be left to the planner.
+        chosen = {**chosen, "vectors": chosen.get("vectors", alike[0].choice["vectors"])}
+    _check(key, chosen, [candidate.choice for candidate in ranked])
     modelled = next((c for c in alike if c.choice == chosen), alike[0])
     if "prefetch" in chosen and not options.enabled("prefetch"):
         chosen = {**chosen, "prefetch": 0}

@@ -1,93 +1,90 @@
-"""Direct convolution and dense layers: the planner's side of direct.h."""
+"""Direct convolution and dense layers, at any precision: the planner's side of direct.h."""
 
 from collections.abc import Iterator
-from itertools import starmap
+from dataclasses import replace
 
 import numpy as np
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import is_a
-from edgeinfer.generator.ops import bias_of, inputs_of
+from edgeinfer.generator.graph import Array
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv import packing, weights
+from edgeinfer.generator.plan.conv.epilogue import epilogue, padding
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
-from edgeinfer.generator.plan.conv.operands import (
-    Kernel,
-    Operands,
-    channel_pitch,
-    epilogue_fields,
-    image,
-    window_fields,
-    zeros,
-)
-from edgeinfer.generator.plan.sizes import CACHE_LINE, FLOAT_BYTES, align, divide_up
-from edgeinfer.generator.program import Op
-from edgeinfer.generator.view import View
+from edgeinfer.generator.plan.conv.operands import Kernel, Operands
+from edgeinfer.generator.plan.conv.parameters import DirectConv, Epilogue, PackedWeights
+from edgeinfer.generator.plan.conv.weights import GemmPlan, filters_of, pointer_table_bytes
+from edgeinfer.generator.plan.sizes import CACHE_LINE, align, divide_up
 
-_POINTER_BYTES = 8
+ALGORITHM = "direct"
 # With fewer channels a tap is too short a run to repay its pointer.
 _FEW_CHANNELS = 8
-MOST_BLOCK_TILES = 64
+_MOST_BLOCK_TILES = 64
 
 
 def copies_input(layer: Layer) -> bool:
     """Such a layer reads its input with any strides."""
-    narrow = layer.input_channels < _FEW_CHANNELS and layer.groups == 1
+    narrow = layer.input_channels < _FEW_CHANNELS and layer.model_groups == 1
     return narrow and layer.window.kernel[1] > 1 and layer.window.dilations[1] == 1
 
 
-def weight_bytes(layer: Layer, machine: Machine) -> int:
-    lanes = layer.format.lanes(machine.profile)
-    groups = layer.merged_groups(lanes)
-    depth = layer.taps * layer.input_channels // groups + layer.shortcut_channels
-    return (
-        groups * align(layer.output_channels // groups, lanes) * depth * layer.format.weight_bytes
-    )
+def weight_bytes(layer: Layer) -> int:
+    microkernel = layer.microkernel
+    outputs = layer.groups * align(layer.output_channels // layer.groups, microkernel.lanes)
+    return outputs * layer.depth * microkernel.weight_bytes
 
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
-    profile = machine.profile
-    size = weight_bytes(layer, machine)
-    window = layer.window
+    profile, microkernel, window = layer.profile, layer.microkernel, layer.window
+    size, packs = weight_bytes(layer), _packs_inputs(layer)
     fresh_taps = min(window.kernel[0], window.strides[0]) * min(window.kernel[1], window.strides[1])
-    pixel_bytes = (layer.input_channels * fresh_taps + layer.shortcut_channels) * FLOAT_BYTES
-    all_tiles = divide_up(layer.pixels, profile.tile_pixels)
-    # In half arithmetic, what the panels meet is a copy of every tap.
-    held_bytes = layer.depth * 2 if layer.format is Format.HALF else pixel_bytes
-    tile_bytes = held_bytes * profile.tile_pixels
+    pixel_bytes = (
+        layer.input_channels * fresh_taps + layer.shortcut_channels
+    ) * layer.element_bytes
+    tile_rows = microkernel.rows_for(layer.panel_vectors)
+    all_tiles = divide_up(layer.pixels, tile_rows)
+    # Packed inputs are each thread's own copy of every tap.
+    held_bytes = layer.depth * microkernel.operand_bytes if packs else pixel_bytes
+    tile_bytes = held_bytes * tile_rows
 
-    if _weights_stay(layer, machine):
+    if machine.keeps_weights(size):
         # The weights stay in L2 while small blocks of pixels pass through L1.
         tiles = min(max(machine.l1 // 2 // tile_bytes, 4), 16)
-        if weights.stages_weights(layer, profile, layer.pixels):
+        if gemm_plan(layer, layer.pixels).stages_weights:
             # Each block widens all the weights again.
             tiles = 16
-        if copies_input(layer):
+        if copies_input(layer) and not packs:
             # Several rows at a time, since neighbouring rows copy much of the same input.
-            row_tiles = divide_up(layer.output_shape[3], profile.tile_pixels)
-            tiles = min(max(4 * row_tiles, tiles), MOST_BLOCK_TILES)
+            row_tiles = divide_up(layer.output_shape[3], tile_rows)
+            tiles = min(max(4 * row_tiles, tiles), _MOST_BLOCK_TILES)
         by_channels = all_tiles < 2 * profile.cores
     else:
         # A block of pixels stays in L2 while all the weights pass by.
-        tiles = min(max(int(machine.l2 * 0.45) // tile_bytes, 4), MOST_BLOCK_TILES)
-        by_channels = profile.l2_shared or size > layer.pixels * pixel_bytes
+        room = (machine.own_l2 if packs else machine.l2) * 0.45
+        tiles = min(max(int(room) // tile_bytes, 4), _MOST_BLOCK_TILES)
+        by_channels = profile.l2_shared or size > layer.pixels * held_bytes
 
-    def candidate(tiles: int, by_channels: bool, prefetch: int) -> Candidate:
+    def candidate(tiles: int, by_channels: bool, prefetch: int, vectors: int) -> Candidate:
         blocks = divide_up(all_tiles, max(tiles, 1))
-        output = layer.node.output.nbytes
-        read = layer.pixels * pixel_bytes
-        traffic = machine.weight_traffic(size, blocks) + machine.activation_traffic(read, output)
-        block = divide_up(all_tiles, blocks) * profile.tile_pixels
-        choice = blocked_choice("direct", block, by_channels, prefetch)
-        operations = layer.pixels * size / layer.format.weight_bytes / layer.format.lanes(profile)
-        outputs = layer.output_channels // layer.groups
-        operations *= weights.conversion_cost(layer, profile, block, layer.depth, outputs)
+        traffic = machine.weight_traffic(size, blocks)
+        traffic += machine.activation_traffic(layer.pixels * pixel_bytes, layer.node.output.nbytes)
+        block = divide_up(all_tiles, blocks) * tile_rows
+        operations = layer.pixels * size / microkernel.weight_bytes / microkernel.lanes
+        operations *= gemm_plan(layer, block).conversion_cost() / microkernel.rate
+        choice = {**blocked_choice(ALGORITHM, block, by_channels, prefetch), "vectors": vectors}
         return Candidate(choice, machine.seconds(operations, traffic), traffic)
 
-    return starmap(candidate, blockings(tiles, by_channels, profile.prefetch_bytes))
+    # The model's choice, then others that it cannot tell from it but `tune` can.
+    prefetch, vectors = profile.prefetch_bytes, layer.panel_vectors
+    yield candidate(tiles, by_channels, prefetch, vectors)
+    yield candidate(tiles, not by_channels, prefetch, vectors)
+    yield candidate(min(tiles * 3, 4 * _MOST_BLOCK_TILES), by_channels, prefetch, vectors)
+    yield candidate(tiles // 2, by_channels, prefetch, vectors)
+    yield candidate(tiles, by_channels, 0 if prefetch else 1024, vectors)
+    if microkernel.rows_for(max(vectors - 1, 1)) > tile_rows:
+        yield candidate(tiles, by_channels, prefetch, vectors - 1)
 
 
 def blocked_choice(algorithm: str, block: int, by_channels: bool, prefetch: int) -> Choice:
@@ -95,80 +92,98 @@ def blocked_choice(algorithm: str, block: int, by_channels: bool, prefetch: int)
     return {"algorithm": algorithm, "block": block, "split": split, "prefetch": prefetch}
 
 
-def blockings(tiles: int, by_channels: bool, prefetch: int) -> list[tuple[int, bool, int]]:
-    """The model's choice, then others that it cannot tell from it but `tune` can."""
-    return [
-        (tiles, by_channels, prefetch),
-        (tiles, not by_channels, prefetch),
-        (min(tiles * 3, 4 * MOST_BLOCK_TILES), by_channels, prefetch),
-        (tiles // 2, by_channels, prefetch),
-        (tiles, by_channels, 0 if prefetch else 1024),
-    ]
+def describe_blocking(block: int, choice: Choice) -> str:
+    return f"block {block}, split {choice['split']}, prefetch {choice['prefetch']}"
+
+
+def gemm_plan(layer: Layer, block: int, vectors: int = 0) -> GemmPlan:
+    vectors = min(vectors or layer.panel_vectors, layer.microkernel.tile_vectors)
+    block = align(min(block, layer.pixels), layer.microkernel.rows_for(vectors))
+    return GemmPlan(layer, block, layer.depth, vectors, _packs_inputs(layer))
+
+
+def matrices_of(layer: Layer) -> Array:
+    """[group][output][ky, kx and input, then the shortcut's channels]."""
+    matrices = filters_of(layer)
+    matrices = matrices.reshape(*matrices.shape[:2], -1)
+    if extra := layer.inputs.shortcut_weights:
+        matrices = np.concatenate([matrices, extra.data.reshape(1, len(extra.data), -1)], axis=2)
+    return matrices
 
 
 def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
-    profile = builder.profile
-    lanes = layer.format.lanes(profile)
-    groups = layer.merged_groups(lanes)
-    block = align(min(int(choice["block"]), layer.pixels), profile.tile_pixels)
-    matrices = packing.grouped_weights(layer, groups)
-    matrices = matrices.reshape(*matrices.shape[:2], -1)
-    fields = window_fields(layer, operands)
-    if groups > 1:
-        fields["groups"] = groups
-
-    runs, copy_bytes = layer.taps, 0
-    if copies_input(layer):
-        fields["copies_input"] = True
-        fields["input_channel_pitch"] = channel_pitch(operands.input)
-        runs, copy_bytes = layer.window.kernel[0], _copy_bytes(layer, block)
-    if operands.shortcut:
-        shortcut_weights = inputs_of(layer.node).shortcut_weights
-        assert shortcut_weights and isinstance(layer.node.op, ops.Conv)
-        extra = shortcut_weights.data
-        matrices = np.concatenate([matrices, extra.reshape(1, layer.output_channels, -1)], axis=2)
-        fields["shortcut"] = image(operands.shortcut)
-        fields["shortcut_stride"] = layer.node.op.shortcut_stride
-        runs += 1
-
-    name = layer.node.name
-    bias = packing.pad_to_vectors(bias_of(layer.node).reshape(groups, -1), lanes)
-    fields["bias"] = builder.weight(f"{name}:bias", bias)
-    if is_a(layer.node, ops.Conv) and _reads_padding(layer):
-        fields["zeros"] = zeros(builder, layer, layer.input_channels)
-    scratch = align(block * (runs + 2) * _POINTER_BYTES, CACHE_LINE) + copy_bytes
-    fields["weights"], scratch = weights.stored(builder, layer, matrices, groups, block, scratch)
-    fields |= epilogue_fields(layer, operands)
-    fields["block_pixels"] = block
-    fields["split_channels"] = choice["split"] == "channels"
-    fields["prefetch_bytes"] = int(choice["prefetch"])
-    if choice["prefetch"] and _streams_pixels(layer, operands, Machine(profile)):
-        fields["prefetches_pixels"] = True
-
-    algorithm = "dense" if is_a(layer.node, ops.Dense) else "direct"
+    gemm = gemm_plan(layer, int(choice["block"]), int(choice["vectors"]))
+    after = epilogue(builder, layer, operands, layer.groups)
+    weights, scales = gemm.store(builder, lambda: matrices_of(layer), ALGORITHM)
+    after = replace(after, scales=scales or after.scales)
+    op, scratch = parameters(builder, gemm, operands, choice, weights, after)
     return Kernel(
-        Op("DirectConv", "ei/conv/direct.h", fields),
-        f"{algorithm} {profile.tile_pixels}x{layer.format.tile_channels(profile)}, "
-        f"block {block}, split {choice['split']}, prefetch {choice['prefetch']}",
+        op,
+        f"{'dense' if layer.is_dense else 'direct'} {gemm.tile}, "
+        + describe_blocking(gemm.block, choice),
+        layer.format,
         scratch_bytes=scratch,
-        format=layer.format,
-        may_overwrite_residual=not layer.residual_last,
+        may_overwrite_residual=not layer.op.residual_last,
     )
 
 
-def _weights_stay(layer: Layer, machine: Machine) -> bool:
-    return machine.keeps_weights(weight_bytes(layer, machine))
+def parameters(
+    builder: Builder,
+    gemm: GemmPlan,
+    operands: Operands,
+    choice: Choice,
+    weights: PackedWeights,
+    after: Epilogue,
+) -> tuple[DirectConv, int]:
+    """The kernel's parameters, and its scratch."""
+    layer, op, copies = gemm.layer, gemm.layer.node.op, copies_input(gemm.layer)
+    direct = DirectConv(
+        input=operands.input,
+        input_is_signed=layer.input_is_signed,
+        output=operands.output,
+        window=layer.window,
+        groups=layer.groups,
+        copies_input=copies,
+        input_channel_pitch=operands.input_channel_pitch if copies else 1,
+        shortcut=operands.shortcut,
+        shortcut_stride=op.shortcut_stride if isinstance(op, ops.Conv) else 1,
+        weights=weights,
+        padding=padding(builder, layer, layer.input_channels) if _reads_padding(layer) else None,
+        epilogue=after,
+        block_pixels=gemm.block,
+        split_channels=choice["split"] == "channels",
+        prefetch_bytes=int(choice["prefetch"]),
+        prefetches_pixels=bool(choice["prefetch"]) and _streams_pixels(layer, operands),
+    )
+    runs = (layer.window.kernel[0] if copies else layer.taps) + bool(operands.shortcut)
+    scratch = pointer_table_bytes(gemm.block * (runs + 2)) + gemm.staging_bytes
+    return direct, scratch + (_copy_bytes(layer, gemm.block) if copies else 0)
 
 
-def _streams_pixels(layer: Layer, operands: Operands, machine: Machine) -> bool:
+def _packs_inputs(layer: Layer) -> bool:
+    """Whether the microkernel cannot read the input as it lies, or only in very short runs."""
+    microkernel = layer.microkernel
+    if layer.element_bytes != microkernel.operand_bytes:
+        return True
+    if layer.format is not Format.INT8:
+        return False
+    run = layer.input_channels // layer.groups
+    run *= layer.window.kernel[1] if copies_input(layer) else 1
+    is_short = layer.taps > 1 and run < _FEW_CHANNELS
+    has_other_sign = 128 * layer.input_is_signed != microkernel.operand_offset
+    return has_other_sign or is_short or run % microkernel.depth_unit != 0
+
+
+def _streams_pixels(layer: Layer, operands: Operands) -> bool:
     """Whether it is the pixels that come from afar, each block right behind the last."""
+    machine = Machine(layer.profile)
     packed = all(
-        isinstance(place, View) and 0 < place.strides[3] <= 2 * place.shape[1]
-        for place in (operands.input, operands.output)
+        image.view and 0 < image.pixel_pitch <= 2 * image.shape[1]
+        for image in (operands.input, operands.output)
     )
     large = layer.node.input(0).nbytes + layer.node.output.nbytes > machine.l2
-    pointwise = layer.taps == 1 and layer.window.strides == (1, 1) and layer.groups == 1
-    return packed and large and pointwise and _weights_stay(layer, machine)
+    pointwise = layer.taps == 1 and layer.window.strides == (1, 1) and layer.model_groups == 1
+    return packed and large and pointwise and machine.keeps_weights(weight_bytes(layer))
 
 
 def _reads_padding(layer: Layer) -> bool:
@@ -186,4 +201,6 @@ def _copy_bytes(layer: Layer, block: int) -> int:
     rows = 1 if width >= block else divide_up(block - 1, width) + 1
     input_rows = (rows - 1) * layer.window.strides[0] + layer.row_span
     input_columns = (min(width, block) - 1) * layer.window.strides[1] + layer.window.kernel[1]
-    return input_rows * input_columns * layer.input_channels * FLOAT_BYTES
+    return align(
+        input_rows * input_columns * layer.input_channels * layer.element_bytes, CACHE_LINE
+    )

@@ -7,13 +7,12 @@ from typing import Self
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node, Shape, Tensor, is_a
-from edgeinfer.generator.ops import Activation, Window, groups_of, inputs_of, is_depthwise
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.conv.formats import Format, format_of
+from edgeinfer.generator.plan.conv.microkernels import Microkernel, microkernels
+from edgeinfer.generator.plan.conv.parameters import POINT
 from edgeinfer.generator.view import View
 from edgeinfer.profiles import Profile
-
-_POINT = Window(kernel=(1, 1), strides=(1, 1), dilations=(1, 1), pads=(0, 0))
 
 
 def image_shape(node: Node, tensor: Tensor) -> Shape:
@@ -34,11 +33,37 @@ def as_image(node: Node, tensor: Tensor, view: View) -> View | None:
 @dataclass(frozen=True)
 class Layer:
     node: Node
-    format: Format = Format.FLOAT
+    profile: Profile
+    format: Format
 
     @classmethod
     def of(cls, node: Node, profile: Profile, options: PlanOptions) -> Self:
-        return cls(node, format_of(node, profile, options))
+        return cls(node, profile, format_of(node, profile, options))
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @cached_property
+    def microkernel(self) -> Microkernel:
+        table = microkernels(self.profile)
+        microkernel = {
+            Format.FLOAT: table.fp32,
+            Format.HALF_WEIGHTS: table.fp16_widened,
+            Format.HALF: table.fp16,
+            Format.INT8: table.int8,
+        }[self.format]
+        assert microkernel is not None
+        return microkernel
+
+    @property
+    def op(self) -> ops.Linear:
+        """A pool has the epilogue of a plain layer, which is none."""
+        return self.node.op if isinstance(self.node.op, ops.Linear) else ops.Linear()
+
+    @cached_property
+    def inputs(self) -> ops.LinearInputs:
+        return ops.inputs_of(self.node)
 
     @cached_property
     def input_shape(self) -> Shape:
@@ -49,34 +74,26 @@ class Layer:
         return image_shape(self.node, self.node.output)
 
     @property
-    def window(self) -> Window:
+    def element_bytes(self) -> int:
+        """Of the input."""
+        return self.node.input(0).dtype.itemsize
+
+    @property
+    def input_is_signed(self) -> bool:
+        return self.node.input(0).dtype.kind == "i"
+
+    @property
+    def window(self) -> ops.Window:
         op = self.node.op
-        return op.window if isinstance(op, ops.Conv | ops.MaxPool2d) else _POINT
-
-    @property
-    def groups(self) -> int:
-        return groups_of(self.node)
-
-    @property
-    def activation(self) -> Activation | None:
-        return self.node.op.activation if isinstance(self.node.op, ops.Linear) else None
+        return op.window if isinstance(op, ops.Conv | ops.MaxPool2d) else POINT
 
     @property
     def residual(self) -> Tensor | None:
-        return None if self.is_pool else inputs_of(self.node).residual
-
-    @property
-    def residual_last(self) -> bool:
-        return isinstance(self.node.op, ops.Linear) and self.node.op.residual_last
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether its operator allows it no transform and no halves: see `emit_exact`."""
-        return isinstance(self.node.op, ops.Linear) and self.node.op.exact
+        return None if self.is_pool else self.inputs.residual
 
     @property
     def shortcut(self) -> Tensor | None:
-        return None if self.is_pool else inputs_of(self.node).shortcut
+        return None if self.is_pool else self.inputs.shortcut
 
     @property
     def input_channels(self) -> int:
@@ -105,31 +122,51 @@ class Layer:
         return (self.window.kernel[0] - 1) * self.window.dilations[0] + 1
 
     @property
+    def is_dense(self) -> bool:
+        return is_a(self.node, ops.Dense)
+
+    @property
     def is_pool(self) -> bool:
         return is_a(self.node, ops.MaxPool2d)
 
     @property
     def is_channelwise(self) -> bool:
-        return self.is_pool or is_depthwise(self.node)
+        return self.is_pool or ops.is_depthwise(self.node)
+
+    @property
+    def model_groups(self) -> int:
+        return ops.groups_of(self.node)
+
+    @cached_property
+    def groups(self) -> int:
+        """The GEMM's. Groups too narrow to fill a vector are joined, with zeros between them."""
+        count, lanes = self.model_groups, self.microkernel.lanes
+        width = self.output_channels // count
+        sizes = (n for n in range(1, count + 1) if count % n == 0)
+        return count // next((n for n in sizes if n * width >= lanes), count)
 
     @property
     def depth(self) -> int:
-        """Products in each output's sum."""
+        """The GEMM's, with the zeros between joined groups."""
         return self.taps * self.input_channels // self.groups + self.shortcut_channels
+
+    @property
+    def terms(self) -> int:
+        """Products in each output's sum, as the model has it."""
+        return self.taps * self.input_channels // self.model_groups + self.shortcut_channels
+
+    @property
+    def panel_vectors(self) -> int:
+        return self.microkernel.vectors_for(self.output_channels // self.groups)
 
     @property
     def flops(self) -> int:
         """Of the plain algorithm, so that rates compare across algorithms."""
-        return self.pixels * self.output_channels * (self.taps if self.is_pool else 2 * self.depth)
-
-    def merged_groups(self, lanes: int) -> int:
-        """Groups too narrow to fill a vector are joined, with zero weights between them."""
-        width = self.output_channels // self.groups
-        sizes = (n for n in range(1, self.groups + 1) if self.groups % n == 0)
-        return self.groups // next((n for n in sizes if n * width >= lanes), self.groups)
+        return self.pixels * self.output_channels * (self.taps if self.is_pool else 2 * self.terms)
 
     @property
     def key(self) -> str:
         """Names the layer in a tuning file. One of another shape or format takes other settings."""
-        shape = "x".join(map(str, (*self.output_shape, self.depth)))
-        return f"{self.node.name} {shape}" + ("" if self.format is Format.FLOAT else " fp16")
+        shape = "x".join(map(str, (*self.output_shape, self.terms)))
+        suffix = "" if self.format is Format.FLOAT else f" {self.format.precision}"
+        return f"{self.name} {shape}{suffix}"

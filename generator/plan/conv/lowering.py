@@ -1,28 +1,29 @@
-"""Turns Conv, Dense, MaxPool2d and Chain nodes into calls."""
+"""Turns Conv, Dense, MaxPool2d and Chain nodes into calls, at any precision."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Node, Tensor, is_a
+from edgeinfer.generator.graph import FLOAT, Node, Tensor
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv import chains, channelwise, direct, stem, winograd
+from edgeinfer.generator.plan.conv import (
+    chains,
+    channelwise,
+    direct,
+    integer_winograd,
+    parameters,
+    stem,
+    winograd,
+)
 from edgeinfer.generator.plan.conv.choose import decide, ranked_candidates
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer, as_image
 from edgeinfer.generator.plan.conv.machine import Machine
-from edgeinfer.generator.plan.conv.operands import Kernel, Operands, Ring
+from edgeinfer.generator.plan.conv.operands import Kernel, Operands, ring_bytes
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align
-from edgeinfer.generator.program import Decision, Op
+from edgeinfer.generator.program import Decision, Image
 from edgeinfer.generator.view import View, channels_last
-
-_KERNELS: dict[str, Callable[[Builder, Layer, Operands, Choice], Kernel]] = {
-    "direct": direct.kernel,
-    stem.ALGORITHM: stem.kernel,
-    **dict.fromkeys(winograd.TILES, winograd.kernel),
-}
 
 
 class _Tensors:
@@ -33,19 +34,18 @@ class _Tensors:
         self.reads: list[tuple[Tensor, View]] = []
         self.writes: list[tuple[Tensor, View]] = []
 
-    def operands(self, layer: Layer, source: Ring | None, target: Ring | None) -> Operands:
-        node = layer.node
+    def operands(self, layer: Layer, source: Image | None, target: Image | None) -> Operands:
         any_strides = not layer.is_channelwise and direct.copies_input(layer)
         return Operands(
-            input=source or self._read(node, node.input(0), any_strides),
-            shortcut=self._read(node, layer.shortcut) if layer.shortcut else None,
-            residual=self._read(node, layer.residual) if layer.residual else None,
-            output=target or self._write(node),
+            input=source or self._read(layer, layer.node.input(0), any_strides),
+            shortcut=self._read(layer, layer.shortcut) if layer.shortcut else None,
+            residual=self._read(layer, layer.residual) if layer.residual else None,
+            output=target or self._write(layer),
         )
 
-    def _read(self, node: Node, tensor: Tensor, any_strides: bool = False) -> View:
-        builder = self._builder
-        if is_a(node, ops.Dense):
+    def _read(self, layer: Layer, tensor: Tensor, any_strides: bool = False) -> Image:
+        builder, node = self._builder, layer.node
+        if layer.is_dense:
             view = builder.contiguous(node, tensor, tuple(range(len(tensor.shape))))
             if as_image(node, tensor, view) is None:
                 view = builder.dense(node, tensor)
@@ -55,31 +55,40 @@ class _Tensors:
             view = builder.contiguous(node, tensor, channels_last(4))
         return self._note(self.reads, node, tensor, view)
 
-    def _write(self, node: Node) -> View:
-        shape = node.output.shape
-        if is_a(node, ops.Dense):
+    def _write(self, layer: Layer) -> Image:
+        result = layer.node.output
+        if layer.is_dense:
             # With one long axis of rows, any place that the builder picks is a matrix.
-            stacked = sum(length > 1 for length in shape[:-1]) > 1
-            view = self._builder.output(node.output, dense=stacked)
+            stacked = sum(length > 1 for length in result.shape[:-1]) > 1
+            view = self._builder.output(result, dense=stacked)
         else:
-            view = self._builder.output(node.output, channels_last(4), spread=True)
-        return self._note(self.writes, node, node.output, view)
+            view = self._builder.output(result, channels_last(4), spread=True)
+        return self._note(self.writes, layer.node, result, view)
 
     @staticmethod
-    def _note(notes: list[tuple[Tensor, View]], node: Node, tensor: Tensor, view: View) -> View:
+    def _note(notes: list[tuple[Tensor, View]], node: Node, tensor: Tensor, view: View) -> Image:
         notes.append((tensor, view))
         image = as_image(node, tensor, view)
         assert image is not None
-        return image
+        return Image.of(image)
 
 
 def _kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice | None) -> Kernel:
     if choice is None:
         return channelwise.kernel(builder, layer, operands)
-    return _KERNELS[str(choice["algorithm"])](builder, layer, operands, choice)
+    transformed = integer_winograd if layer.format is Format.INT8 else winograd
+    by_algorithm = {direct.ALGORITHM: direct.kernel, stem.ALGORITHM: stem.kernel}
+    plan = by_algorithm.get(str(choice["algorithm"]), transformed.kernel)
+    return plan(builder, layer, operands, choice)
 
 
-def lower_layer(builder: Builder, node: Node) -> None:
+def _describe(form: Format, description: str, node: Node) -> str:
+    leaves_integers = form is Format.INT8 and node.output.dtype == FLOAT
+    return form.value + description + (", float result" if leaves_integers else "")
+
+
+@lowers(ops.Linear, ops.MaxPool2d)
+def _lower_layer(builder: Builder, node: Node) -> None:
     layer, machine = Layer.of(node, builder.profile, builder.options), Machine(builder.profile)
     tensors = _Tensors(builder)
     operands = tensors.operands(layer, None, None)
@@ -94,54 +103,50 @@ def lower_layer(builder: Builder, node: Node) -> None:
     builder.call(
         node,
         kernel.op,
-        kernel.format.describe(kernel.description),
+        _describe(kernel.format, kernel.description, node),
         tensors.reads,
         tensors.writes,
+        precision=kernel.format.precision,
         temporaries=kernel.temporaries,
         in_place=(tensors.reads[-1][1], tensors.writes[0][1]) if overwrites else None,
         scratch_bytes=kernel.scratch_bytes,
         flops=layer.flops,
         dram_bytes=traffic,
-        strides=() if is_a(node, ops.Dense) else layer.window.strides,
+        strides=() if layer.is_dense else layer.window.strides,
         decisions=(decision,) if decision else (),
     )
 
 
 @lowers(chains.Chain)
 def _lower_chain(builder: Builder, node: Node[chains.Chain]) -> None:
-    layers = [Layer.of(stage, builder.profile, builder.options) for stage in node.op.stages]
-    machine = Machine(builder.profile)
+    layers, machine = node.op.layers, Machine(builder.profile)
     ranked = list(chains.candidates(layers, machine, builder.options))
     decision, traffic = decide(f"{layers[0].key} depth first", ranked, builder.options)
     step_rows = min(int(decision.chosen["rows"]), layers[-1].output_shape[2])
     rings = chains.rings(layers, step_rows)
 
-    tensors = _Tensors(builder)
+    tensors, untuned = _Tensors(builder), replace(builder.options, tuning={})
     kernels = []
     for layer, source, target in zip(layers, [None, *rings], [*rings, None], strict=True):
         choice = None
         if not layer.is_channelwise:
-            untuned = replace(builder.options, tuning={})
-            stage, _ = decide(layer.key, ranked_candidates(layer, machine, untuned), untuned)
-            choice = stage.chosen
+            choice = decide(layer.key, ranked_candidates(layer, machine, untuned), untuned)[
+                0
+            ].chosen
         kernels.append(_kernel(builder, layer, tensors.operands(layer, source, target), choice))
 
-    offsets = [align(max(kernel.scratch_bytes for kernel in kernels), CACHE_LINE)]
-    for ring in rings:
-        offsets.append(offsets[-1] + ring.nbytes)
-    fields = {
-        f"stages[{index}]": (kernel.op, offset)
-        for index, (kernel, offset) in enumerate(zip(kernels, offsets, strict=True))
-    }
-    stages = " > ".join(kernel.description.split(",")[0] for kernel in kernels)
+    links = tuple(kernel.op for kernel in kernels)
+    names = " > ".join(kernel.description.split(",")[0] for kernel in kernels)
     lowest = max((kernel.format for kernel in kernels), key=list(Format).index)
+    scratch = align(max(kernel.scratch_bytes for kernel in kernels), CACHE_LINE)
     builder.call(
         node,
-        Op("Chain", "ei/conv/chain.h", {**fields, "count": len(kernels), "step_rows": step_rows}),
-        lowest.describe(f"depth first by {step_rows} rows: {stages}"),
+        parameters.Chain(links=links, count=len(links), step_rows=step_rows),
+        _describe(lowest, f"depth first by {step_rows} rows: {names}", node),
         tensors.reads,
         tensors.writes,
-        scratch_bytes=offsets[-1],
+        precision=lowest.precision,
+        scratch_bytes=scratch + sum(map(ring_bytes, rings)),
         flops=sum(layer.flops for layer in layers),
         dram_bytes=traffic,
         strides=max(layer.window.strides for layer in layers),

@@ -1,19 +1,23 @@
-"""A product's weights in the layer's format: the planner's side of Panels and of ei/half."""
+"""A GEMM's weights, stored as its microkernel reads them: the planner's side of gemm.h."""
 
 import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.graph import Array
-from edgeinfer.generator.ops import inputs_of
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv import packing
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
+from edgeinfer.generator.plan.conv.microkernels import Microkernel, microkernels
+from edgeinfer.generator.plan.conv.parameters import PackedWeights
+from edgeinfer.generator.plan.conv.requantisation import Filters
 from edgeinfer.generator.plan.sizes import CACHE_LINE, FLOAT_BYTES, align
-from edgeinfer.generator.program import Argument, Op
-from edgeinfer.profiles import Profile
+from edgeinfer.generator.program import Code
+from edgeinfer.generator.view import View
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 # A channel's largest weight is scaled up to at least half of 2 to this power. Then underflow costs
@@ -23,76 +27,147 @@ _LEAST_EXPONENT = -5
 _LEAST_SCALE_EXPONENT = int(np.finfo(np.float32).minexp)
 # In multiply-adds: making a vector of floats from halves, or the reverse.
 _CONVERSION_COST = 3
+_POINTER_BYTES = 8
 
 
-def stored(
-    builder: Builder, layer: Layer, matrices: Array, groups: int, block: int, scratch_bytes: int
-) -> tuple[Argument, int]:
-    """The Panels of [position and group][output][depth], for products of `block` pixels.
+@dataclass(frozen=True)
+class GemmPlan:
+    """How one layer uses its microkernel."""
 
-    Also returns `scratch_bytes` with the format's staging added.
-    """
-    profile, name = builder.profile, layer.node.name
-    if layer.format is Format.FLOAT:
-        return builder.weight(f"{name}:weights", packing.panels(matrices, profile)), scratch_bytes
+    layer: Layer
+    # The rows of one GEMM, and its depth.
+    block: int
+    depth: int
+    vectors: int
+    packs_inputs: bool
 
-    _require_range(layer, matrices)
-    halves, scales = _to_halves(matrices, groups)
-    scales = packing.pad_to_vectors(scales, layer.format.lanes(profile))
-    bits = packing.panels(halves, profile, layer.format).view(np.uint16)
-    fields: dict[str, Argument] = {
-        "scales": builder.weight(f"{name}:scales", scales),
-        "values": builder.weight(f"{name}:weights", bits),
-    }
-    depth = matrices.shape[2]
-    if layer.format is Format.HALF:
-        struct, header = "HalfPanels", "ei/half/arithmetic.h"
-        staging = block * align(depth, layer.format.lanes(profile)) * halves.itemsize
-    elif stages_weights(layer, profile, block):
-        struct, header = "StagedPanels", "ei/half/staged.h"
-        staging = depth * profile.tile_channels * FLOAT_BYTES
-    else:
-        return Op("WidenedPanels", "ei/half/widened.h", fields), scratch_bytes
-    offset = align(scratch_bytes, CACHE_LINE)
-    return Op(struct, header, {**fields, "staging_offset": offset}), offset + staging
+    @property
+    def microkernel(self) -> Microkernel:
+        """From one whole tile up, a panel of halves is widened once for the block."""
+        layer = self.layer
+        staged = microkernels(layer.profile).fp16_staged
+        whole_tile = min(self.block, layer.pixels) >= layer.microkernel.tile_rows
+        is_staged = layer.format is Format.HALF_WEIGHTS and whole_tile
+        return staged if staged and is_staged else layer.microkernel
+
+    @property
+    def stages_weights(self) -> bool:
+        return self.microkernel is not self.layer.microkernel
+
+    @property
+    def tile(self) -> str:
+        microkernel = self.microkernel
+        shape = f"{microkernel.rows_for(self.vectors)}x{self.vectors * microkernel.lanes}"
+        return f"{microkernel.instruction} {shape}".lstrip()
+
+    @property
+    def staging_bytes(self) -> int:
+        microkernel = self.microkernel
+        if self.stages_weights:
+            return self.depth * self.vectors * microkernel.lanes * FLOAT_BYTES
+        if not self.packs_inputs:
+            return 0
+        pitch = align(self.depth, microkernel.depth_unit) * microkernel.operand_bytes
+        pitch += 0 if pitch % (4 * CACHE_LINE) else CACHE_LINE
+        return pointer_table_bytes(self.block) + self.block * pitch
+
+    def conversion_cost(self) -> float:
+        """What conversions add to the multiply-adds, as a factor."""
+        layer = self.layer
+        if layer.format is Format.HALF:
+            flush_interval = min(self.depth, 32) if self.depth <= 128 else 64
+            outputs = layer.output_channels // layer.groups
+            return 1 + 2 * _CONVERSION_COST * (1 / flush_interval + 1 / outputs)
+        return 1 + _CONVERSION_COST / self.block if self.stages_weights else 1
+
+    def store(
+        self, builder: Builder, matrices: Callable[[], Array], order: str
+    ) -> tuple[PackedWeights, View | None]:
+        """The panels, and the scales that halves have.
+
+        `matrices` gives [position and group][output][depth], and `order` says how it was made.
+        """
+        layer, microkernel, groups = self.layer, self.microkernel, self.layer.groups
+        packing = f"{order}, {groups} of {layer.model_groups} groups, "
+        packing += microkernel.packing(self.vectors)
+
+        def stored(role: str, value: Callable[[], Array]) -> View:
+            described = f"{role}: {packing}"
+            name = f"{layer.name}:{role}"
+            return builder.weight(name, value, sources=sources_of(layer), packing=described)
+
+        if microkernel.weight_type != "float16":
+            values = stored("weights", lambda: microkernel.pack(matrices(), self.vectors))
+            return self.parameters(builder, values), None
+        halves = cache(lambda: _to_halves(layer, matrices()))
+        scales = stored("scales", lambda: by_group(halves()[1], groups, microkernel.lanes))
+        values = stored(
+            "weights", lambda: microkernel.pack(halves()[0], self.vectors).view(np.uint16)
+        )
+        return self.parameters(builder, values), scales
+
+    def parameters(self, builder: Builder, values: View) -> PackedWeights:
+        assertion = self.microkernel.assertion
+        builder.require(assertion)
+        return PackedWeights(
+            microkernel=Code(f"&{self.microkernel.variable}", assertion.header),
+            panel_vectors=self.vectors,
+            values=values,
+            packs_inputs=self.packs_inputs,
+        )
 
 
-def stages_weights(layer: Layer, profile: Profile, block: int) -> bool:
-    """Whether to widen each panel once for a block, rather than in every tile.
-
-    Only AVX-512 has the registers and the spare turns to widen for next to nothing as it loads.
-    """
-    whole_tile = min(block, layer.pixels) >= profile.tile_pixels
-    return layer.format is Format.HALF_WEIGHTS and profile.isa != "avx512" and whole_tile
+def pointer_table_bytes(pointers: int) -> int:
+    return align(pointers * _POINTER_BYTES, CACHE_LINE)
 
 
-def conversion_cost(layer: Layer, profile: Profile, block: int, depth: int, outputs: int) -> float:
-    """What conversions add to a product's multiply-adds, as a factor."""
-    if layer.format is Format.HALF:
-        stretch = min(depth, 32) if depth <= 128 else 64  # arithmetic.cpp's stretch_for().
-        return 1 + 2 * _CONVERSION_COST * (1 / stretch + 1 / outputs)
-    return 1 + _CONVERSION_COST / block if stages_weights(layer, profile, block) else 1
+def sources_of(layer: Layer) -> list[Array]:
+    """The constants that the layer's packed weights are made from."""
+    weights, shortcut = layer.inputs.weights, layer.inputs.shortcut_weights
+    if layer.format is Format.INT8 and weights.quantised:
+        return [weights.quantised.values, weights.quantised.zero_point]
+    return [tensor.data for tensor in (weights, shortcut) if tensor]
 
 
-def _require_range(layer: Layer, matrices: Array) -> None:
+def by_group(values: Array, groups: int, lanes: int) -> Array:
+    """A value for each channel, with each group padded to whole vectors."""
+    grouped = values.reshape(groups, -1)
+    return np.pad(grouped, [(0, 0), (0, -grouped.shape[1] % lanes)])
+
+
+def filters_of(layer: Layer) -> Array:
+    """[group][output][ky][kx][input]. Between joined groups, weights have the real value zero."""
+    values, zeros = layer.inputs.weights.data, np.zeros(layer.output_channels, np.float32)
+    if layer.format is Format.INT8:
+        filters = Filters.of(layer.node)
+        values, zeros = filters.values, filters.zero_points.astype(np.int8)
+    groups, kernel = layer.groups, layer.window.kernel
+    joined, outputs = layer.model_groups // groups, layer.output_channels // layer.model_groups
+    source = np.moveaxis(values.reshape(groups, joined, outputs, -1, *kernel), 3, -1)
+    if joined > 1:
+        own = np.eye(joined, dtype=bool).reshape(joined, 1, 1, 1, joined, 1)
+        between = zeros.reshape(groups, joined, outputs, 1, 1, 1, 1)
+        source = np.where(own, source[..., None, :], between)
+    return source.reshape(groups, joined * outputs, *kernel, -1)
+
+
+def require_half_range(layer: Layer, *derived: Array) -> None:
     # Winograd's matrices may be smaller than the weights, or larger.
-    inputs = inputs_of(layer.node)
-    tensors = inputs.weights, inputs.shortcut_weights
-    for values in (*(tensor.data for tensor in tensors if tensor), matrices):
+    for values in (*sources_of(layer), *derived):
         largest = np.abs(values).max(initial=0)
         if largest > _LARGEST_HALF:
-            name = layer.node.name
             raise ModelError(
-                f"Node {name!r} needs a weight of size {largest:g}, with any normalisation folded "
-                f"in, and fp16 ends at {_LARGEST_HALF:g}. Keep the node in fp32 with "
-                f"--keep-float {shlex.quote(name)}"
+                f"Node {layer.name!r} needs a weight of size {largest:g}, with any normalisation "
+                f"folded in, and fp16 ends at {_LARGEST_HALF:g}. Keep the node in fp32 with "
+                f"--keep-float {shlex.quote(layer.name)}"
             )
 
 
-def _to_halves(matrices: Array, groups: int) -> tuple[Array, Array]:
+def _to_halves(layer: Layer, matrices: Array) -> tuple[Array, Array]:
     """The halves, and for each [group][output] the power of two that restores them."""
-    by_group = matrices.reshape(-1, groups, *matrices.shape[1:])
-    _, exponents = np.frexp(np.abs(by_group).max(axis=(0, 3), initial=0))
+    require_half_range(layer, matrices)
+    grouped = matrices.reshape(-1, layer.groups, *matrices.shape[1:])
+    _, exponents = np.frexp(np.abs(grouped).max(axis=(0, 3), initial=0))
     shifts = np.clip(exponents - _LEAST_EXPONENT, _LEAST_SCALE_EXPONENT, 0)
     scales = np.ldexp(np.float32(1), shifts)
-    return (by_group / scales[:, :, None]).astype(np.float16).reshape(matrices.shape), scales
+    return (grouped / scales[:, :, None]).astype(np.float16).reshape(matrices.shape), scales

@@ -1,4 +1,4 @@
-"""Winograd convolution: the planner's side of winograd.h."""
+"""Winograd convolution of floats: the planner's side of conv/winograd.h."""
 
 import math
 from collections.abc import Iterator
@@ -6,25 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeinfer.generator.graph import FLOAT, Array
-from edgeinfer.generator.ops import bias_of
+from edgeinfer.generator.graph import Array
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv import packing, weights
+from edgeinfer.generator.plan.conv.direct import describe_blocking
+from edgeinfer.generator.plan.conv.epilogue import epilogue, padding
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
-from edgeinfer.generator.plan.conv.operands import (
-    Kernel,
-    Operands,
-    epilogue_fields,
-    spread_pitch,
-    window_fields,
-    zeros,
-)
-from edgeinfer.generator.plan.sizes import CACHE_LINE, FLOAT_BYTES, align, divide_up
-from edgeinfer.generator.program import Op
+from edgeinfer.generator.plan.conv.operands import Kernel, Operands, spread_pitch
+from edgeinfer.generator.plan.conv.parameters import WinogradConv
+from edgeinfer.generator.plan.conv.weights import GemmPlan, filters_of, pointer_table_bytes
+from edgeinfer.generator.plan.sizes import CACHE_LINE, align, divide_up
 
 # Outputs of a tile, down and across.
 TILES = {"winograd-2x2": (2, 2), "winograd-2x4": (2, 4), "winograd-4x4": (4, 4)}
@@ -38,11 +32,11 @@ _TRANSFORM_COST = 9
 _MOST_BLOCK_TILES = 256
 
 
-def applies(layer: Layer, lanes: int) -> bool:
+def applies(layer: Layer) -> bool:
     window = layer.window
-    plain = (window.kernel, window.dilations) == ((3, 3), (1, 1))
-    wide = min(layer.input_channels, layer.output_channels) >= max(lanes, 8)
-    return plain and window.strides in ((1, 1), (2, 2)) and wide and layer.shortcut is None
+    plain = (window.kernel, window.dilations) == ((3, 3), (1, 1)) and layer.shortcut is None
+    wide = min(layer.input_channels, layer.output_channels) >= max(layer.profile.lanes, 8)
+    return plain and window.strides in ((1, 1), (2, 2)) and wide and layer.format is not Format.INT8
 
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
@@ -59,17 +53,21 @@ def _accurate_enough(layer: Layer, tile: tuple[int, int]) -> Layer:
     return layer
 
 
+def _gemm_plan(layer: Layer, block: int) -> GemmPlan:
+    packs_inputs = layer.element_bytes != layer.microkernel.operand_bytes
+    depth = layer.input_channels // layer.groups
+    return GemmPlan(layer, block, depth, layer.panel_vectors, packs_inputs)
+
+
 def _blockings(layer: Layer, machine: Machine, algorithm: str) -> Iterator[Candidate]:
-    profile, tile = machine.profile, TILES[algorithm]
-    lanes = layer.format.lanes(profile)
-    groups = layer.merged_groups(lanes)
+    profile, microkernel, tile = layer.profile, layer.microkernel, TILES[algorithm]
     inputs, outputs = layer.input_channels, layer.output_channels
     positions = _positions(layer, tile)
-    tiles = _tile_count(layer, tile)
-    products = inputs * align(outputs // groups, lanes)
-    size = (tile[0] + 2) * (tile[1] + 2) * products * layer.format.weight_bytes
-    tile_bytes = (positions + 1) * _tile_pitch(layer) * FLOAT_BYTES
-    transforms = _TRANSFORM_COST * (inputs + outputs) / profile.lanes
+    tiles = tile_count(layer, tile)
+    products = inputs * align(outputs // layer.groups, microkernel.lanes)
+    size = (tile[0] + 2) * (tile[1] + 2) * products * microkernel.weight_bytes
+    tile_bytes = (positions + 1) * _tile_pitch(layer) * layer.element_bytes
+    transforms = _TRANSFORM_COST * (inputs + outputs) / _vector_elements(layer)
 
     resident = size <= machine.l2 * 0.6
     own_room = machine.own_l2 * (0.3 if resident else 0.6)
@@ -85,10 +83,10 @@ def _blockings(layer: Layer, machine: Machine, algorithm: str) -> Iterator[Candi
         traffic += machine.activation_traffic(layer.node.input(0).nbytes, layer.node.output.nbytes)
         if size + block * tile_bytes > machine.last_level:
             # The passing weights push the planes out: they are fetched to be written, then
-            # written back and read again both as inputs and as products.
+            # written back and read again both as inputs and as sums.
             traffic += 5 * tiles * tile_bytes
-        factor = weights.conversion_cost(layer, profile, block, inputs // groups, outputs // groups)
-        work = tiles * positions * (products / lanes * factor + transforms)
+        factor = _gemm_plan(layer, block).conversion_cost()
+        work = tiles * positions * (products / microkernel.lanes * factor + transforms)
         choice: Choice = {
             "algorithm": algorithm,
             "block": block,
@@ -99,47 +97,52 @@ def _blockings(layer: Layer, machine: Machine, algorithm: str) -> Iterator[Candi
 
 
 def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
-    profile, name = builder.profile, layer.node.name
-    tile = TILES[str(choice["algorithm"])]
-    layer = _accurate_enough(layer, tile)
-    groups = layer.merged_groups(layer.format.lanes(profile))
-    block = min(int(choice["block"]), _tile_count(layer, tile))
+    tile, stride = TILES[str(choice["algorithm"])], layer.window.strides[0]
+    layer, size = _accurate_enough(layer, tile), layer.element_bytes
+    block = min(int(choice["block"]), tile_count(layer, tile))
+    gemm, positions = _gemm_plan(layer, block), _positions(layer, tile)
     tile_pitch = _tile_pitch(layer)
-    plane_pitch = spread_pitch(block * tile_pitch)
-    transformed = transform_weights(
-        packing.grouped_weights(layer, groups), tile, layer.window.strides[0]
+    plane_pitch = spread_pitch(block * tile_pitch, size)
+
+    after = epilogue(builder, layer, operands)
+    zeros = padding(builder, layer, max(layer.input_channels, layer.output_channels))
+    weights, scales = gemm.store(
+        builder,
+        lambda: transform_weights(filters_of(layer), tile, stride),
+        f"{choice['algorithm']} of stride {stride}",
     )
-
-    fields = window_fields(layer, operands)
-    if groups > 1:
-        fields["groups"] = groups
-    fields["tile_height"], fields["tile_width"] = tile
-    fields["bias"] = builder.weight(f"{name}:bias", bias_of(layer.node))
-    fields["zeros"] = zeros(builder, layer, max(layer.input_channels, layer.output_channels))
-    shares_planes = choice["split"] == "positions"
-    scratch = align(block * 8, CACHE_LINE) + tile_pitch * FLOAT_BYTES
-    if not shares_planes:
-        scratch += (_positions(layer, tile) + 1) * plane_pitch * FLOAT_BYTES
-    fields["weights"], scratch = weights.stored(builder, layer, transformed, groups, block, scratch)
-    fields |= epilogue_fields(layer, operands)
-    fields |= {"block_tiles": block, "tile_pitch": tile_pitch, "plane_pitch": plane_pitch}
-    fields["prefetch_bytes"] = int(choice["prefetch"])
-
-    temporaries = []
-    if shares_planes:
-        shape = (_positions(layer, tile) + SPARE_PLANES, plane_pitch)
-        temporaries.append(allocate(f"{name}:planes", shape, FLOAT))
-        fields["shared_planes"] = temporaries[0]
-    whole_vectors = layer.output_channels % profile.lanes == 0
+    scratch = pointer_table_bytes(block) + align(gemm.staging_bytes, CACHE_LINE) + tile_pitch * size
+    planes = None
+    if choice["split"] == "positions":
+        shape = (positions + SPARE_PLANES, plane_pitch)
+        planes = allocate(f"{layer.name}:planes", shape, operands.input.dtype)
+    else:
+        scratch += (positions + 1) * plane_pitch * size
+    op = WinogradConv(
+        input=operands.input,
+        output=operands.output,
+        window=layer.window,
+        groups=layer.groups,
+        tile_height=tile[0],
+        tile_width=tile[1],
+        weights=weights,
+        padding=zeros,
+        epilogue=replace(after, scales=scales),
+        block_tiles=block,
+        tile_pitch=tile_pitch,
+        plane_pitch=plane_pitch,
+        shares_planes=planes is not None,
+        shared_planes=planes,
+        prefetch_bytes=int(choice["prefetch"]),
+    )
+    whole_vectors = layer.output_channels % _vector_elements(layer) == 0
     return Kernel(
-        Op("WinogradConv", "ei/conv/winograd.h", fields),
-        f"Winograd F({tile[0]}x{tile[1]},3x3) "
-        f"{profile.tile_pixels}x{layer.format.tile_channels(profile)}, "
-        f"block {block}, split {choice['split']}, prefetch {choice['prefetch']}",
+        op,
+        f"Winograd F({tile[0]}x{tile[1]},3x3) {gemm.tile}, {describe_blocking(block, choice)}",
+        layer.format,
         scratch_bytes=scratch,
-        temporaries=tuple(temporaries),
-        may_overwrite_residual=whole_vectors and not layer.residual_last,
-        format=layer.format,
+        temporaries=(planes,) if planes else (),
+        may_overwrite_residual=whole_vectors and not layer.op.residual_last,
     )
 
 
@@ -158,6 +161,11 @@ def evaluation(points: tuple[float, ...], taps: int) -> Array:
     return np.vstack([finite, np.eye(taps)[-1]])
 
 
+def tile_count(layer: Layer, tile: tuple[int, int]) -> int:
+    batch, _, height, width = layer.output_shape
+    return batch * divide_up(height, tile[0]) * divide_up(width, tile[1])
+
+
 def _axis_transform(outputs: int, stride: int) -> Array:
     if stride == 1:
         return evaluation(POINTS[outputs], taps=3)
@@ -169,11 +177,10 @@ def _positions(layer: Layer, tile: tuple[int, int]) -> int:
     return math.prod((outputs - 1) * layer.window.strides[0] + 3 for outputs in tile)
 
 
-def _tile_count(layer: Layer, tile: tuple[int, int]) -> int:
-    batch, _, height, width = layer.output_shape
-    return batch * divide_up(height, tile[0]) * divide_up(width, tile[1])
+def _vector_elements(layer: Layer) -> int:
+    return layer.profile.lanes * 4 // layer.element_bytes
 
 
 def _tile_pitch(layer: Layer) -> int:
-    channels = max(layer.input_channels, layer.output_channels)
-    return spread_pitch(channels) if channels >= 128 else align(channels, 16)
+    channels, size = max(layer.input_channels, layer.output_channels), layer.element_bytes
+    return spread_pitch(channels, size) if channels * size >= 512 else align(channels, 16)

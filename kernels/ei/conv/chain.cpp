@@ -4,30 +4,29 @@ namespace EI_NAMESPACE {
 namespace {
 
 void compute_band(const Chain& chain, int image, Range band, std::byte* scratch) {
-  const Stage* stages = chain.stages;
+  const ChainLink* links = chain.links;
   const int last = chain.count - 1;
-  Index done[kMostStages] = {};
-  // Steps end at multiples of step_rows, which keeps a stage's groups of rows whole.
+  Index done[kMostLinks] = {};
+  std::byte* outputs[kMostLinks];
+  for (int i = 0; i < last; ++i) outputs[i] = scratch + chain.ring_offset(i);
+  outputs[last] = links[last].output.data;
+  // Steps end at multiples of step_rows, which keeps a link's groups of rows whole.
   for (Index top = band.begin - band.begin % chain.step_rows; top < band.end;
        top += chain.step_rows) {
-    Range rows[kMostStages];
+    Range rows[kMostLinks];
     rows[last] = {max(top, band.begin), min(top + chain.step_rows, band.end)};
     for (int i = last; i > 0; --i) {
-      const WindowAxis& slide = stages[i].slide;
+      const WindowAxis& window = links[i].window;
       rows[i - 1] = {0, 0};
       if (rows[i].size() <= 0) continue;
-      rows[i - 1] = {max(slide.first(rows[i].begin), done[i - 1]),
-                     min(slide.first(rows[i].end - 1) + slide.span(), stages[i - 1].output.height)};
+      rows[i - 1] = {
+          max(window.first(rows[i].begin), done[i - 1]),
+          min(window.first(rows[i].end - 1) + window.span(), links[i - 1].output.height)};
     }
-    const float* input = nullptr;
     for (int i = 0; i <= last; ++i) {
-      float* output =
-          i == last ? stages[i].output.data : reinterpret_cast<float*>(scratch + stages[i].ring);
-      if (rows[i].size() > 0) {
-        stages[i](input, output, image, rows[i], scratch);
-        done[i] = rows[i].end;
-      }
-      input = output;
+      if (rows[i].size() <= 0) continue;
+      links[i](i > 0 ? outputs[i - 1] : nullptr, outputs[i], image, rows[i], scratch);
+      done[i] = rows[i].end;
     }
   }
 }
@@ -35,7 +34,7 @@ void compute_band(const Chain& chain, int image, Range band, std::byte* scratch)
 }  // namespace
 
 void run(const Workers& workers, const Chain& op) {
-  const OutputImage& output = op.stages[op.count - 1].output;
+  const AnyOutput& output = op.links[op.count - 1].output;
   Index bands = 1;
   while (bands < output.height && bands * output.batch % workers.threads != 0) ++bands;
   workers.for_each(output.batch * bands, [&](Index item, std::byte* scratch) {

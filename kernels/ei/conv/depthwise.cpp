@@ -1,74 +1,78 @@
 #include "ei/conv/depthwise.h"
 
-#include "ei/conv/sum.h"
+#include "ei/simd/sum.h"
 
 namespace EI_NAMESPACE {
 namespace {
 
 // Any window, and any number of channels.
-void any_row(const DepthwiseConv& op, int image, int y) {
+template <class T>
+void any_row(const DepthwiseConv<T>& op, int image, int y) {
+  using Vector = VectorFor<T>;
+  constexpr int kWidth = kLanesOf<T>;
   const Window& window = op.window;
-  const auto count = static_cast<int>(min(op.output.channels, kLanes));
-  const Vec low = op.epilogue.low(), high = op.epilogue.high();
-  const float* weights = op.weights;
-  for_vectors(static_cast<int>(max(op.output.channels, kLanes)), [&](Index channel) {
+  const auto count = static_cast<int>(min(op.output.channels, kWidth));
+  const auto low = splat_as<Vector>(op.epilogue.low()), high = splat_as<Vector>(op.epilogue.high());
+  const T* weights = op.weights;
+  for_vectors<kWidth>(max(op.output.channels, kWidth), [&](Index channel) {
     for (int x = 0; x < op.output.width; ++x) {
-      Sum sum;
-      sum.start(load(weights));
+      SumFor<T> sum = load(weights);
       for (int ky = 0; ky < window.y.kernel; ++ky) {
         const int input_y = window.y.first(y) + ky * window.y.dilation;
         if (!op.input.has_row(input_y)) continue;
-        const float* row = op.input.row(image, input_y) + channel;
+        const T* row = op.input.row(image, input_y) + channel;
         for (int kx = 0; kx < window.x.kernel; ++kx) {
           const int input_x = window.x.first(x) + kx * window.x.dilation;
           if (!op.input.has_column(input_x)) continue;
-          sum.add(load_first(row + input_x * op.input.pixel_pitch, count),
-                  load(weights + (1 + ky * window.x.kernel + kx) * kLanes));
+          add_product(sum, load_first(row + input_x * op.input.pixel_pitch, count),
+                      load(weights + (1 + ky * window.x.kernel + kx) * kWidth));
         }
       }
       store_first(op.output.row(image, y) + x * op.output.pixel_pitch + channel,
-                  clamp(sum.value, low, high), count);
+                  clamp<Vector>(sum, low, high), count);
     }
-    weights += (1 + window.y.kernel * window.x.kernel) * kLanes;
+    weights += (1 + window.y.kernel * window.x.kernel) * kWidth;
   });
 }
 
 // One output row's share of the input. A row of the padding is one pixel of zeros, with no pitch.
-template <int Kernel>
+template <class T, int Kernel>
 struct Row {
-  const float* inputs[Kernel];
+  const T* inputs[Kernel];
   Index input_pitches[Kernel];
-  float* output;
+  T* output;
   Index output_pitch;
   Index pad, input_width;
   // Between the first two, every column of a step is inside the image and an output is stored.
   Index plain_begin, plain_end, steps;
-  Vec low, high;
+  VectorFor<T> low, high;
 };
 
 // Walks along a row, loading each input column once and adding it to every output that it
 // belongs to. One of those outputs is complete after each step of Stride columns.
-template <int Kernel, int Stride, int Vectors>
-EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights,
-                     int lanes = kLanes) {
+template <int Stride, int Vectors, class T, int Kernel>
+EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights,
+                    int lanes = kLanesOf<T>) {
+  using Vector = VectorFor<T>;
+  constexpr int kWidth = kLanesOf<T>;
   constexpr int kOpen = (Kernel + Stride - 1) / Stride;
   constexpr int kTaps = Kernel * Kernel;
-  Vec bias[Vectors], taps[Vectors][kTaps];
-  Vec sums[Vectors][kOpen];  // By how many steps ago the output began.
+  Vector bias[Vectors], taps[Vectors][kTaps];
+  Vector sums[Vectors][kOpen];  // By how many steps ago the output began.
   EI_UNROLL
-  for (int v = 0; v < Vectors; ++v, weights += (1 + kTaps) * kLanes) {
+  for (int v = 0; v < Vectors; ++v, weights += (1 + kTaps) * kWidth) {
     bias[v] = load(weights);
     EI_UNROLL
-    for (int i = 0; i < kTaps; ++i) taps[v][i] = load(weights + (1 + i) * kLanes);
+    for (int i = 0; i < kTaps; ++i) taps[v][i] = load(weights + (1 + i) * kWidth);
     EI_UNROLL
     for (int age = 0; age < kOpen; ++age) sums[v][age] = bias[v];
   }
-  const float* from[Kernel];
+  const T* from[Kernel];
   EI_UNROLL
   for (int ky = 0; ky < Kernel; ++ky) from[ky] = row.inputs[ky] + channel;
-  float* to = row.output + channel;
+  T* to = row.output + channel;
 
-  const auto step = [&](Index at, bool checked) __attribute__((always_inline)) {
+  const auto step = [&](Index at, bool checked) EI_INLINE_LAMBDA {
     EI_UNROLL
     for (int column = 0; column < Stride; ++column) {
       const Index x = at * Stride + column - row.pad;
@@ -77,7 +81,7 @@ EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights
       for (int ky = 0; ky < Kernel; ++ky) {
         EI_UNROLL
         for (int v = 0; v < Vectors; ++v) {
-          const Vec value = load_first(from[ky] + v * kLanes, lanes);
+          const Vector value = load_first(from[ky] + v * kWidth, lanes);
           EI_UNROLL
           for (int kx = column; kx < Kernel; kx += Stride) {
             sums[v][kx / Stride] = fma(value, taps[v][ky * Kernel + kx], sums[v][kx / Stride]);
@@ -89,7 +93,7 @@ EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights
     if (!checked || at >= kOpen - 1) {
       EI_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        store_first(to + v * kLanes, clamp(sums[v][kOpen - 1], row.low, row.high), lanes);
+        store_first(to + v * kWidth, clamp(sums[v][kOpen - 1], row.low, row.high), lanes);
       }
       to += row.output_pitch;
     }
@@ -111,15 +115,16 @@ EI_INLINE void slide(const Row<Kernel>& row, Index channel, const float* weights
   for (; at < row.steps; ++at) step(at, true);
 }
 
-template <int Kernel, int Stride>
-void sliding_row(const DepthwiseConv& op, int image, int y) {
+template <class T, int Kernel, int Stride>
+void square_row(const DepthwiseConv<T>& op, int image, int y) {
+  constexpr int kWidth = kLanesOf<T>;
   constexpr int kOpen = (Kernel + Stride - 1) / Stride;
-  const InputImage& input = op.input;
-  Row<Kernel> row;
+  const Image<const T>& input = op.input;
+  Row<T, Kernel> row;
   EI_UNROLL
   for (int ky = 0; ky < Kernel; ++ky) {
     const int input_y = op.window.y.first(y) + ky;
-    row.inputs[ky] = input.has_row(input_y) ? input.row(image, input_y) : op.zeros;
+    row.inputs[ky] = input.has_row(input_y) ? input.row(image, input_y) : op.padding;
     row.input_pitches[ky] = input.has_row(input_y) ? input.pixel_pitch : 0;
   }
   row.output = op.output.row(image, y);
@@ -129,49 +134,49 @@ void sliding_row(const DepthwiseConv& op, int image, int y) {
   row.steps = op.output.width + kOpen - 1;
   row.plain_begin = min(max(kOpen - 1, divide_up(row.pad, Stride)), row.steps);
   row.plain_end = min((input.width + row.pad) / Stride, row.steps);
-  row.low = op.epilogue.low();
-  row.high = op.epilogue.high();
+  row.low = splat_as<VectorFor<T>>(op.epilogue.low());
+  row.high = splat_as<VectorFor<T>>(op.epilogue.high());
 
   const Index channels = op.output.channels;
-  const float* const weights = op.weights;
+  const T* const weights = op.weights;
   constexpr int kPerChannel = 1 + Kernel * Kernel;
   if constexpr (Kernel == 3 && Stride == 1) {
-    if (channels < kLanes) return slide<3, 1, 1>(row, 0, weights, static_cast<int>(channels));
+    if (channels < kWidth) return walk<1, 1>(row, 0, weights, static_cast<int>(channels));
   }
   Index channel = 0;
   if constexpr (Kernel == 3 && kVectorRegisters >= 32) {
-    for (; channel + 2 * kLanes <= channels; channel += 2 * kLanes) {
-      slide<Kernel, Stride, 2>(row, channel, weights + channel * kPerChannel);
+    for (; channel + 2 * kWidth <= channels; channel += 2 * kWidth) {
+      walk<Stride, 2>(row, channel, weights + channel * kPerChannel);
     }
   }
-  for (; channel < channels; channel += kLanes) {
-    slide<Kernel, Stride, 1>(row, min(channel, channels - kLanes), weights + channel * kPerChannel);
+  for (; channel < channels; channel += kWidth) {
+    walk<Stride, 1>(row, min(channel, channels - kWidth), weights + channel * kPerChannel);
   }
 }
 
-using RowKernel = void (*)(const DepthwiseConv&, int, int);
-
-RowKernel row_kernel(const DepthwiseConv& op) {
+template <class T>
+auto row_kernel(const DepthwiseConv<T>& op) {
   const WindowAxis &y = op.window.y, &x = op.window.x;
   const bool square = !kCompensated && y.kernel == x.kernel && y.dilation == 1 && x.dilation == 1;
-  if (square && x.kernel == 3 && x.stride == 1) return sliding_row<3, 1>;
-  const bool slides = square && op.output.channels >= kLanes && x.stride <= 2;
-  if (slides && x.kernel == 3) return sliding_row<3, 2>;
-  if (slides && x.kernel == 5) return x.stride == 1 ? sliding_row<5, 1> : sliding_row<5, 2>;
-  if (slides && x.kernel == 7 && x.stride == 1) return sliding_row<7, 1>;
-  return any_row;
+  if (square && x.kernel == 3 && x.stride == 1) return square_row<T, 3, 1>;
+  const bool usual = square && op.output.channels >= kLanesOf<T> && x.stride <= 2;
+  if (usual && x.kernel == 3) return square_row<T, 3, 2>;
+  if (usual && x.kernel == 5) return x.stride == 1 ? square_row<T, 5, 1> : square_row<T, 5, 2>;
+  if (usual && x.kernel == 7 && x.stride == 1) return square_row<T, 7, 1>;
+  return any_row<T>;
 }
 
 }  // namespace
 
-void compute_rows(const DepthwiseConv& op, int image, Range rows, std::byte*) {
-  const RowKernel kernel = row_kernel(op);
+template <class T>
+void compute_rows(const DepthwiseConv<T>& op, int image, Range rows, std::byte*) {
+  const auto kernel = row_kernel(op);
   for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
     kernel(op, image, y);
-    op.epilogue.finish_row(op.output, image, y);
+    if (op.epilogue.needs_finish()) finish_row(finish<T>, op.epilogue, op.output, image, y);
   }
 }
 
-void run(const Workers& workers, const DepthwiseConv& op) { run_by_rows(workers, op); }
+template void compute_rows(const DepthwiseConv<float>&, int, Range, std::byte*);
 
 }  // namespace EI_NAMESPACE

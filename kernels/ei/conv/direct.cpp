@@ -5,12 +5,6 @@
 namespace EI_NAMESPACE {
 namespace {
 
-int window_runs(const DirectConv& op) {
-  return op.window.y.kernel * (op.copies_input ? 1 : op.window.x.kernel);
-}
-
-int runs_per_pixel(const DirectConv& op) { return window_runs(op) + (op.shortcut.data ? 1 : 0); }
-
 Index panels_per_group(const DirectConv& op) {
   return divide_up(op.output.channels / op.groups, op.weights.panel_channels());
 }
@@ -18,22 +12,22 @@ Index panels_per_group(const DirectConv& op) {
 // Where each pixel of a block reads and writes.
 struct Block {
   Block(const DirectConv& op, std::byte* scratch)
-      : runs(runs_per_pixel(op)),
-        inputs(reinterpret_cast<const float**>(scratch)),
+      : runs(op.runs()),
+        inputs(reinterpret_cast<const void**>(scratch)),
         residuals(inputs + Index{op.block_pixels} * runs),
-        outputs(const_cast<float**>(residuals + op.block_pixels)),
-        copy(reinterpret_cast<float*>(
-            scratch + round_up(Index{op.block_pixels} * (runs + 2) * sizeof(float*), 64))) {}
+        outputs(const_cast<void**>(residuals + op.block_pixels)),
+        copy(scratch + op.pointer_bytes()),
+        staging(copy + op.copy_bytes()) {}
 
   int runs;
   int pixels = 0;
-  const float** inputs;
-  const float** residuals;
-  float** outputs;
-  float* copy;
-  // The output pixel whose window starts the copy, and the copy's row pitch.
+  const void** inputs;
+  const void** residuals;
+  void** outputs;
+  std::byte *copy, *staging;
+  // The output pixel whose window starts the copy, and the copy's pitches.
   int copy_top = 0;
-  Index copy_left = 0, copy_pitch = 0;
+  Index copy_left = 0, copy_row_pitch = 0, copy_pixel_pitch = 0;
 };
 
 // Copies what columns `xs` of output rows `top` to `bottom` read.
@@ -42,49 +36,50 @@ void copy_input(const DirectConv& op, int image, int top, int bottom, Range xs, 
   const Range columns{window.x.first(xs.begin), window.x.first(xs.end - 1) + window.x.kernel};
   block.copy_top = top;
   block.copy_left = xs.begin;
-  block.copy_pitch = columns.size() * op.input.channels;
-  float* to = block.copy;
+  block.copy_pixel_pitch = op.input.channels * op.input.element_bytes;
+  block.copy_row_pitch = columns.size() * block.copy_pixel_pitch;
+  const Byte padding = op.padding ? *static_cast<const Byte*>(op.padding) : 0;
+  std::byte* to = block.copy;
   for (int y = window.y.first(top); y < window.y.first(bottom) + window.y.span(); ++y) {
-    copy_row(op.input, op.input_channel_pitch, image, y, columns, to);
-    to += block.copy_pitch;
+    copy_row(op.input, op.input_channel_pitch, image, y, columns, padding, to);
+    to += block.copy_row_pitch;
   }
 }
 
-template <class Pointer>
-void fill(Pointer* table, Index table_step, Index count, Pointer first, Index pitch) {
-  for (Index i = 0; i < count; ++i) table[i * table_step] = first + i * pitch;
+template <class Pointer, class Bytes>
+void fill(Pointer* table, Index table_step, Index count, Bytes* first, Index pitch) {
+  for (; count > 0; --count, table += table_step, first += pitch) *table = first;
 }
 
 void add_pixels(const DirectConv& op, int image, int y, Range xs, Block& block) {
   const Window& window = op.window;
-  const float** inputs = block.inputs + Index{block.pixels} * block.runs;
+  const void** inputs = block.inputs + Index{block.pixels} * block.runs;
   for (int ky = 0; ky < window.y.kernel; ++ky) {
     if (op.copies_input) {
       const Index row = (y - block.copy_top) * window.y.stride + ky * window.y.dilation;
-      const Index pitch = Index{window.x.stride} * op.input.channels;
-      const float* first =
-          block.copy + row * block.copy_pitch + (xs.begin - block.copy_left) * pitch;
-      fill(inputs++, block.runs, xs.size(), first, pitch);
+      const Index pitch = window.x.stride * block.copy_pixel_pitch;
+      fill(inputs++, block.runs, xs.size(),
+           block.copy + row * block.copy_row_pitch + (xs.begin - block.copy_left) * pitch, pitch);
       continue;
     }
     const int input_y = window.y.first(y) + ky * window.y.dilation;
-    const float* row = op.input.has_row(input_y) ? op.input.row(image, input_y) : nullptr;
+    const std::byte* row = op.input.has_row(input_y) ? op.input.row(image, input_y) : nullptr;
     const unsigned width = row ? op.input.width : 0;
     const Index runs = block.runs, pitch = op.input.pixel_pitch, stride = window.x.stride;
-    const float* const zeros = op.zeros;
+    const void* const padding = op.padding;
     for (int kx = 0; kx < window.x.kernel; ++kx, ++inputs) {
       Index x = window.x.first(xs.begin) + kx * window.x.dilation;
       for (Index i = 0; i < xs.size(); ++i, x += stride) {
-        inputs[i * runs] = static_cast<std::size_t>(x) < width ? row + x * pitch : zeros;
+        inputs[i * runs] = static_cast<std::size_t>(x) < width ? row + x * pitch : padding;
       }
     }
   }
   if (op.shortcut.data) {
     const Index pitch = op.shortcut.pixel_pitch * op.shortcut_stride;
-    const float* row = op.shortcut.row(image, y * op.shortcut_stride);
+    const std::byte* row = op.shortcut.row(image, y * op.shortcut_stride);
     fill(inputs, block.runs, xs.size(), row + xs.begin * pitch, pitch);
   }
-  if (const InputImage& residual = op.epilogue.residual; residual.data) {
+  if (const AnyInput& residual = op.epilogue.residual; residual.data) {
     fill(block.residuals + block.pixels, 1, xs.size(),
          residual.row(image, y) + xs.begin * residual.pixel_pitch, residual.pixel_pitch);
   }
@@ -94,45 +89,37 @@ void add_pixels(const DirectConv& op, int image, int y, Range xs, Block& block) 
 }
 
 // `panels` are numbered through all the groups.
-void multiply_block(const DirectConv& op, const Block& block, Range panels, bool first_block,
-                    std::byte* scratch) {
+void multiply_block(const DirectConv& op, const Block& block, Range panels, bool first_block) {
   const Index inputs_per_group = op.input.channels / op.groups;
   const Index outputs_per_group = op.output.channels / op.groups;
-  const Index padded_outputs = round_up(outputs_per_group, op.weights.lanes);
+  const Index padded_outputs = round_up(outputs_per_group, op.weights.lanes());
   const Index group_panels = panels_per_group(op), panel_channels = op.weights.panel_channels();
 
-  Product product;
-  product.pixels = block.pixels;
-  product.inputs = block.inputs;
-  product.runs = block.runs;
-  product.depth = static_cast<int>(inputs_per_group);
-  if (op.copies_input) product.depth *= op.window.x.kernel;
-  if (op.shortcut.data) product.last_depth = op.shortcut.channels;
-  product.scratch = scratch;
-  product.prefetch_bytes = op.prefetch_bytes;
+  Gemm gemm;
+  gemm.inputs = block.inputs;
+  gemm.runs = block.runs;
+  gemm.depth = static_cast<int>(inputs_per_group) * (op.copies_input ? op.window.x.kernel : 1);
+  if (op.shortcut.data) gemm.last_depth = op.shortcut.channels;
+  gemm.input_is_signed = op.input_is_signed;
+  gemm.staging = block.staging;
+  gemm.prefetch_bytes = op.prefetch_bytes;
   if (op.prefetches_pixels && !first_block) {
-    const Index last = block.pixels - 1, bytes = (block.pixels + 1) * sizeof(float);
-    product.next_inputs = {block.inputs[last * block.runs], bytes * op.input.pixel_pitch};
-    product.next_outputs = {block.outputs[last], bytes * op.output.pixel_pitch};
+    const Index last = block.pixels - 1, pixels = block.pixels + 1;
+    gemm.next_inputs = {block.inputs[last * block.runs], pixels * op.input.pixel_pitch};
+    gemm.next_outputs = {block.outputs[last], pixels * op.output.pixel_pitch};
   }
-  product.outputs = block.outputs;
-  if (op.epilogue.adds_residual()) product.residuals = block.residuals;
-  product.clamps = op.epilogue.clamps();
-  product.low = op.epilogue.activation.alpha;
-  product.high = op.epilogue.activation.beta;
+  gemm.output = {block.pixels, block.outputs, block.residuals};
+  gemm.epilogue = &op.epilogue;
 
   for (Index group = panels.begin / group_panels; group * group_panels < panels.end; ++group) {
     const Index first = max(panels.begin - group * group_panels, 0) * panel_channels;
     const Index end = (panels.end - group * group_panels) * panel_channels;
-    product.channels = static_cast<int>(min(end, outputs_per_group) - first);
-    product.input_offset = group * inputs_per_group;
-    product.output_offset = group * outputs_per_group + first;
-    const Index channel = group * padded_outputs + first;
-    product.weights = op.weights.from(channel * product.total_depth(), channel);
-    product.bias = op.bias + channel;
-    multiply(product);
-    op.epilogue.finish(block.outputs, block.residuals, block.pixels, product.output_offset,
-                       product.channels);
+    gemm.input_offset = group * inputs_per_group;
+    gemm.output.offset = group * outputs_per_group + first;
+    gemm.output.channels = static_cast<int>(min(end, outputs_per_group) - first);
+    gemm.first_channel = group * padded_outputs + first;
+    gemm.weights = op.weights.after(gemm.first_channel, gemm.total_depth());
+    multiply(gemm);
   }
 }
 
@@ -146,7 +133,6 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
     const Index start = image * width * height;
     const Index begin = pixels.begin - start;
     const auto top = static_cast<int>(begin / width);
-    // The copy has room for whole rows of one image or, if a row outgrows a block, part of one.
     const bool one_row = op.copies_input && width >= op.block_pixels;
     const Index end = min(pixels.end - start, width * (one_row ? top + 1 : height));
     const auto bottom = static_cast<int>((end - 1) / width);
@@ -159,17 +145,17 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
     for (int y = top; y <= bottom; ++y) add_pixels(op, image, y, columns(y), block);
     pixels.begin = start + end;
     if (op.copies_input || pixels.size() == 0) {
-      multiply_block(op, block, panels, first_block, scratch);
+      multiply_block(op, block, panels, first_block);
       block.pixels = 0;
     }
   }
 }
 
 // Part `part` of `pixels`, cut between whole tiles.
-Range share_of_tiles(Range pixels, Index parts, Index part) {
-  const Range tiles = share(divide_up(pixels.size(), kTilePixels), parts, part);
-  return {pixels.begin + tiles.begin * kTilePixels,
-          min(pixels.begin + tiles.end * kTilePixels, pixels.end)};
+Range share_of_tiles(const DirectConv& op, Range pixels, Index parts, Index part) {
+  const Index rows = op.weights.tile_rows();
+  const Range tiles = share(divide_up(pixels.size(), rows), parts, part);
+  return {pixels.begin + tiles.begin * rows, min(pixels.begin + tiles.end * rows, pixels.end)};
 }
 
 }  // namespace
@@ -180,7 +166,7 @@ void compute_rows(const DirectConv& op, int image, Range rows, std::byte* scratc
   const Index blocks = divide_up(pixels.size(), op.block_pixels);
   const Range panels{0, panels_per_group(op) * op.groups};
   for (Index block = 0; block < blocks; ++block) {
-    compute_block(op, share_of_tiles(pixels, blocks, block), panels, scratch);
+    compute_block(op, share_of_tiles(op, pixels, blocks, block), panels, scratch);
   }
 }
 
@@ -188,21 +174,21 @@ void run(const Workers& workers, const DirectConv& op) {
   const Range pixels{0, Index{op.output.batch} * op.output.height * op.output.width};
   const Index panels = panels_per_group(op) * op.groups;
   const Index threads = workers.threads;
-  // Several shares for each thread, so that one which falls behind can be helped. But in half
-  // arithmetic every share converts the inputs for itself.
-  const Index shares_per_thread = op.weights.lanes == kLanes ? 4 : 1;
+  // Several shares for each thread, so that one which falls behind can be helped. But where the
+  // inputs are packed, every share packs them for itself.
+  const Index shares_per_thread = op.weights.packs_inputs ? 1 : 4;
   const Index parts =
       op.split_channels && threads > 1 ? min(panels, threads * shares_per_thread) : 1;
   Index blocks = divide_up(pixels.size(), op.block_pixels);
   if (parts < threads) {
-    blocks =
-        min(round_up(blocks, divide_up(threads, parts)), divide_up(pixels.size(), kTilePixels));
+    blocks = min(round_up(blocks, divide_up(threads, parts)),
+                 divide_up(pixels.size(), op.weights.tile_rows()));
   }
-  // Each thread's items are one stretch of the channels, or of the pixels.
+  // Each thread's items are neighbouring shares of the channels, or of the pixels.
   workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {
-    const Index stretch = parts % shares_per_thread ? 1 : shares_per_thread;
-    const Index part = item / (blocks * stretch) * stretch + item % stretch;
-    compute_block(op, share_of_tiles(pixels, blocks, item / stretch % blocks),
+    const Index together = parts % shares_per_thread ? 1 : shares_per_thread;
+    const Index part = item / (blocks * together) * together + item % together;
+    compute_block(op, share_of_tiles(op, pixels, blocks, item / together % blocks),
                   share(panels, parts, part), scratch);
   });
 }

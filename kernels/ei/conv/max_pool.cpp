@@ -1,86 +1,124 @@
 #include "ei/conv/max_pool.h"
 
+#include <limits>
+
+#include "ei/conv/taps.h"
+#include "ei/simd/simd.h"
+
 namespace EI_NAMESPACE {
 namespace {
 
-// The taps of output `at` that fall inside an axis of `length`.
-Range taps_inside(const WindowAxis& slide, Index at, int length) {
-  const int first = slide.first(at);
-  if (first >= 0 && first + slide.span() <= length) return {0, slide.kernel};
-  return {divide_up(max(-first, 0), slide.dilation),
-          min(divide_up(max(length - first, 0), slide.dilation), slide.kernel)};
-}
-
-// Output pixels whose windows are alike, and the input row that they take in. Pitches count floats.
+// Output pixels whose windows are alike, and the input row that they take in. Pitches count bytes.
 struct Span {
-  const float* from;
-  float* to;
+  const std::byte* from;
+  std::byte* to;
   Index pixels, taps;
   Index from_pitch, tap_pitch, to_pitch;
   bool fresh;
 };
 
-template <int Vectors>
-EI_INLINE void raise(const Span& span, int channel, int lanes) {
-  for (Index x = 0; x < span.pixels; ++x) {
-    float* to = span.to + x * span.to_pitch + channel;
-    Vec best[Vectors];
-    EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      best[v] = span.fresh ? splat(-__builtin_inff()) : load_first(to + v * kLanes, lanes);
-    }
-    for (Index tap = 0; tap < span.taps; ++tap) {
-      const float* from = span.from + x * span.from_pitch + tap * span.tap_pitch + channel;
-      EI_UNROLL
-      for (int v = 0; v < Vectors; ++v)
-        best[v] = at_least(load_first(from + v * kLanes, lanes), best[v]);
-    }
-    EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) store_first(to + v * kLanes, best[v], lanes);
+template <class Vector>
+EI_INLINE Vector greater(Vector value, Vector best) {
+  if constexpr (sizeof(Vector) == kVectorBytes && sizeof(LaneOf<Vector>) > 1) {
+    return at_least(value, best);
+  } else {
+    return value < best ? best : value;
   }
 }
 
+template <class Vector, int Count>
+EI_INLINE void raise(const Span span, Index offset) {
+  using Lane = LaneOf<Vector>;
+  const Vector lowest = splat_as<Vector>(
+      std::is_integral_v<Lane> ? float{std::numeric_limits<Lane>::min()} : -__builtin_inff());
+  for (Index x = 0; x < span.pixels; ++x) {
+    std::byte* to = span.to + x * span.to_pitch + offset;
+    Vector best[Count];
+    EI_UNROLL
+    for (int v = 0; v < Count; ++v) {
+      best[v] = span.fresh ? lowest : load_as<Vector>(to + v * sizeof(Vector));
+    }
+    for (Index tap = 0; tap < span.taps; ++tap) {
+      const std::byte* from = span.from + x * span.from_pitch + tap * span.tap_pitch + offset;
+      EI_UNROLL
+      for (int v = 0; v < Count; ++v) {
+        best[v] = greater(load_as<Vector>(from + v * sizeof(Vector)), best[v]);
+      }
+    }
+    EI_UNROLL
+    for (int v = 0; v < Count; ++v) store_as(to + v * sizeof(Vector), best[v]);
+  }
+}
+
+// Vectors may overlap, since taking a maximum twice changes nothing.
+template <class Lane>
+void raise_channels(const Span& span, Index channels) {
+  with_width<kLanesOf<Lane>>(channels, [&](auto width) {
+    using Vector = typename VectorOf<Lane, decltype(width)::value>::Type;
+    Index c = 0;
+    if constexpr (sizeof(Vector) == kVectorBytes) {
+      for (; c + 4 * width <= channels; c += 4 * width) raise<Vector, 4>(span, c * sizeof(Lane));
+    }
+    for (; c < channels; c += width)
+      raise<Vector, 1>(span, min(c, channels - width) * sizeof(Lane));
+  });
+}
+
+struct Pool {
+  AnyInput input;
+  AnyOutput output;
+  Window window;
+  void (*raise_channels)(const Span&, Index);
+};
+
 // Takes one input row into one output row. A null `from` stands for a row of padding.
-void take_row(const MaxPool2d& op, const float* from, float* to, bool fresh) {
-  const WindowAxis slide = op.window.x;
-  const int channels = op.output.channels;
+void take_row(const Pool& op, const std::byte* from, std::byte* to, bool fresh) {
+  const WindowAxis axis = op.window.x;
   const Index pitch = op.input.pixel_pitch;
   const Index whole_end =
-      min((op.input.width + slide.pad - slide.span()) / slide.stride + 1, op.output.width);
+      min((op.input.width + axis.pad - axis.span()) / axis.stride + 1, op.output.width);
   for (Index x = 0; x < op.output.width;) {
-    const Range taps = from ? taps_inside(slide, x, op.input.width) : Range{0, 0};
+    const Range taps = from ? taps_within(axis, x, {0, op.input.width}) : Range{0, 0};
     Span span{};
-    span.pixels = taps.size() == slide.kernel ? whole_end - x : 1;
+    span.pixels = taps.size() == axis.kernel ? whole_end - x : 1;
     span.taps = taps.size();
-    if (span.taps > 0) span.from = from + (slide.first(x) + taps.begin * slide.dilation) * pitch;
+    if (span.taps > 0) span.from = from + (axis.first(x) + taps.begin * axis.dilation) * pitch;
     span.to = to + x * op.output.pixel_pitch;
-    span.from_pitch = pitch * slide.stride;
-    span.tap_pitch = pitch * slide.dilation;
+    span.from_pitch = pitch * axis.stride;
+    span.tap_pitch = pitch * axis.dilation;
     span.to_pitch = op.output.pixel_pitch;
     span.fresh = fresh;
-    int c = 0;
-    for (; c + 4 * kLanes <= channels; c += 4 * kLanes) raise<4>(span, c, kLanes);
-    for (; c + kLanes <= channels; c += kLanes) raise<1>(span, c, kLanes);
-    if (c < channels) raise<1>(span, c, channels - c);
+    op.raise_channels(span, op.output.channels);
     x += span.pixels;
+  }
+}
+
+void pool_rows(const Pool& op, int image, Range rows) {
+  const WindowAxis& axis = op.window.y;
+  for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
+    const Range taps = taps_within(axis, y, {0, op.input.height});
+    std::byte* to = op.output.row(image, y);
+    if (taps.size() <= 0) take_row(op, nullptr, to, true);
+    for (auto tap = static_cast<int>(taps.begin); tap < taps.end; ++tap) {
+      take_row(op, op.input.row(image, axis.first(y) + tap * axis.dilation), to, tap == taps.begin);
+    }
   }
 }
 
 }  // namespace
 
-void compute_rows(const MaxPool2d& op, int image, Range rows, std::byte*) {
-  const WindowAxis& slide = op.window.y;
-  for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
-    const Range taps = taps_inside(slide, y, op.input.height);
-    float* to = op.output.row(image, y);
-    if (taps.size() <= 0) take_row(op, nullptr, to, true);
-    for (auto tap = static_cast<int>(taps.begin); tap < taps.end; ++tap) {
-      take_row(op, op.input.row(image, slide.first(y) + tap * slide.dilation), to,
-               tap == taps.begin);
-    }
+template <class T>
+void compute_rows(const MaxPool2d<T>& op, int image, Range rows, std::byte*) {
+  Pool pool{op.input, op.output, op.window, nullptr};
+  if constexpr (std::is_same_v<T, Byte>) {
+    pool.raise_channels = op.is_signed ? raise_channels<std::int8_t> : raise_channels<Byte>;
+  } else {
+    pool.raise_channels = raise_channels<LaneOf<VectorFor<T>>>;
   }
+  pool_rows(pool, image, rows);
 }
 
-void run(const Workers& workers, const MaxPool2d& op) { run_by_rows(workers, op); }
+template void compute_rows(const MaxPool2d<float>&, int, Range, std::byte*);
+template void compute_rows(const MaxPool2d<Byte>&, int, Range, std::byte*);
 
 }  // namespace EI_NAMESPACE

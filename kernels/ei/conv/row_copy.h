@@ -1,12 +1,13 @@
-// Gathers part of a row of an image of few channels, whatever its layout, into dense pixels.
+// Copies part of a row of an image of few channels, whatever its layout, into dense pixels.
 #pragma once
 
-#include "ei/conv/image.h"
+#include "ei/image.h"
 
 namespace EI_NAMESPACE {
 
-// `y` and `columns` may reach into the padding, which is written as zeros.
-void copy_row(const InputImage& input, Index channel_pitch, int image, int y, Range columns,
-              float* to);
+// `y` and `columns` may reach into the padding, whose every byte is written as `padding`.
+// `channel_pitch` counts elements.
+void copy_row(const AnyInput& input, Index channel_pitch, int image, int y, Range columns,
+              Byte padding, void* to);
 
 }  // namespace EI_NAMESPACE

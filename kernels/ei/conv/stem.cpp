@@ -6,37 +6,33 @@
 namespace EI_NAMESPACE {
 namespace {
 
-constexpr int kPoints = 6;
+constexpr int kPoints = StemConv::kPoints;
 constexpr int kOutputRows = 3;
 constexpr int kInputRows = 11;
-constexpr Index kLineFloats = 16;
 
 struct Scratch {
   Scratch(const StemConv& op, std::byte* bytes)
-      : plane_pitch(round_up(Index{op.block_pixels} * op.output.channels, kLineFloats)),
-        row_pitch(round_up(Index{(op.block_pixels - 1) * op.window.x.stride + op.window.x.kernel} *
-                               op.input.channels,
-                           kLineFloats)),
-        outputs(reinterpret_cast<float**>(bytes)),
+      : plane_pitch(op.plane_pitch()),
+        row_pitch(op.row_pitch()),
+        outputs(reinterpret_cast<void**>(bytes)),
         inputs(outputs + op.block_pixels),
-        planes(
-            reinterpret_cast<float*>(bytes + round_up(3 * op.block_pixels * sizeof(float*), 64))),
+        planes(reinterpret_cast<float*>(bytes + op.pointer_bytes())),
         rows(planes + kPoints * plane_pitch) {}
 
   Index plane_pitch, row_pitch;
-  float** outputs;
-  float** inputs;
+  void** outputs;
+  void** inputs;
   float* planes;
   float* rows;
 };
 
 // Rows 2p and 2p + 1 come to hold the even and the odd rows' values at point p.
 void transform_rows(const StemConv& op, int image, int top, Range xs, const Scratch& scratch) {
-  const WindowAxis& slide = op.window.x;
-  const Range columns{slide.first(xs.begin), slide.first(xs.end - 1) + slide.kernel};
+  const WindowAxis& axis = op.window.x;
+  const Range columns{axis.first(xs.begin), axis.first(xs.end - 1) + axis.kernel};
   const Index pitch = scratch.row_pitch, length = columns.size() * op.input.channels;
   for (int row = 0; row < kInputRows; ++row) {
-    copy_row(op.input, op.input_channel_pitch, image, op.window.y.first(top) + row, columns,
+    copy_row(op.input, op.input_channel_pitch, image, op.window.y.first(top) + row, columns, 0,
              scratch.rows + row * pitch);
   }
   for (Index at = 0; at < length; at += kLanes) {
@@ -55,32 +51,30 @@ void transform_rows(const StemConv& op, int image, int top, Range xs, const Scra
 }
 
 void multiply_points(const StemConv& op, int pixels, const Scratch& scratch) {
-  Product product;
-  product.pixels = pixels;
-  product.channels = op.output.channels;
-  product.inputs = scratch.inputs;
-  product.runs = 2;
-  product.depth = op.window.x.kernel * op.input.channels;
-  product.outputs = scratch.outputs;
+  Gemm gemm;
+  gemm.inputs = scratch.inputs;
+  gemm.runs = 2;
+  gemm.depth = op.window.x.kernel * op.input.channels;
+  gemm.output = {pixels, scratch.outputs, nullptr, 0, op.output.channels};
   for (int p = 0; p < kPoints; ++p) {
-    if (p == kPoints - 1) product.last_depth = 0;
-    product.input_offset = 2 * p * scratch.row_pitch;
-    product.output_offset = p * scratch.plane_pitch;
-    product.weights = op.weights + p * 2 * product.depth * round_up(product.channels, kLanes);
-    multiply(product);
+    if (p == kPoints - 1) gemm.last_depth = 0;
+    gemm.input_offset = 2 * p * scratch.row_pitch;
+    gemm.output.offset = p * scratch.plane_pitch;
+    gemm.weights = op.weights.after(p * round_up(op.output.channels, kLanes), 2 * gemm.depth);
+    multiply(gemm);
   }
 }
 
 // A null row is one that was not asked for.
 void write_rows(const StemConv& op, Range xs, const Scratch& scratch,
                 float* const (&rows)[kOutputRows]) {
-  const Vec low = op.epilogue.low(), high = op.epilogue.high();
+  const Vec low = splat(op.epilogue.low()), high = splat(op.epilogue.high());
   const Index plane_pitch = scratch.plane_pitch;
-  const float* const biases = op.bias;
+  const auto* const biases = static_cast<const float*>(op.epilogue.bias);
   for (Index x = xs.begin; x < xs.end; ++x) {
-    const float* from = scratch.outputs[x - xs.begin];
+    const float* from = scratch.planes + (x - xs.begin) * op.output.channels;
     const Index at = x * op.output.pixel_pitch;
-    for_vectors(op.output.channels, [&](Index channel) {
+    for_vectors<kLanes>(op.output.channels, [&](Index channel) {
       Vec points[kPoints], result[kOutputRows];
       EI_UNROLL
       for (int p = 0; p < kPoints; ++p) points[p] = load(from + p * plane_pitch + channel);
@@ -101,8 +95,9 @@ void write_rows(const StemConv& op, Range xs, const Scratch& scratch,
 void compute_rows(const StemConv& op, int image, Range rows, std::byte* bytes) {
   const Scratch scratch(op, bytes);
   for (Index x = 0; x < op.block_pixels; ++x) {
-    scratch.inputs[2 * x] = scratch.rows + x * op.window.x.stride * op.input.channels;
-    scratch.inputs[2 * x + 1] = scratch.inputs[2 * x] + scratch.row_pitch;
+    float* const even = scratch.rows + x * op.window.x.stride * op.input.channels;
+    scratch.inputs[2 * x] = even;
+    scratch.inputs[2 * x + 1] = even + scratch.row_pitch;
     scratch.outputs[x] = scratch.planes + x * op.output.channels;
   }
   const Index blocks = divide_up(op.output.width, op.block_pixels);
@@ -119,11 +114,9 @@ void compute_rows(const StemConv& op, int image, Range rows, std::byte* bytes) {
       write_rows(op, xs, scratch, wanted);
     }
     for (int row = 0; row < kOutputRows; ++row) {
-      if (wanted[row]) op.epilogue.finish_row(op.output, image, top + row);
+      if (wanted[row]) finish_row(finish<float>, op.epilogue, op.output, image, top + row);
     }
   }
 }
-
-void run(const Workers& workers, const StemConv& op) { run_by_rows(workers, op); }
 
 }  // namespace EI_NAMESPACE

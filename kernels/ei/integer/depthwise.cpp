@@ -1,21 +1,35 @@
 #include "ei/integer/depthwise.h"
 
+#include "ei/integer/requantise.h"
+
 namespace EI_NAMESPACE {
 namespace {
 
+template <int Value>
+using Constant = std::integral_constant<int, Value>;
+
 constexpr int kMostVectors = kVectorRegisters >= 32 ? 4 : 2;
+
+void fill_operands(Operand* to, Index count, Operand value) {
+  if (count <= 0) return;
+  with_width<kLanesOf<Operand>>(count, [=](auto width) {
+    constexpr int kWidth = decltype(width)::value;
+    const auto values = typename VectorOf<Operand, kWidth>::Type{} + value;
+    for_vectors<kWidth>(count, [=](Index at) { store_as(to + at, values); });
+  });
+}
 
 // One group of operands from each `count` bytes of the rows. A null row is padding. A short
 // run is followed by rubbish, up to kVectorBytes groups in all.
 void interleave_run(const Byte* const (&rows)[kGroup], Index offset, Index count,
                     const Encoding& encoding, Operand* to) {
-  const Byte flip = operand_flip(encoding), padding = encoding.zero() ^ encoding.flip();
+  const Byte flip = operand_flip(encoding.is_signed), padding = encoding.zero() ^ encoding.flip();
   const Bytes padded = Bytes{} + padding;
   if (count < kVectorBytes) {
     Bytes bytes[kGroup];
     EI_UNROLL
     for (int i = 0; i < kGroup; ++i) {
-      bytes[i] = (rows[i] ? load_first(rows[i] + offset, count) : padded) ^ flip;
+      bytes[i] = (rows[i] ? load_bytes(rows[i] + offset, static_cast<int>(count)) : padded) ^ flip;
     }
     return interleave(bytes, to);
   }
@@ -27,7 +41,7 @@ void interleave_run(const Byte* const (&rows)[kGroup], Index offset, Index count
     moves[i] = rows[i] ? -1 : 0;
   }
   const auto convert = [&](auto flipped) {
-    for_stretches<kVectorBytes>(count, [&](Index at) __attribute__((always_inline)) {
+    for_vectors<kVectorBytes>(count, [&](Index at) EI_INLINE_LAMBDA {
       Bytes bytes[kGroup];
       EI_UNROLL
       for (int i = 0; i < kGroup; ++i) {
@@ -45,16 +59,17 @@ struct Block {
   Index band_pitch, tap_pitch, pixel_pitch;
   int bands, kernel;
   Index pixels;
-  Destination output;
+  std::byte* output;
+  Index output_pitch;  // In bytes.
 };
 
-void interleave_band(const IntegerDepthwise& op, Index image, Index y, int band, Range columns,
+void interleave_band(const IntegerDepthwise& op, int image, int y, int band, Range columns,
                      Operand* to) {
-  const InputBytes& input = op.input;
+  const Image<const Byte>& input = op.input;
   const Byte* rows[kGroup];
   for (int i = 0; i < kGroup; ++i) {
     const int ky = band * kGroup + i;
-    const Index input_y = op.window.y.first(y) + ky * op.window.y.dilation;
+    const int input_y = op.window.y.first(y) + ky * op.window.y.dilation;
     const bool real = ky < op.window.y.kernel && input.has_row(input_y);
     rows[i] = real ? input.row(image, input_y) : nullptr;
   }
@@ -79,24 +94,23 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
   constexpr int kHeld = Bands * Kernel;
   const int bands = Bands ? Bands : block.bands, kernel = Kernel ? Kernel : block.kernel;
   IntSum start[Vectors];
-  Vec scale[Vectors], offset[Vectors];
+  Scaling::Vector real_of[Vectors];
   IntVec held[Vectors * kHeld + 1];
   EI_UNROLL
   for (int v = 0; v < Vectors; ++v) {
-    start[v].start(load_as<IntVec>(scaling.bias + channel + v * kLanes));
-    scale[v] = load(scaling.scale + channel + v * kLanes);
-    offset[v] = load(scaling.offset + channel + v * kLanes);
+    start[v].start(scaling.bias(channel + v * kLanes));
+    real_of[v] = scaling.at(channel + v * kLanes);
   }
   EI_UNROLL
   for (int i = 0; i < Vectors * kHeld; ++i) held[i] = weights[i];
 
   const Operand* from = block.operands + channel * kGroup;
-  Byte* to = block.output.bytes(0) + channel;
+  Byte* to = reinterpret_cast<Byte*>(block.output) + channel;
   for (Index x = 0; x < block.pixels; ++x) {
     IntSum sums[Vectors];
     EI_UNROLL
     for (int v = 0; v < Vectors; ++v) sums[v] = start[v];
-    const auto add = [&](int band, int kx) __attribute__((always_inline)) {
+    const auto add = [&](int band, int kx) EI_INLINE_LAMBDA {
       const Operand* operands = from + band * block.band_pitch + kx * block.tap_pitch;
       EI_UNROLL
       for (int v = 0; v < Vectors; ++v) {
@@ -115,26 +129,27 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
     }
     Vec real[Vectors];
     EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) real[v] = to_float(sums[v].total()) * scale[v] + offset[v];
+    for (int v = 0; v < Vectors; ++v) real[v] = real_of[v](sums[v].total());
     rounding.store(to, real, count);
     from += block.pixel_pitch;
-    to += block.output.pixel_pitch;
+    to += block.output_pitch;
   }
 }
 
 // Returns the first channel that it left: without masks, those of a partial vector.
 template <int Bands, int Kernel>
-EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
-                              const Rounding& rounding) {
-  const Index channels = op.extent.channels, taps = block.bands * block.kernel;
+EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block) {
+  const Scaling scaling(op.epilogue, 0);
+  const Rounding rounding(op.epilogue.encoding);
+  const Index channels = op.output.channels, taps = block.bands * block.kernel;
   Index channel = 0;
-  const auto take = [&](auto vectors) __attribute__((always_inline)) {
+  const auto take = [&](auto vectors) EI_INLINE_LAMBDA {
     constexpr int kVectors = decltype(vectors)::value;
     constexpr int kWhole = kVectors * kLanes, kLeast = kMasksAreFree ? kWhole - kLanes + 1 : kWhole;
     while (channel + kLeast <= channels) {
       const IntVec* weights = static_cast<const IntVec*>(op.weights) + channel / kLanes * taps;
       const int count = kMasksAreFree ? static_cast<int>(min(channels - channel, kWhole)) : kWhole;
-      plain_channels<Bands, Kernel, kVectors>(block, weights, op.scaling, channel, count, rounding);
+      plain_channels<Bands, Kernel, kVectors>(block, weights, scaling, channel, count, rounding);
       channel += kWhole;
     }
   };
@@ -145,16 +160,16 @@ EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block,
 }
 
 // One vector of channels, whole or not, of any layer.
-void any_channels(const IntegerDepthwise& op, const Block& block, Index channel,
-                  const Rounding& rounding) {
-  const auto count = static_cast<int>(min(op.extent.channels - channel, kLanes));
+void any_channels(const IntegerDepthwise& op, const Block& block, Index channel) {
+  const Scaling scaling(op.epilogue, 0);
+  const AnyWriter writer(op.epilogue);
   const IntVec* weights =
       static_cast<const IntVec*>(op.weights) + channel / kLanes * block.bands * block.kernel;
-  const bool needs_operand_sums = op.scaling.has_weight_zeros();
+  const bool needs_operand_sums = op.epilogue.has_weight_zeros();
   for (Index x = 0; x < block.pixels; ++x) {
     const Operand* from = block.operands + x * block.pixel_pitch + channel * kGroup;
     IntSum sum, operand_sum;
-    sum.start(load_as<IntVec>(op.scaling.bias + channel));
+    sum.start(scaling.bias(channel));
     operand_sum.start(IntVec{});
     for (int band = 0; band < block.bands; ++band) {
       const auto rows = static_cast<int>(min(op.window.y.kernel - band * kGroup, kGroup));
@@ -166,53 +181,50 @@ void any_channels(const IntegerDepthwise& op, const Block& block, Index channel,
         if (needs_operand_sums) operand_sum.add(operands, ones);
       }
     }
-    const Vec real = op.scaling.real(sum.total(), operand_sum.total(), channel);
-    block.output.write(x, channel, real, count, rounding);
+    const Vec real = scaling.real(sum.total(), operand_sum.total(), channel);
+    void* const pixel = block.output + x * block.output_pitch;
+    writer.write(real, {1, &pixel, nullptr, 0, op.output.channels}, 0, static_cast<int>(channel));
   }
 }
 
-void compute_row(const IntegerDepthwise& op, Index row, Operand* scratch) {
+void compute_row(const IntegerDepthwise& op, int image, int y, Operand* scratch) {
   constexpr int kBandsOfThree = divide_up(3, kGroup);
   const WindowAxis& across = op.window.x;
-  const Index width = op.extent.width, column = Index{op.input.channels} * kGroup;
-  const Index image = row / op.extent.height, y = row % op.extent.height;
-  const bool is_plain = !op.scaling.has_weight_zeros() && !op.output.is_float();
-  const Rounding rounding = op.output.rounding();
+  const Index width = op.output.width, column = Index{op.input.channels} * kGroup;
+  const bool is_plain = !op.epilogue.has_weight_zeros() && op.epilogue.writes_bytes();
   Block block;
   block.operands = scratch;
   block.tap_pitch = column * across.dilation;
   block.pixel_pitch = column * across.stride;
   block.bands = static_cast<int>(divide_up(op.window.y.kernel, kGroup));
   block.kernel = across.kernel;
+  block.output_pitch = op.output.pixel_pitch;
   for (Index x = 0; x < width; x += op.block_columns) {
     block.pixels = min(op.block_columns, width - x);
     const Range columns{across.first(x), across.first(x + block.pixels - 1) + across.span()};
     block.band_pitch = columns.size() * column;
-    block.output = op.output.from(row * width + x, 0);
+    block.output = op.output.row(image, y) + x * block.output_pitch;
     for (int band = 0; band < block.bands; ++band) {
       interleave_band(op, image, y, band, columns, scratch + band * block.band_pitch);
     }
     Index channel = 0;
     if (is_plain) {
       const bool is_3x3 = block.bands == kBandsOfThree && block.kernel == 3;
-      channel = (is_3x3 ? plain_block<kBandsOfThree, 3> : plain_block<0, 0>)(op, block, rounding);
+      channel = (is_3x3 ? plain_block<kBandsOfThree, 3> : plain_block<0, 0>)(op, block);
     }
-    for (; channel < op.extent.channels; channel += kLanes) {
-      any_channels(op, block, channel, rounding);
+    for (; channel < op.output.channels; channel += kLanes) {
+      any_channels(op, block, channel);
     }
   }
 }
 
 }  // namespace
 
-void run(const Workers& workers, const IntegerDepthwise& op) {
-  const Index row_cost = Index{op.extent.width} * op.extent.channels;
-  workers.for_ranges(Index{op.input.batch} * op.extent.height, row_cost,
-                     [&](Range rows, std::byte* scratch) {
-                       for (Index row = rows.begin; row < rows.end; ++row) {
-                         compute_row(op, row, reinterpret_cast<Operand*>(scratch));
-                       }
-                     });
+void compute_rows(const IntegerDepthwise& op, int image, Range rows, std::byte* scratch) {
+  for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
+    compute_row(op, image, y, reinterpret_cast<Operand*>(scratch));
+    finish_row(finish_integer, op.epilogue, op.output, image, y);
+  }
 }
 
 }  // namespace EI_NAMESPACE

@@ -4,26 +4,32 @@
 // column of a band: 3 of them for a 3x3 window, where there would be 9 multiplications.
 #pragma once
 
-#include "ei/integer/image.h"
-#include "ei/integer/scaling.h"
+#include "ei/gemm/epilogue.h"
+#include "ei/simd/integers.h"
+#include "ei/window.h"
 
 namespace EI_NAMESPACE {
 
 struct IntegerDepthwise {
-  InputBytes input;
+  Image<const Byte> input;
   Encoding input_encoding;
+  AnyOutput output;  // Bytes or floats.
   Window window;
-  Extent extent;  // Of the output.
-  Destination output;
 
   // [vector of channels][band][kx][lane][row of the band], as wide as operands, padded with zeros.
   const void* weights = nullptr;
-  Scaling scaling;
+  Epilogue epilogue;  // A residual must be `residual_last`.
 
   int block_columns = 0;  // Output pixels whose inputs are interleaved in one go.
 };
 
-// Scratch: 4 bytes for each band, input column of a block and channel, and four vectors more.
-void run(const Workers& workers, const IntegerDepthwise& op);
+// A lane for each band, input column of a block and channel, and room to overrun by four vectors.
+constexpr Index scratch_bytes(const IntegerDepthwise& op) {
+  const Index columns = Index{op.block_columns - 1} * op.window.x.stride + op.window.x.span();
+  return 4 * (divide_up(op.window.y.kernel, kGroup) * columns * op.input.channels + kVectorBytes);
+}
+
+void compute_rows(const IntegerDepthwise& op, int image, Range rows, std::byte* scratch);
+inline void run(const Workers& workers, const IntegerDepthwise& op) { run_by_rows(workers, op); }
 
 }  // namespace EI_NAMESPACE

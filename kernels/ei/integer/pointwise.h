@@ -1,7 +1,8 @@
 // 8-bit layers that work value by value. The output may be one of the inputs.
 #pragma once
 
-#include "ei/integer/simd.h"
+#include "ei/encoding.h"
+#include "ei/gemm/output_rows.h"
 
 namespace EI_NAMESPACE {
 
@@ -11,13 +12,11 @@ struct Rows {
   Index pitch = 0;
 };
 
-// output = round((left - its zero point) * ratios[0] + (right - its zero point) * ratios[1])
 struct IntegerAdd {
   Index rows = 0, columns = 0;
   Rows<const void> left, right;
   Rows<void> output;
-  Encoding left_encoding, right_encoding, output_encoding;
-  const float* ratios = nullptr;  // Each input's scale over the output's.
+  Addition addition;
 };
 
 // output = table[input], as bytes: any function of one 8-bit value.
@@ -30,5 +29,9 @@ struct IntegerTable {
 
 void run(const Workers& workers, const IntegerAdd& op);
 void run(const Workers& workers, const IntegerTable& op);
+
+// The same two, in place, as the end of an epilogue. The residual is the right side.
+void add_residual(const Addition& addition, const OutputRows& rows);
+void look_up(const Byte* table, const OutputRows& rows);
 
 }  // namespace EI_NAMESPACE

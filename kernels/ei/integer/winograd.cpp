@@ -1,9 +1,13 @@
 #include "ei/integer/winograd.h"
 
+#include "ei/conv/tile_grid.h"
+#include "ei/integer/requantise.h"
+
 namespace EI_NAMESPACE {
 namespace {
 
-constexpr int kPositions = 36;
+constexpr int kPositions = IntegerWinograd::kPositions;
+constexpr int kVectors = kInt16Tile.vectors, kPanelChannels = kVectors * kLanes;
 constexpr std::uint32_t kInverseOfNine = 0x38e38e39;
 
 using Shorts = VectorOf<std::int16_t, 2 * kLanes>::Type;
@@ -30,28 +34,13 @@ EI_INLINE void transform_output(const WrappingVec (&m)[6], WrappingVec (&to)[4])
   to[3] = near_difference + (far_difference + m[5]) * 4;
 }
 
-struct Place {
-  Index image, y, x;
-};
-
-Place place_of(const Extent& extent, Index tile) {
-  const Index across = divide_up(extent.width, 4), down = divide_up(extent.height, 4);
-  return {tile / (across * down), tile / across % down * 4, tile % across * 4};
-}
-
-void transform_tile_in(const IntegerWinograd& op, Place place, const Byte* padding,
-                       std::int16_t* to) {
-  const InputBytes& input = op.direct.input;
-  const Byte* pixels[6][6];
-  for (int row = 0; row < 6; ++row) {
-    const Index y = op.direct.window.y.first(place.y) + row;
-    for (int column = 0; column < 6; ++column) {
-      const Index x = op.direct.window.x.first(place.x) + column;
-      const bool inside = input.has_row(y) && x >= 0 && x < input.width;
-      pixels[row][column] = inside ? input.row(place.image, y) + x * input.pixel_pitch : padding;
-    }
-  }
-  const Byte flip = op.direct.input_encoding.flip() ^ 0x80;
+void transform_tile_in(const IntegerWinograd& op, TilePlace place, std::int16_t* to) {
+  const Image<const Byte> input = op.direct.input.as<const Byte>();
+  place.y = op.direct.window.y.first(place.y);
+  place.x = op.direct.window.x.first(place.x);
+  const Byte* pixels[6 * 6];
+  find_pixels<6, 6>(input, place, static_cast<const Byte*>(op.direct.padding), pixels);
+  const Byte flip = op.direct.input_is_signed ? 0 : 0x80;
   const Index position_pitch = op.position_pitch;
   for (int first = 0; first < input.channels; first += 2 * kLanes) {
     const Index channel = min(first, input.channels - 2 * kLanes);
@@ -59,7 +48,8 @@ void transform_tile_in(const IntegerWinograd& op, Place place, const Byte* paddi
     for (int x = 0; x < 6; ++x) {
       Shorts column[6];
       EI_UNROLL
-      for (int y = 0; y < 6; ++y) column[y] = (Shorts)widen_signed(pixels[y][x] + channel, flip);
+      for (int y = 0; y < 6; ++y)
+        column[y] = (Shorts)widen_signed(pixels[y * 6 + x] + channel, flip);
       transform_input(column, half[x]);
     }
     std::int16_t* position = to + channel;
@@ -74,11 +64,11 @@ void transform_tile_in(const IntegerWinograd& op, Place place, const Byte* paddi
   }
 }
 
-// `products` are one tile's, for `count` channels from `channel`.
-void transform_tile_out(const IntegerConv& op, Place place, const IntVec* products, Index channel,
+// `sums` are one tile's, for `count` channels from `channel`.
+void transform_tile_out(const DirectConv& op, TilePlace place, const IntVec* sums, Index channel,
                         int count, const Rounding rounding) {
-  const Scaling scaling = op.scaling.from(channel);
-  Vec real[4][4][kWideTileVectors];
+  const Scaling scaling(op.epilogue, channel);
+  Vec real[4][4][kVectors];
   for (int v = 0; v * kLanes < count; ++v) {
     WrappingVec half[6][4];
     EI_UNROLL
@@ -86,12 +76,12 @@ void transform_tile_out(const IntegerConv& op, Place place, const IntVec* produc
       WrappingVec column[6];
       EI_UNROLL
       for (int y = 0; y < 6; ++y) {
-        column[y] = (WrappingVec)products[(y * 6 + x) * kWideTileVectors + v];
+        column[y] = (WrappingVec)sums[(y * 6 + x) * kVectors + v];
       }
       transform_output(column, half[x]);
     }
-    const auto bias = load_as<IntVec>(scaling.bias + v * kLanes);
-    const Vec scale = load(scaling.scale + v * kLanes), offset = load(scaling.offset + v * kLanes);
+    const IntVec bias = scaling.bias(v * kLanes);
+    const Scaling::Vector real_of = scaling.at(v * kLanes);
     EI_UNROLL
     for (int y = 0; y < 4; ++y) {
       WrappingVec row[6], result[4];
@@ -101,61 +91,71 @@ void transform_tile_out(const IntegerConv& op, Place place, const IntVec* produc
       EI_UNROLL
       for (int x = 0; x < 4; ++x) {
         const IntVec sum = (IntVec)(result[x] * kInverseOfNine) >> 6;
-        real[y][x][v] = to_float((IntVec)((WrappingVec)sum + (WrappingVec)bias)) * scale + offset;
+        real[y][x][v] = real_of((IntVec)((WrappingVec)sum + (WrappingVec)bias));
       }
     }
   }
-  const Extent extent = op.extent;
-  const Destination output = op.output.from(0, channel);
-  const Index rows = min(4, extent.height - place.y);
-  const Index columns = min(4, extent.width - place.x);
-  for (Index y = 0; y < rows; ++y) {
-    const Index first = (place.image * extent.height + place.y + y) * extent.width + place.x;
-    for (Index x = 0; x < columns; ++x) {
-      if (count == kWideTileChannels && !output.is_float()) {
-        rounding.store(output.bytes(first + x), real[y][x], kWideTileChannels);
+  void* outputs[4 * 4];
+  const void* residuals[4 * 4];
+  OutputRows rows{0, outputs, residuals, channel, count};
+  const AnyInput& residual = op.epilogue.residual;
+  const bool is_plain = count == kPanelChannels && op.epilogue.writes_bytes();
+  const Index height = min(4, op.output.height - place.y),
+              width = min(4, op.output.width - place.x);
+  for (int y = 0; y < height; ++y) {
+    std::byte* const output_row = op.output.row(place.image, place.y + y);
+    const std::byte* residual_row =
+        residual.data ? residual.row(place.image, place.y + y) : nullptr;
+    for (int x = 0; x < width; ++x, ++rows.pixels) {
+      outputs[rows.pixels] = output_row + (place.x + x) * op.output.pixel_pitch;
+      residuals[rows.pixels] = residual_row + (place.x + x) * residual.pixel_pitch;
+      if (is_plain) {
+        rounding.store(rows.output<Byte>(rows.pixels), real[y][x], kPanelChannels);
         continue;
       }
-      for (int at = 0; at < count; at += kLanes) {
-        const auto lanes = static_cast<int>(min(count - at, kLanes));
-        output.write(first + x, at, real[y][x][at / kLanes], lanes, rounding);
-      }
+      const AnyWriter writer(op.epilogue);
+      for (int v = 0; v * kLanes < count; ++v)
+        writer.write(real[y][x][v], rows, rows.pixels, v * kLanes);
     }
   }
+  if (op.epilogue.needs_finish()) finish_integer(op.epilogue, OutputRows(rows));
 }
 
 void compute_block(const IntegerWinograd& op, Range tiles, Range panels, std::byte* scratch) {
-  const IntegerConv& conv = op.direct;
-  constexpr Index kTileProducts = kPositions * kWideTileVectors;
-  WideProducts products;
-  products.outputs = reinterpret_cast<IntVec*>(scratch);
-  auto* inputs = reinterpret_cast<std::int16_t*>(products.outputs + op.block_tiles * kTileProducts);
-  auto* padding = reinterpret_cast<Byte*>(inputs + kPositions * op.position_pitch);
-  std::memset(padding, conv.input_encoding.zero() ^ conv.input_encoding.flip(),
-              conv.input.channels);
+  const DirectConv& conv = op.direct;
+  const TileGrid grid(conv.output, 4, 4);
+  constexpr Index kTileSums = kPositions * kVectors;
+  auto* const input_rows = reinterpret_cast<void**>(scratch);
+  void** const output_rows = input_rows + op.block_tiles;
+  auto* const sums = reinterpret_cast<IntVec*>(scratch + op.pointer_bytes());
+  auto* const inputs = reinterpret_cast<std::int16_t*>(sums + op.block_tiles * kTileSums);
   for (Index slot = 0; slot < tiles.size(); ++slot) {
-    transform_tile_in(op, place_of(conv.extent, tiles.begin + slot), padding,
-                      inputs + slot * op.tile_pitch);
+    input_rows[slot] = inputs + slot * op.tile_pitch;
+    output_rows[slot] = sums + slot * kTileSums;
+    transform_tile_in(op, grid.place(tiles.begin + slot), inputs + slot * op.tile_pitch);
   }
 
-  products.matrices = kPositions;
-  products.rows = static_cast<int>(tiles.size());
-  products.depth = round_up(conv.input.channels, kWideDepthUnit);
-  products.inputs = inputs;
-  products.row_pitch = op.tile_pitch;
-  products.matrix_pitch = op.position_pitch;
-  products.prefetch_bytes = conv.prefetch_bytes;
-  const Rounding rounding = conv.output.rounding();
+  Gemm gemm;
+  gemm.inputs = input_rows;
+  gemm.depth = conv.input.channels;
+  gemm.prefetch_bytes = conv.prefetch_bytes;
+  gemm.output = {static_cast<int>(tiles.size()), output_rows};
+  const PackedWeights weights{&kInt16, kVectors, conv.weights.values};
+  const Rounding rounding = Writer<Byte>(conv.epilogue).rounding;
   for (Index panel = panels.begin; panel < panels.end; ++panel) {
-    const Index channel = panel * kWideTileChannels;
-    const auto count = static_cast<int>(min(conv.extent.channels - channel, kWideTileChannels));
-    products.vectors = (count + kLanes - 1) / kLanes;
-    products.weights =
-        reinterpret_cast<const std::int16_t*>(conv.weights) + channel * kPositions * products.depth;
-    multiply(products);
+    const Index channel = panel * kPanelChannels;
+    const auto count = static_cast<int>(min(conv.output.channels - channel, kPanelChannels));
+    gemm.output.channels = static_cast<int>(round_up(count, kLanes));
+    for (Index position = 0; position < kPositions; ++position) {
+      gemm.input_offset = position * op.position_pitch;
+      gemm.output.offset = position * kPanelChannels;
+      gemm.weights =
+          weights.after(channel * kPositions + position * gemm.output.channels, gemm.depth);
+      multiply(gemm);
+    }
     for (Index slot = 0; slot < tiles.size(); ++slot) {
-      transform_tile_out(conv, place_of(conv.extent, tiles.begin + slot),
-                         products.outputs + slot * kTileProducts, channel, count, rounding);
+      transform_tile_out(conv, grid.place(tiles.begin + slot), sums + slot * kTileSums, channel,
+                         count, rounding);
     }
   }
 }
@@ -163,15 +163,17 @@ void compute_block(const IntegerWinograd& op, Range tiles, Range panels, std::by
 }  // namespace
 
 void run(const Workers& workers, const IntegerWinograd& op) {
-  const IntegerConv& conv = op.direct;
+  const DirectConv& conv = op.direct;
   if (!*op.is_transformed) return run(workers, conv);
-  const Index tiles =
-      conv.input.batch * divide_up(conv.extent.height, 4) * divide_up(conv.extent.width, 4);
-  const Index panels = divide_up(conv.extent.channels, kWideTileChannels);
-  for_blocks(workers, tiles, op.block_tiles, panels, conv.split_channels,
-             [&](Range own_tiles, Range own_panels, std::byte* scratch) {
-               compute_block(op, own_tiles, own_panels, scratch);
-             });
+  const Index tiles = TileGrid(conv.output, 4, 4).count;
+  const Index panels = divide_up(conv.output.channels, kPanelChannels);
+  const Index parts = conv.split_channels ? min(panels, workers.threads) : 1;
+  const Index blocks =
+      min(round_up(divide_up(tiles, op.block_tiles), divide_up(workers.threads, parts)), tiles);
+  workers.for_each(blocks * parts, [&](Index item, std::byte* scratch) {
+    compute_block(op, share(tiles, blocks, item % blocks), share(panels, parts, item / blocks),
+                  scratch);
+  });
 }
 
 }  // namespace EI_NAMESPACE

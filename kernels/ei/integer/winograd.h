@@ -5,24 +5,39 @@
 // 2^25. The weights tell whether they are: those too large are stored for `direct` instead.
 #pragma once
 
-#include "ei/integer/conv.h"
-#include "ei/integer/wide_product.h"
+#include "ei/conv/direct.h"
+#include "ei/gemm/int16.h"
 
 namespace EI_NAMESPACE {
 
 struct IntegerWinograd {
-  // One group of at least 2 * kLanes input channels. If the weights are transformed, they are
-  // WideProducts' for each panel of channels, their zero points are taken out, and the bias is that
-  // for operands less 128.
-  IntegerConv direct;
+  static constexpr int kPositions = 36;
+
+  // One group of at least 2 * kLanes input channels, and a pixel of padding. If the weights are
+  // transformed, they are kInt16's, as [panel][position]; their zero points are taken out; and the
+  // bias is that for operands less 128.
+  DirectConv direct;
   const Byte* is_transformed = nullptr;
 
   int block_tiles = 0;  // How many tiles meet each panel of weights in one go.
   // 16-bit values between two tiles' transformed inputs, and between two positions'.
   Index tile_pitch = 0, position_pitch = 0;
+
+  // The parts of the scratch before the transformed inputs: two pointers for each tile, and a
+  // block's sums with one panel.
+  constexpr Index pointer_bytes() const {
+    return PackedWeights::pointer_table_bytes(2 * block_tiles);
+  }
+  constexpr Index sums_bytes() const {
+    return Index{block_tiles} * kPositions * kInt16Tile.vectors * kVectorBytes;
+  }
 };
 
-// Scratch: a block's products with one panel, its transformed inputs, and a pixel of padding.
+constexpr Index scratch_bytes(const IntegerWinograd& op) {
+  return max(scratch_bytes(op.direct),
+             op.pointer_bytes() + op.sums_bytes() + 2 * op.kPositions * op.position_pitch);
+}
+
 void run(const Workers& workers, const IntegerWinograd& op);
 
 }  // namespace EI_NAMESPACE

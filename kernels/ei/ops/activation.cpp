@@ -5,27 +5,23 @@
 namespace EI_NAMESPACE {
 namespace {
 
-template <class Function>
-EI_NOINLINE __attribute__((flatten)) void map_rows(float* const* rows, int row_count, Index offset,
-                                                   int count, Function function) {
-  const int whole = count - count % kLanes;
-  for (int row = 0; row < row_count; ++row) {
-    float* values = rows[row] + offset;
-    for (int at = 0; at < whole; at += kLanes) store(values + at, function(load(values + at)));
-  }
-  if (whole == count) return;
-  for (int row = 0; row < row_count; ++row) {
-    float* rest = rows[row] + offset + whole;
-    store_first(rest, function(load_first(rest, count - whole)), count - whole);
-  }
+template <class T, class Function>
+EI_NOINLINE __attribute__((flatten)) void map_rows(const OutputRows& rows, Function function) {
+  rows.for_runs<T, false>([=](T* values, const T*, Index count) {
+    T* const end = values + (count & -kLanesOf<T>);
+    for (; values != end; values += kLanesOf<T>) store(values, function(load(values)));
+    if (const int rest = count & (kLanesOf<T> - 1)) {
+      store_first(values, function(load_first(values, rest)), rest);
+    }
+  });
 }
 
 }  // namespace
 
-void activate(const Activation& activation, float* const* rows, int row_count, Index offset,
-              int count) {
+template <class T>
+void activate(const Activation& activation, const OutputRows& rows) {
   const float alpha = activation.alpha, beta = activation.beta;
-  const auto apply = [=](auto function) { map_rows(rows, row_count, offset, count, function); };
+  const auto apply = [&](auto function) { map_rows<T>(rows, function); };
   switch (activation.kind) {
     case ActivationKind::none:
       return;
@@ -67,5 +63,7 @@ void activate(const Activation& activation, float* const* rows, int row_count, I
       return apply([](Vec x) { return mish(x); });
   }
 }
+
+template void activate<float>(const Activation&, const OutputRows&);
 
 }  // namespace EI_NAMESPACE

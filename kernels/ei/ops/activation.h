@@ -1,7 +1,7 @@
 // An activation chosen at run time, for kernels that apply one to what they have just written.
 #pragma once
 
-#include "ei/runtime/workers.h"
+#include "ei/gemm/output_rows.h"
 
 namespace EI_NAMESPACE {
 
@@ -34,8 +34,8 @@ struct Activation {
   float beta = 0;
 };
 
-// In place on rows[i][offset .. offset + count).
-void activate(const Activation& activation, float* const* rows, int row_count, Index offset,
-              int count);
+// In place, on values of type T.
+template <class T>
+void activate(const Activation& activation, const OutputRows& rows);
 
 }  // namespace EI_NAMESPACE

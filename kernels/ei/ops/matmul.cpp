@@ -1,10 +1,12 @@
 #include "ei/ops/matmul.h"
 
-#include "ei/conv/product.h"
+#include "ei/gemm/fp32.h"
 #include "ei/ops/fold.h"
 
 namespace EI_NAMESPACE {
 namespace {
+
+constexpr int kPanelChannels = kFloatTile.vectors * kLanes;
 
 EI_INLINE void transpose_square(const float* from, Index from_step, float* to, Index to_step) {
   Quad a, b, c, d;
@@ -53,32 +55,31 @@ void pack_panel(const RightMatrix matrix, const float* from, Index columns, floa
 }  // namespace
 
 void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels) {
-  for (Index column = columns.begin; column < columns.end; column += kTileChannels) {
+  for (Index column = columns.begin; column < columns.end; column += kPanelChannels) {
     pack_panel(matrix, matrix.data + offset + column * matrix.column_step,
-               min(kTileChannels, columns.end - column),
+               min(kPanelChannels, columns.end - column),
                panels + (column - columns.begin) * matrix.depth);
   }
 }
 
 void multiply_rows(const float* left, Index left_step, Index rows, Index depth, const float* panels,
                    Index columns, float* output, Index output_step) {
-  constexpr Index kMostRows = 12 * kTilePixels;
-  const float* inputs[kMostRows];
-  float* outputs[kMostRows];
-  Product product;
-  product.channels = static_cast<int>(columns);
-  product.depth = static_cast<int>(depth);
-  product.weights = panels;
-  product.inputs = inputs;
-  product.outputs = outputs;
+  constexpr Index kMostRows = 12 * kFloatTile.rows;
+  const void* inputs[kMostRows];
+  void* outputs[kMostRows];
+  Gemm gemm;
+  gemm.inputs = inputs;
+  gemm.depth = static_cast<int>(depth);
+  gemm.weights = {&kFp32, kFloatTile.vectors, panels};
+  gemm.output = {0, outputs, nullptr, 0, static_cast<int>(columns)};
   for (Index part = 0, parts = divide_up(rows, kMostRows); part < parts; ++part) {
     const Range some = share(rows, parts, part);
     for (Index row = some.begin; row < some.end; ++row) {
       inputs[row - some.begin] = left + row * left_step;
       outputs[row - some.begin] = output + row * output_step;
     }
-    product.pixels = static_cast<int>(some.size());
-    multiply(product);
+    gemm.output.pixels = static_cast<int>(some.size());
+    multiply(gemm);
   }
 }
 

@@ -83,7 +83,11 @@ class Sequence {
       const Vec limit = splat(op_.clip);
       assign(gates, count, [&](Vec gate) { return clamp(gate, -limit, limit); }, gates);
     }
-    activate(activations_[activation], &gates, 1, 0, static_cast<int>(count));
+    apply(activation, gates, count);
+  }
+
+  void apply(int activation, void* row, Index count) const {
+    activate<float>(activations_[activation], {1, &row, nullptr, 0, static_cast<int>(count)});
   }
 
   void open_with_peephole(Index gate) const {
@@ -109,7 +113,7 @@ class Sequence {
     assign(cell_, size_, update, forget, cell_, input, candidate);
     open_with_peephole(1);
     copy_or_clear(hidden_, cell_, size_);
-    activate(activations_[2], &hidden_, 1, 0, static_cast<int>(size_));
+    apply(2, hidden_, size_);
     assign(hidden_, size_, [](Vec a, Vec b) { return a * b; }, hidden_, output);
   }
 

@@ -65,16 +65,4 @@ struct CallFrame : Workers {
   }
 };
 
-template <class T>
-struct Exactly {
-  using Type = T;
-};
-
-// `to = {...}`, for arrays too.
-template <class T>
-void assign(T& to, const typename Exactly<T>::Type& from) {
-  static_assert(__is_trivially_copyable(T));
-  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
-}
-
 }  // namespace EI_NAMESPACE::runtime

@@ -1,64 +1,60 @@
 // One vector of floats, as wide as the target's. Arithmetic, comparisons and ?: come from the
-// compiler's vector extensions; an instruction set's header adds what those cannot say.
+// compiler's vector extensions; an instruction set's header in ei/isa adds what those cannot say.
 //
 // Everything is compiled with -ffp-contract=off: a multiply-add is fused only where fma() is
 // written, so an element's value never depends on which loop or thread computed it.
 #pragma once
 
-#include <cstdint>
-#include <cstring>
-
-#include "ei/config.h"
-
-#define EI_INLINE inline __attribute__((always_inline))
-#define EI_NOINLINE __attribute__((noinline))
-#define EI_UNROLL _Pragma("GCC unroll 64")
+#include "ei/simd/base.h"
 
 #if defined(EI_ISA_AVX512)
-#include "ei/simd/avx512.h"
+#include "ei/isa/x86/avx512.h"
 #elif defined(EI_ISA_AVX2)
-#include "ei/simd/avx2.h"
+#include "ei/isa/x86/avx2.h"
 #elif defined(EI_ISA_NEON)
-#include "ei/simd/neon.h"
+#include "ei/isa/neon/floats.h"
 #else
-#include "ei/simd/portable.h"
+#include "ei/isa/portable/floats.h"
 #endif
 
 namespace EI_NAMESPACE {
 
 constexpr int kLanes = sizeof(Vec) / sizeof(float);
+constexpr int kVectorBytes = sizeof(Vec);
 
-constexpr int kCacheLine = 64;
+using IntVec = VectorOf<std::int32_t, kLanes>::Type;
 
-#if defined(EI_ISA_AVX512)
-constexpr bool kMasksAreFree = true;
-#else
-constexpr bool kMasksAreFree = false;
-#endif
+// For kernels that serve tensors of floats and of halves alike.
+template <class T>
+using VectorFor = decltype(load(static_cast<const T*>(nullptr)));
+template <class T>
+constexpr int kLanesOf = kVectorBytes / sizeof(T);
 
-using IntVec = std::int32_t __attribute__((vector_size(sizeof(Vec))));
-
-#if !defined(EI_ISA_AVX512)
-// The first `count` lanes, 0 to kLanes. Memory past them is not touched; loaded lanes there are 0.
-EI_INLINE Vec load_first(const float* from, int count) {
-  if (count == kLanes) return load(from);
-  Vec value{};
+// The first `count` lanes, from none to all. Memory past them is not touched, and loaded lanes
+// there are 0. An instruction set with masks has overloads of its own.
+template <class T, class Vector = VectorFor<T>>
+EI_INLINE Vector load_first(const T* from, int count) {
+  if (count == kLanesOf<T>) return load(from);
+  Vector value{};
   EI_UNROLL
-  for (int lane = 0; lane < kLanes - 1; ++lane) {
-    if (lane < count) value[lane] = from[lane];
+  for (int lane = 0; lane < kLanesOf<T> - 1; ++lane) {
+    if (lane < count) value[lane] = load_as<LaneOf<Vector>>(from + lane);
   }
   return value;
 }
 
-EI_INLINE void store_first(float* to, Vec value, int count) {
-  if (count == kLanes) return store(to, value);
+template <class T>
+EI_INLINE void store_first(T* to, VectorFor<T> value, int count) {
+  if (count == kLanesOf<T>) return store(to, value);
   EI_UNROLL
-  for (int lane = 0; lane < kLanes - 1; ++lane) {
-    if (lane < count) to[lane] = value[lane];
+  for (int lane = 0; lane < kLanesOf<T> - 1; ++lane) {
+    if (lane < count) store_as<LaneOf<VectorFor<T>>>(to + lane, value[lane]);
   }
 }
-#endif
 
-EI_INLINE Vec clamp(Vec value, Vec low, Vec high) { return at_most(at_least(value, low), high); }
+template <class Vector>
+EI_INLINE Vector clamp(Vector value, Vector low, Vector high) {
+  return at_most(at_least(value, low), high);
+}
 
 }  // namespace EI_NAMESPACE

@@ -10,8 +10,7 @@ import pytest
 from onnx import helper
 
 from edgeinfer.generator.emit import emit_bundle, structure
-from edgeinfer.generator.plan.conv import choose
-from edgeinfer.generator.plan.integer import Multiplier
+from edgeinfer.generator.plan.conv import choose, layer, microkernels
 from edgeinfer.profiles import load_profile
 from tests.support.compiled import IDENTITY, plan_model
 from tests.support.embedded import WITH_PICTURES, small_network
@@ -126,8 +125,9 @@ def test_packed_bytes_never_change_under_the_same_hash(monkeypatch, target, prec
 def test_another_int8_tile_gives_another_hash(monkeypatch):
     model = integer_layer("1x1")
     before = packing(plan_model(model, "pi-5"))
-    narrower = dataclasses.replace(Multiplier.of(load_profile("pi-5")), tile_vectors=2)
-    monkeypatch.setattr(Multiplier, "of", lambda profile: narrower)
+    table = microkernels.microkernels(load_profile("pi-5"))
+    narrower = dataclasses.replace(table, int8=dataclasses.replace(table.int8, tile_vectors=2))
+    monkeypatch.setattr(layer, "microkernels", lambda profile: narrower)
     after = packing(plan_model(model, "pi-5"))
     assert after[1] != pytest.approx(before[1], abs=0.01)
     assert after[0] != before[0]

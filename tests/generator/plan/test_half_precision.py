@@ -162,7 +162,7 @@ def test_avx2_never_widens_in_its_largest_tile_which_has_no_register_to_spare(ro
     net = ConvNet()
     model = net.model(net.op("MatMul", net.input(rows, 64), net.constant(np.ones((64, 48)))))
     (call,) = plan_half(model, "x86-avx2").calls
-    assert call.op.fields["weights"].header == f"ei/half/{header}.h"
+    assert call.op.weights.microkernel.header == f"ei/gemm/fp16_{header}.h"
 
 
 def test_retraining_keeps_the_structure():

@@ -1,6 +1,9 @@
 """A weight is stored once for each packing, by where it came from and never by its value."""
 
+from itertools import pairwise
+
 import numpy as np
+import pytest
 from onnx import helper
 
 from edgeinfer.generator.graph import Tensor
@@ -45,6 +48,16 @@ def stored_bytes(program):
 def test_a_matrix_that_is_used_three_times_is_stored_once():
     compiled = assert_matches_onnxruntime(three_uses("MatMul", "www"))
     assert stored_bytes(compiled.program) == 2**20
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_dense_layers_share_their_packed_weights(precision):
+    flow = ["x", "a", "b", "y"]
+    nodes = [helper.make_node("MatMul", [x, "w"], [y]) for x, y in pairwise(flow)]
+    model = make_model(nodes, {"x": [2, 512]}, {"y": [2, 512]}, {"w": MATRIX})
+    packed = MATRIX.nbytes // (2 if precision == "fp16" else 1)
+    assert packed <= stored_bytes(plan_model(model, precision=precision)) < packed * 1.02
+    assert_matches_onnxruntime(model)
 
 
 def test_equal_matrices_stay_apart_since_training_may_part_them():

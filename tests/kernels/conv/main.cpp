@@ -1,3 +1,7 @@
-#include "harness.h"
+#include <cstdio>
 
-int main() { std::printf("%d %d %d\n", test_product(), test_windows(), test_thread_pool()); }
+// Each returns how many cases it ran.
+int test_windows();
+int test_thread_pool();
+
+int main() { std::printf("%d %d\n", test_windows(), test_thread_pool()); }

@@ -1,26 +1,39 @@
 // The sliding-window kernels against the definition, at the edges of images and of vectors.
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "ei/conv/depthwise.h"
 #include "ei/conv/direct.h"
 #include "ei/conv/max_pool.h"
 #include "ei/conv/stem.h"
 #include "ei/conv/winograd.h"
+#include "ei/gemm/fp32.h"
 #include "harness.h"
 
 using namespace EI_NAMESPACE;
 
 namespace {
 
+constexpr int kPanelChannels = kFloatTile.vectors * kLanes;
+
+PackedWeights packed(const Guarded<float>& weights) {
+  return {&kFp32, kFloatTile.vectors, weights.data};
+}
+
+// With exactly the scratch that the kernel asks for.
+template <class Op>
+void run_guarded(const Op& op, bool guard_end) {
+  const Guarded<std::byte> scratch(scratch_bytes(op), guard_end && scratch_bytes(op) % 8 == 0);
+  run(Workers{nullptr, 1, scratch.data, 0}, op);
+}
+
 struct Case {
-  Case(int height, int width, int channel_count, WindowAxis slide, bool at_end)
-      : window{slide, slide},
+  Case(int height, int width, int channel_count, WindowAxis axis, bool at_end)
+      : window{axis, axis},
         channels(channel_count),
         guard_end(at_end),
-        rows((height + 2 * slide.pad - slide.span()) / slide.stride + 1),
-        columns((width + 2 * slide.pad - slide.span()) / slide.stride + 1),
+        rows((height + 2 * axis.pad - axis.span()) / axis.stride + 1),
+        columns((width + 2 * axis.pad - axis.span()) / axis.stride + 1),
         inputs(height * width * channels, guard_end),
         outputs(rows * columns * channels, guard_end),
         zeros(channels, guard_end),
@@ -64,17 +77,17 @@ struct Case {
   bool guard_end;
   int rows, columns;
   Guarded<float> inputs, outputs, zeros, bias;
-  InputImage input;
-  OutputImage output;
+  Image<const float> input;
+  Image<float> output;
 };
 
-// One of Product's matrices, from weight(depth, channel).
+// One of a GEMM's matrices, from weight(depth, channel).
 template <class Weight>
 void pack(float* to, int depth, int channels, Weight weight) {
   const Index padded = round_up(channels, kLanes);
-  for (int first = 0; first < padded; first += kTileChannels) {
+  for (int first = 0; first < padded; first += kPanelChannels) {
     for (int k = 0; k < depth; ++k) {
-      for (int c = first; c < std::min<Index>(first + kTileChannels, padded); ++c) {
+      for (int c = first; c < std::min<Index>(first + kPanelChannels, padded); ++c) {
         *to++ = c < channels ? weight(k, c) : 0;
       }
     }
@@ -95,19 +108,18 @@ void expect_convolution(const Case& c, const char* kernel, float tolerance) {
 }
 
 void check_direct(const Case& c, bool copies) {
-  const WindowAxis slide = c.window.x;
-  const int depth = slide.kernel * slide.kernel * c.channels;
+  const WindowAxis axis = c.window.x;
+  const int depth = axis.kernel * axis.kernel * c.channels;
   Guarded<float> weights(depth * round_up(c.channels, kLanes), c.guard_end);
   pack(weights.data, depth, c.channels,
        [&](int k, int channel) { return weight_of(k / c.channels, k % c.channels, channel); });
   auto op = c.make<DirectConv>();
   op.copies_input = copies;
-  op.weights = weights.data;
-  op.bias = c.bias.data;
-  op.zeros = c.zeros.data;
-  op.block_pixels = kTilePixels;
-  std::vector<std::byte> scratch(1 << 18);
-  run(Workers{nullptr, 1, scratch.data(), 0}, op);
+  op.weights = packed(weights);
+  op.epilogue.bias = c.bias.data;
+  op.padding = c.zeros.data;
+  op.block_pixels = kFloatTile.rows;
+  run_guarded(op, c.guard_end);
   expect_convolution(c, copies ? "direct with a copy" : "direct", 0);
 }
 
@@ -135,17 +147,16 @@ void check_winograd(const Case& c, int tile_height, int tile_width) {
       return static_cast<float>(sum);
     });
   }
-  auto op = c.make<WinogradConv>();
+  auto op = c.make<WinogradConv<float>>();
   op.tile_height = tile_height;
   op.tile_width = tile_width;
-  op.weights = weights.data;
-  op.bias = c.bias.data;
-  op.zeros = c.zeros.data;
+  op.weights = packed(weights);
+  op.epilogue.bias = c.bias.data;
+  op.padding = c.zeros.data;
   op.block_tiles = 3;
   op.tile_pitch = c.channels;
   op.plane_pitch = 3 * c.channels;
-  Guarded<float> scratch(16 + op.tile_pitch + (positions + 1) * op.plane_pitch, false);
-  run(Workers{nullptr, 1, reinterpret_cast<std::byte*>(scratch.data), 0}, op);
+  run_guarded(op, c.guard_end);
   // The transforms hold irrational numbers, but a wrong index is wrong by a whole one.
   expect_convolution(c, "Winograd", 0.01f);
 }
@@ -164,12 +175,10 @@ void check_stem(const Case& c) {
     });
   }
   auto op = c.make<StemConv>();
-  op.weights = weights.data;
-  op.bias = c.bias.data;
+  op.weights = packed(weights);
+  op.epilogue.bias = c.bias.data;
   op.block_pixels = 3;
-  const Index floats = 32 + 6 * round_up(3 * c.channels, 16) + 12 * round_up(11 * c.channels, 16);
-  Guarded<float> scratch(floats, c.guard_end);
-  run(Workers{nullptr, 1, reinterpret_cast<std::byte*>(scratch.data), 0}, op);
+  run_guarded(op, c.guard_end);
   c.expect(
       "stem", 0.01f, [&](int channel) { return c.bias[channel]; },
       [&](float sum, const float* pixel, int tap, int channel) {
@@ -190,9 +199,9 @@ void check_depthwise(const Case& c) {
         *to++ = tap < 0 ? c.bias[i] : weight_of(tap, i, 0);
     }
   }
-  auto op = c.make<DepthwiseConv>();
+  auto op = c.make<DepthwiseConv<float>>();
   op.weights = weights.data;
-  op.zeros = c.zeros.data;
+  op.padding = c.zeros.data;
   run(Workers{}, op);
   c.expect(
       "depthwise", 0, [&](int channel) { return c.bias[channel]; },
@@ -202,7 +211,7 @@ void check_depthwise(const Case& c) {
 }
 
 void check_max_pool(const Case& c) {
-  run(Workers{}, c.make<MaxPool2d>());
+  run(Workers{}, c.make<MaxPool2d<float>>());
   c.expect(
       "max pool", 0, [](int) { return -100.0f; },
       [](float best, const float* pixel, int, int channel) {
@@ -213,23 +222,23 @@ void check_max_pool(const Case& c) {
 }  // namespace
 
 int test_windows() {
-  const WindowAxis slides[] = {{1, 1, 1, 0}, {2, 2, 1, 0}, {3, 1, 1, 0}, {3, 1, 1, 1}, {3, 1, 1, 2},
-                               {3, 2, 1, 0}, {3, 2, 1, 1}, {3, 1, 2, 2}, {5, 1, 1, 2}, {5, 2, 1, 2},
-                               {7, 1, 1, 3}, {7, 2, 1, 3}, {3, 3, 1, 1}};
+  const WindowAxis axiss[] = {{1, 1, 1, 0}, {2, 2, 1, 0}, {3, 1, 1, 0}, {3, 1, 1, 1}, {3, 1, 1, 2},
+                              {3, 2, 1, 0}, {3, 2, 1, 1}, {3, 1, 2, 2}, {5, 1, 1, 2}, {5, 2, 1, 2},
+                              {7, 1, 1, 3}, {7, 2, 1, 3}, {3, 3, 1, 1}};
   int cases = 0;
-  for (const WindowAxis& slide : slides) {
+  for (const WindowAxis& axis : axiss) {
     for (const int channels : {1, 3, kLanes, kLanes + 1, 4 * kLanes + 3}) {
       for (int width = 1; width <= 9; ++width) {
         const int height = 1 + (width * 3 + channels) % 6;
-        if (std::min(height, width) + 2 * slide.pad < slide.span()) continue;
-        const Case c(height, width, channels, slide, cases++ % 2 == 0);
+        if (std::min(height, width) + 2 * axis.pad < axis.span()) continue;
+        const Case c(height, width, channels, axis, cases++ % 2 == 0);
         check_depthwise(c);
         check_max_pool(c);
         if (channels > kLanes + 1) continue;
         check_direct(c, false);
-        if (channels < kLanes && slide.dilation == 1) check_direct(c, true);
-        if (channels >= kLanes && slide.kernel == 7 && slide.stride == 2) check_stem(c);
-        if (channels < kLanes || slide.span() != 3 || slide.stride != 1) continue;
+        if (channels < kLanes && axis.dilation == 1) check_direct(c, true);
+        if (channels >= kLanes && axis.kernel == 7 && axis.stride == 2) check_stem(c);
+        if (channels < kLanes || axis.span() != 3 || axis.stride != 1) continue;
         check_winograd(c, 2, 2);
         check_winograd(c, 2, 4);
         check_winograd(c, 4, 4);

@@ -4,11 +4,13 @@
 #include <initializer_list>
 #include <type_traits>
 
-#include "../conv/harness.h"
-#include "ei/integer/conv.h"
+#include "ei/conv/direct.h"
+#include "ei/conv/max_pool.h"
+#include "ei/gemm/int8.h"
+#include "ei/integer/average_pool.h"
 #include "ei/integer/depthwise.h"
 #include "ei/integer/pointwise.h"
-#include "ei/integer/pool.h"
+#include "harness.h"
 
 using namespace EI_NAMESPACE;
 
@@ -16,6 +18,7 @@ namespace {
 
 constexpr Byte kLevels[] = {100, 3, 250};
 constexpr float kScale = 1.0f / 512;
+constexpr int kPanelChannels = kInt8Tile.vectors * kLanes;
 int cases = 0;
 
 template <class T>
@@ -37,7 +40,16 @@ struct Numbers {
         offset(bias.size, at_end) {
     for (long i = 0; i < bias.size; ++i) bias[i] = 7, scale[i] = kScale;
   }
-  Scaling scaling() const { return {bias.data, scale.data, offset.data, zeros.data, traits}; }
+  Epilogue epilogue() const {
+    Epilogue found;
+    found.bias = bias.data;
+    found.scales = scale.data;
+    found.offsets = offset.data;
+    found.weight_zeros = zeros.data;
+    found.weight_traits = traits;
+    found.encoding = {false, kLevels};
+    return found;
+  }
 
   Guarded<std::int32_t> bias, zeros;
   Guarded<float> scale, offset;
@@ -49,20 +61,16 @@ struct Line {
   Line(int width, int channels, int outputs, bool at_end)
       : input(width * channels, at_end), output(width * outputs, at_end), numbers(outputs, at_end) {
     scramble(input);
-    image = {input.data, 1, 1, width, channels, 0, 0, channels};
+    image = {input.data, 1, 1, width, channels, 0, 0, channels, 1};
   }
 
   template <class Op>
   Op op(int kernel, int outputs) const {
     Op op;
     op.input = image;
-    op.input_encoding = {false, kLevels};
     op.window.x = {kernel, 1, 1, kernel / 2};
-    op.extent = {1, image.width, outputs};
-    op.output.data = output.data;
-    op.output.pixel_pitch = outputs;
-    op.output.encoding = {false, kLevels};
-    op.scaling = numbers.scaling();
+    op.output = Image<Byte>{output.data, 1, 1, image.width, outputs, 0, 0, outputs, 1};
+    op.epilogue = numbers.epilogue();
     return op;
   }
 
@@ -72,35 +80,44 @@ struct Line {
 
   Guarded<Byte> input, output;
   Numbers numbers;
-  InputBytes image;
+  Image<const Byte> image;
 };
 
-Workers with(const Guarded<std::byte>& scratch) { return {nullptr, 1, scratch.data, 0}; }
+// With exactly the scratch that the kernel asks for, but for the alignment of its pointers.
+template <class Op>
+void run_guarded(const Op& op, bool at_end) {
+  const Guarded<std::byte> scratch(round_up(scratch_bytes(op), sizeof(void*)), at_end);
+  run(Workers{nullptr, 1, scratch.data, 0}, op);
+}
 
 void conv(int width, int channels, int outputs, int kernel, bool at_end) {
   const Line line(width, channels, outputs, at_end);
-  const int depth = kernel * channels, padded = static_cast<int>(round_up(depth, kDepthUnit));
+  const int depth = kernel * channels, padded = static_cast<int>(round_up(depth, kGroup));
   const Guarded<std::int8_t> weights(padded * round_up(outputs, kLanes), at_end);
   scramble(weights);
   const auto weight = [&](int output, int k) -> std::int8_t& {
-    const int first = output - output % kIntegerTileChannels;
-    const Index wide = min(round_up(outputs - first, kLanes), kIntegerTileChannels);
+    const int first = output - output % kPanelChannels;
+    const Index wide = min(round_up(outputs - first, kLanes), kPanelChannels);
     return weights[first * padded + (k / kGroup * wide + output - first) * kGroup + k % kGroup];
   };
   for (int output = 0; output < outputs; ++output) {
     for (int k = depth; k < padded; ++k) weight(output, k) = 0;
   }
-  auto op = line.op<IntegerConv>(kernel, outputs);
-  op.weights = weights.data;
-  op.block_pixels = static_cast<int>(round_up(width, kIntegerTilePixels));
-  op.block_pitch = padded;
+  auto op = line.op<DirectConv>(kernel, outputs);
+  const Guarded<Byte> padding(channels, at_end);
+  std::memset(padding.data, kLevels[0], channels);
+  op.padding = padding.data;
+  const bool in_place = sizeof(Operand) == 1 && channels % kGroup == 0 && width % 2 == 0;
+  op.weights = {&kInt8, kInt8Tile.vectors, weights.data, !in_place};
+  op.block_pixels = static_cast<int>(round_up(width, kInt8Tile.rows));
   op.prefetch_bytes = 64;
-  run(with(Guarded<std::byte>(width * padded * sizeof(Operand), at_end)), op);
+  run_guarded(op, at_end);
   for (int i = 0; i < width * outputs; ++i) {
     int sum = 7;
     for (int k = 0; k < depth; ++k) {
       const int value = line.at(i / outputs + k / channels - kernel / 2, k % channels);
-      sum += (value - kOperandOffset) * weight(i % outputs, k);
+      sum += (in_place ? static_cast<Operand>(value) : value - kOperandOffset) *
+             weight(i % outputs, k);
     }
     EXPECT(line.output[i] == rounded(sum * kScale), "conv %d %d %d\n", width, channels, outputs);
   }
@@ -118,7 +135,8 @@ void depthwise(int width, int channels, bool at_end) {
   auto op = line.op<IntegerDepthwise>(3, channels);
   op.weights = weights.data;
   op.block_columns = 2;
-  run(with(Guarded<std::byte>(4 * 4 * channels + 4 * kVectorBytes, at_end)), op);
+  op.input_encoding = {false, kLevels};
+  run_guarded(op, at_end);
   for (int i = 0; i < width * channels; ++i) {
     int sum = 7;
     for (int kx = 0; kx < 3; ++kx) {
@@ -135,7 +153,7 @@ void pools_and_pointwise(int channels, bool at_end) {
   const Guarded<Byte> result(channels, at_end), table(256, at_end);
   scramble(table);
   const Encoding encoding{false, kLevels};
-  const OutputBytes pixel{result.data, 1, 1, 1, channels, 0, 0, channels};
+  const Image<Byte> pixel{result.data, 1, 1, 1, channels, 0, 0, channels, 1};
   const Window both{{}, {2, 1, 1, 0}};
   const Rows<const void> first{line.input.data, 0}, second{line.input.data + channels, 0};
   const float ratios[] = {0.5f, 0.75f};
@@ -147,12 +165,12 @@ void pools_and_pointwise(int channels, bool at_end) {
     }
     ++cases;
   };
-  check(IntegerMaxPool{line.image, pixel, both}, [](int a, int b) { return a > b ? a : b; });
+  check(MaxPool2d<Byte>{line.image, pixel, both}, [](int a, int b) { return a > b ? a : b; });
   check(IntegerAveragePool{line.image, pixel, both, encoding, encoding, ratios},
         [](int a, int b) { return rounded((a + b - 200) * 0.25f); });
   check(
       IntegerAdd{
-          1, channels, first, second, {result.data, 0}, encoding, encoding, encoding, ratios},
+          1, channels, first, second, {result.data, 0}, {encoding, encoding, encoding, ratios}},
       [](int a, int b) { return rounded((a - 100) * 0.5f + (b - 100) * 0.75f); });
   check(IntegerTable{1, channels, second, {result.data, 0}, table.data},
         [&](int, int b) { return table[b]; });
@@ -163,7 +181,7 @@ void pools_and_pointwise(int channels, bool at_end) {
 int main() {
   for (const bool at_end : {true, false}) {
     for (int width = 1; width <= 13; ++width) {
-      for (int outputs = 1; outputs <= 2 * kIntegerTileChannels + 1; ++outputs) {
+      for (int outputs = 1; outputs <= 2 * kPanelChannels + 1; ++outputs) {
         conv(width, 1 + (width + outputs) % 19, outputs, 1, at_end);
       }
     }

@@ -1,25 +1,20 @@
-"""Every integer kernel against integer arithmetic in NumPy, bit for bit, on each multiplier."""
+"""Every integer kernel against integer arithmetic in NumPy, bit for bit, on each target."""
 
-import re
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from edgeinfer.generator.emit.flags import COMMON_FLAGS
-from edgeinfer.generator.plan.integer import Multiplier
+from edgeinfer.generator.plan.conv.microkernels import microkernels
 from edgeinfer.profiles import load_profile
 from tests.support.compiled import (
     check_call,
     compile_model,
-    compile_objects,
-    compiler_for,
-    emulator_for,
     onnxruntime_outputs,
     plan_model,
 )
-from tests.support.disassembly import disassemble, innermost_loops, spills
+from tests.support.kernels import build_kernel_test
 from tests.support.quantised import QuantisedNet
 
 U8, S8 = np.uint8, np.int8
@@ -112,7 +107,8 @@ def built(target):
     for call in plan_model(net.model(), target).calls:
         for decision in call.decisions:
             algorithm = "winograd-4x4" if call.name in net.for_winograd else "direct"
-            tuning[decision.key] = {**decision.chosen, "algorithm": algorithm, "block": 7}
+            blocking = {name: decision.chosen[name] for name in ("split", "prefetch")}
+            tuning[decision.key] = {**blocking, "algorithm": algorithm, "block": 7}
     return compile_model(net.model(), target, tuning=tuning)
 
 
@@ -129,32 +125,11 @@ def test_integer_layers_are_exact(target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_every_partial_tile_and_short_run_between_guard_pages(target, tmp_path):
-    directory, profile = built(target).directory, load_profile(target)
-    command = [compiler_for(profile), "-std=c++17", "-O1", *COMMON_FLAGS, *profile.compiler_flags]
-    command += [f"-I{directory / 'src'}", Path(__file__).with_name("edges_test.cpp")]
-    command += compile_objects(directory, profile, ["ei"])
-    check_call([*command, "-static", "-pthread", "-o", tmp_path / "test"])
-    tiles = 13 * (2 * Multiplier.of(profile).tile_channels + 1)
-    assert int(check_call([*emulator_for(profile), tmp_path / "test"])) == 2 * (tiles + 130 * 6)
-
-
-@pytest.mark.parametrize("target", TARGETS[:4])
-def test_no_inner_loop_spills(target):
-    compiled, profile = built(target), load_profile(target)
-    multiplier, tight = Multiplier.of(profile), set()
-    for function in disassemble(profile, compiled.directory / "bin/runner").split("\n\n"):
-        if shape := re.search(
-            r"multiply_(wide_)?tiles<(\d+), (\d+).*(?:Integer|Wide).*:\n", function
-        ):
-            for loop in innermost_loops(function):
-                if any(
-                    text.startswith(("vpdp", "vpmaddwd", "sdot", "smull", "smlal")) for text in loop
-                ):
-                    assert not spills(loop), shape[0]
-                    tight.add(shape.groups())
-    wide = 6 * multiplier.wide_tile_channels // multiplier.lanes
-    assert len(tight) == multiplier.tile_pixels * multiplier.tile_vectors + wide
+def test_every_partial_tile_and_short_run_between_guard_pages(target):
+    program = build_kernel_test(target, Path(__file__).with_name("edges_test.cpp"))
+    int8 = microkernels(load_profile(target)).int8
+    tiles = 13 * (2 * int8.tile_vectors * int8.lanes + 1)
+    assert int(check_call(program)) == 2 * (tiles + 130 * 6)
 
 
 def test_the_arithmetic_by_hand_is_what_onnx_means():

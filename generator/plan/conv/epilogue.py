@@ -1,0 +1,63 @@
+"""A layer's epilogue and padding, at any precision: the planner's side of epilogue.h."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgeinfer.generator import ops
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv import requantisation
+from edgeinfer.generator.plan.conv.layer import Layer
+from edgeinfer.generator.plan.conv.operands import Operands
+from edgeinfer.generator.plan.conv.parameters import Epilogue
+from edgeinfer.generator.plan.conv.weights import by_group
+from edgeinfer.generator.view import View
+
+
+def after_sums(layer: Layer, operands: Operands) -> Epilogue:
+    """The activation and the residual, for a float kernel that has its bias elsewhere."""
+    return Epilogue(
+        activation=layer.op.activation,
+        residual=operands.residual,
+        residual_last=layer.op.residual_last,
+    )
+
+
+def epilogue(
+    builder: Builder,
+    layer: Layer,
+    operands: Operands,
+    groups: int = 1,
+    operand_offset: int | None = None,
+) -> Epilogue:
+    """Arrays have each of `groups` padded to whole vectors.
+
+    An int8 bias is for operands less `operand_offset`, which is by default the microkernel's.
+    """
+    name, microkernel, found = layer.name, layer.microkernel, after_sums(layer, operands)
+    if layer.op.encodings is None:
+        padded = by_group(ops.bias_of(layer.node), groups, microkernel.lanes)
+        return replace(found, bias=builder.weight(f"{name}:bias", padded))
+
+    offset = microkernel.operand_offset if operand_offset is None else operand_offset
+    builder.require(requantisation.operand_assertion(microkernel))
+    scaling = requantisation.scaling(layer.node, layer.op.encodings, offset)
+    bias, scales, offsets, weight_zeros = (
+        builder.weight(
+            f"{name}:{role}", by_group(getattr(scaling, role), groups, microkernel.lanes)
+        )
+        for role in ("bias", "scales", "offsets", "weight_zeros")
+    )
+    found = replace(found, bias=bias, scales=scales, offsets=offsets, weight_zeros=weight_zeros)
+    found = replace(found, weight_traits=builder.weight(f"{name}:traits", scaling.weight_traits))
+    if result := layer.op.encodings.result:
+        encoding = requantisation.encoding(builder, name, result, layer.op.activation)
+        return replace(found, activation=None, encoding=encoding)
+    return found
+
+
+def padding(builder: Builder, layer: Layer, count: int) -> View:
+    """Elements of the input whose real value is zero."""
+    zero = layer.op.encodings.input.zero_point if layer.op.encodings else 0
+    values = np.full(count, zero, layer.node.input(0).dtype)
+    return builder.weight(f"{layer.name}:padding", values)

@@ -1,0 +1,119 @@
+"""The numbers that turn an integer layer's sums into its results. All go into weights.bin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeinfer.core.errors import ModelError
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Array, Node
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv.microkernels import Microkernel
+from edgeinfer.generator.plan.conv.parameters import Addition, Encoding
+from edgeinfer.generator.program import Code
+
+# A ratio of scales beyond this could take a sum to infinity, and infinities add up to NaN.
+_LARGEST_RATIO = 1e25
+
+
+@dataclass(frozen=True)
+class Filters:
+    """A layer's weights as signed bytes, output channels first, and what they are by channel."""
+
+    values: Array
+    zero_points: Array
+    scales: Array
+
+    @staticmethod
+    def of(node: Node) -> "Filters":
+        weights = ops.inputs_of(node).weights.quantised
+        assert weights is not None
+        first = weights.rearranged(lambda array: np.moveaxis(array, 0, -1)[(0,) * (array.ndim - 1)])
+        values, zero_points = weights.values, first.zero_point.astype(np.int32)
+        if values.dtype == np.uint8:
+            values, zero_points = (values ^ 0x80).view(np.int8), zero_points - 128
+        return Filters(values, zero_points, first.scale.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The arrays of requantise.h's Scaling, by channel, and the weights' traits."""
+
+    bias: Array
+    scales: Array
+    offsets: Array
+    weight_zeros: Array
+    weight_traits: Array
+
+
+def operand_assertion(int8: Microkernel) -> Code:
+    condition = f"kGroup == {int8.group} && kOperandOffset == {int8.operand_offset}"
+    return Code(condition, "ei/simd/integers.h")
+
+
+def encoding(
+    builder: Builder, name: str, meaning: ops.Encoding, clip: ops.Activation | None = None
+) -> Encoding:
+    """Rounding keeps the order of values, so a clip can follow it."""
+    low, high = (clip.alpha, clip.beta) if clip else (-np.inf, np.inf)
+    with np.errstate(over="ignore"):
+        steps = np.rint(np.array([0, min(low, high), high], np.float32) / meaning.scale)
+    levels = np.clip(steps + meaning.unsigned_zero, 0, 255).astype(np.uint8)
+    return Encoding(is_signed=meaning.is_signed, levels=builder.weight(f"{name}:levels", levels))
+
+
+def addition(builder: Builder, node: Node, add: ops.IntegerAdd) -> Addition:
+    scales = np.array([add.left.scale, add.right.scale])
+    return Addition(
+        left=encoding(builder, f"{node.name}:left", add.left),
+        right=encoding(builder, f"{node.name}:right", add.right),
+        output=encoding(builder, f"{node.name}:sum", add.result, add.activation),
+        ratios=builder.weight(f"{node.name}:ratios", ratios(node, scales, add.result)),
+    )
+
+
+def ratios(node: Node, scales: Array, result: ops.Encoding | None) -> Array:
+    """`scales` over that of the result, in float32."""
+    with np.errstate(over="ignore"):
+        found = scales / result.scale if result else scales
+    if not np.all(np.abs(found) < _LARGEST_RATIO):
+        raise ModelError(
+            f"Node {node.name!r}: its inputs' scales are over {_LARGEST_RATIO:g} times its "
+            "result's. Quantise the model again, from data that reaches this layer."
+        )
+    return found
+
+
+def scaling(node: Node, encodings: ops.Encodings, operand_offset: int) -> Scaling:
+    source, result, filters = encodings.input, encodings.result, Filters.of(node)
+    matrix = filters.values.reshape(len(filters.values), -1)
+    with np.errstate(over="ignore"):
+        unit = source.scale * filters.scales
+    scales = ratios(node, unit, result)
+    whole, rest = _split_bias(node, unit, 2**31 - 255 * 255 * matrix.shape[1])
+    totals = matrix.sum(axis=1, dtype=np.int64) - matrix.shape[1] * filters.zero_points
+    operand_zero = source.unsigned_zero - operand_offset
+    return Scaling(
+        # This may wrap around; the sum that it starts comes back.
+        bias=(whole - operand_zero * totals).astype(np.int32),
+        scales=scales,
+        offsets=np.clip(rest / (result.scale if result else 1), -3e38, 3e38).astype(np.float32),
+        weight_zeros=filters.zero_points,
+        weight_traits=np.array([filters.zero_points.any(), (matrix == -128).any()], np.uint8),
+    )
+
+
+def _split_bias(node: Node, unit: Array, most: int) -> tuple[Array, Array]:
+    """The bias as whole `unit`s, of which there are fewer than `most`, and a real remainder."""
+    real = ops.bias_of(node).astype(np.float64)
+    with np.errstate(all="ignore"):
+        whole = np.rint(real / unit)
+        rest = real - whole * unit
+    bias = ops.inputs_of(node).bias
+    if bias and (stored := bias.quantised):
+        # A quantiser's bias is in these very units, give or take the rounding of their product.
+        exact = np.isclose(stored.scale, unit, rtol=1e-6, atol=0)
+        whole = np.where(exact, stored.values.astype(np.int64) - stored.zero_point, whole)
+        rest = np.where(exact, 0, rest)
+    fits = np.abs(whole) < most
+    return np.where(fits, whole, 0).astype(np.int64), np.where(fits, rest, real)

@@ -1,0 +1,148 @@
+"""Lowers 8-bit additions, tables and average pools."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Node
+from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv import requantisation
+from edgeinfer.generator.plan.conv.machine import Machine
+from edgeinfer.generator.plan.conv.parameters import Addition, Encoding, Sliding
+from edgeinfer.generator.plan.copy import loops_over
+from edgeinfer.generator.plan.ops.lines import memory_order
+from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.program import Image, Parameters
+from edgeinfer.generator.view import Space, View, channels_last
+
+# The first element, and the pitch.
+_Rows = tuple[View, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Pointwise(Parameters):
+    header = "ei/integer/pointwise.h"
+
+    rows: int
+    columns: int
+    output: _Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegerAdd(_Pointwise):
+    left: _Rows
+    right: _Rows
+    addition: Addition
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegerTable(_Pointwise):
+    input: _Rows
+    table: View
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegerAveragePool(Sliding):
+    header = "ei/integer/average_pool.h"
+    uses_scratch = False
+
+    input_encoding: Encoding
+    output_encoding: Encoding
+    ratio: View
+    counts_padding: bool = False
+    pad_below: int = 0
+    pad_right: int = 0
+
+
+@lowers(ops.IntegerAdd)
+def _lower_add(builder: Builder, node: Node[ops.IntegerAdd]) -> None:
+    addition = requantisation.addition(builder, node, node.op)
+
+    def parameters(rows: int, columns: int, places: list[_Rows]) -> Parameters:
+        output, left, right = places
+        return IntegerAdd(
+            rows=rows, columns=columns, output=output, left=left, right=right, addition=addition
+        )
+
+    _by_rows(builder, node, "int8 add", parameters)
+
+
+@lowers(ops.IntegerTable)
+def _lower_table(builder: Builder, node: Node[ops.IntegerTable]) -> None:
+    table = builder.weight(f"{node.name}:table", node.op.table)
+
+    def parameters(rows: int, columns: int, places: list[_Rows]) -> Parameters:
+        output, source = places
+        return IntegerTable(rows=rows, columns=columns, output=output, input=source, table=table)
+
+    _by_rows(builder, node, "int8 table", parameters)
+
+
+@lowers(ops.IntegerAveragePool)
+def _lower_average_pool(builder: Builder, node: Node[ops.IntegerAveragePool]) -> None:
+    x, y, pool = node.input(0), node.output, node.op
+    source = builder.contiguous(node, x, channels_last(4))
+    target = builder.output(y, channels_last(4))
+    ratio = requantisation.ratios(node, np.array([pool.input.scale]), pool.result)
+    below, right = pool.counted_pads_after or (0, 0)
+    op = IntegerAveragePool(
+        input=Image.of(source),
+        output=Image.of(target),
+        window=pool.window,
+        input_encoding=requantisation.encoding(builder, f"{node.name}:input", pool.input),
+        output_encoding=requantisation.encoding(builder, node.name, pool.result, pool.activation),
+        ratio=builder.weight(f"{node.name}:ratio", ratio),
+        counts_padding=pool.counted_pads_after is not None,
+        pad_below=below,
+        pad_right=right,
+    )
+    builder.call(
+        node,
+        op,
+        "int8 average pool",
+        [(x, source)],
+        [(y, target)],
+        precision="int8",
+        flops=y.size * math.prod(pool.window.kernel),
+        strides=pool.window.strides,
+    )
+
+
+def _by_rows(
+    builder: Builder,
+    node: Node,
+    kernel: str,
+    parameters: Callable[[int, int, list[_Rows]], Parameters],
+) -> None:
+    inputs, result = node.operands, node.output
+    order = memory_order(builder.view(inputs[0]))
+    sources = [builder.view(tensor) for tensor in inputs]
+    target = builder.output(result, order)
+    if not _are_rows([target, *sources]):
+        sources = [builder.dense(node, tensor, order) for tensor in inputs]
+    if not _are_rows([target, *sources]):
+        target = builder.output(result, order, dense=True)
+    rows, columns = loops_over([target, *sources])
+    places = list(zip((target, *sources), rows.strides, strict=True))
+    layout = (target.dtype, target.strides, Space.ARENA)
+    alike = [view for view in sources if (view.dtype, view.strides, view.buffer.space) == layout]
+    read = sum(tensor.nbytes for tensor in inputs)
+    builder.call(
+        node,
+        parameters(rows.length, columns.length, places),
+        kernel,
+        list(zip(inputs, sources, strict=True)),
+        [(result, target)],
+        precision="int8",
+        in_place=(alike[0], target) if alike else None,
+        flops=result.size,
+        dram_bytes=Machine(builder.profile).activation_traffic(read, result.nbytes),
+    )
+
+
+def _are_rows(views: list[View]) -> bool:
+    *outer, inner = loops_over(views)
+    return len(outer) == 1 and (inner.length == 1 or set(inner.strides) == {1})

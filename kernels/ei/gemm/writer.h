@@ -1,0 +1,85 @@
+// The steps of an epilogue that happen in registers, once the sums are real values.
+#pragma once
+
+#include "ei/gemm/epilogue.h"
+#include "ei/simd/simd.h"
+
+namespace EI_NAMESPACE {
+
+// For outputs of floats or halves. ei/integer/requantise.h has the one for bytes.
+template <class T>
+class Writer {
+ public:
+  using Vector = VectorFor<T>;
+  static constexpr int kChannels = kLanesOf<T>;
+
+  explicit Writer(const Epilogue& epilogue)
+      : low_(epilogue.low()),
+        high_(epilogue.high()),
+        clamps_(epilogue.clamps()),
+        adds_residual_(epilogue.adds_residual()) {}
+
+  bool adds_residual() const { return adds_residual_; }
+
+  // A tile, from pixel `first`. `channels` fills the vectors, unless masks are free.
+  template <int Rows, int Vectors>
+  EI_INLINE void write(Vector (&values)[Rows][Vectors], const OutputRows& rows, Index first,
+                       int channels, bool may_add) const {
+    const auto lanes = [=](int v) {
+      return v + 1 < Vectors ? kChannels : channels - v * kChannels;
+    };
+    const auto each = [&](const auto& change) EI_INLINE_LAMBDA {
+      EI_UNROLL
+      for (int i = 0; i < Rows * Vectors; ++i) change(values[i / Vectors][i % Vectors]);
+    };
+    if (may_add && adds_residual_) {
+      EI_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        const T* from = opaque(rows.residual<T>(first + r));
+        EI_UNROLL
+        for (int v = 0; v < Vectors; ++v)
+          values[r][v] += load_first(from + v * kChannels, lanes(v));
+      }
+    }
+    if (clamps_) {
+      each([low = splat_as<Vector>(low_)](Vector& value) { value = at_least(value, low); });
+      if (high_ < __builtin_inff()) {
+        each([high = splat_as<Vector>(high_)](Vector& value) { value = at_most(value, high); });
+      }
+    }
+    EI_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      T* to = opaque(rows.output<T>(first + r));
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) store_first(to + v * kChannels, values[r][v], lanes(v));
+    }
+  }
+
+ private:
+  float low_, high_;
+  bool clamps_, adds_residual_;
+};
+
+// Writes one vector of one pixel, whole or not.
+template <class Writer, class Vector>
+EI_INLINE void write_vector(const Writer& writer, Vector value, OutputRows rows, Index pixel,
+                            int channel) {
+  Vector tile[1][1] = {{value}};
+  rows.offset += channel;
+  writer.write(tile, rows, pixel, static_cast<int>(min(rows.channels - channel, writer.kChannels)),
+               true);
+}
+
+// The way out for a tile whose last vector is not full; rare, so compiled once.
+template <class T>
+EI_NOINLINE void write_spilled(const Epilogue& epilogue, const OutputRows& rows, Index first,
+                               int pixels, const T* values) {
+  const Writer<T> writer(epilogue);
+  for (Index pixel = first; pixel < first + pixels; ++pixel) {
+    for (int channel = 0; channel < rows.channels; channel += kLanesOf<T>, values += kLanesOf<T>) {
+      write_vector(writer, load(values), rows, pixel, channel);
+    }
+  }
+}
+
+}  // namespace EI_NAMESPACE
