@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import ModelProto, helper
 
-from edgeinfer.checking.reference.exact_products import make_products_exact
+from edgeinfer.checking.reference.exact_gemm import make_gemms_exact
 from edgeinfer.checking.reference.structure import nodes_for, writers
 from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.generator.frontend.order import names_read
@@ -95,7 +95,7 @@ class Oracle:
             if name in read
         )
         graph.output.extend(onnx.ValueInfoProto(name=own(name)) for name in wanted)
-        make_products_exact(graph)
+        make_gemms_exact(graph)
         return model
 
     def _run(self, model: ModelProto, names: list[str], feeds: dict[str, Array]) -> Sequence[Any]:

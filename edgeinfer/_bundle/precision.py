@@ -27,8 +27,8 @@ _latest: dict[str, ModelProto] = {}
 
 def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> None:
     """`model` is the user's, and `graph` what was imported of it."""
-    products = ("MatMulInteger", "ConvInteger")
-    if any(is_a(n, ops.Quantize) or n.origins[0].op_type in products for n in graph.nodes):
+    dynamic = ("MatMulInteger", "ConvInteger")
+    if any(is_a(n, ops.Quantize) or n.origins[0].op_type in dynamic for n in graph.nodes):
         unsuited = {
             "--precision fp16": options.precision == "fp16",
             "--calibration": options.calibration,

@@ -175,7 +175,8 @@ class _QuantisingWriter(_Writer):
         yield self._stored(layer, 1, to_integers(weights, scales, axis, np.int8), scales, axis)
         if bias is not None:
             scales = scales * np.float32(input_scale)
-            yield self._stored(layer, 2, to_integers(bias, scales, 0, np.int32), scales, 0)
+            integers = to_integers(bias.astype(np.float64), scales, 0, np.int32)
+            yield self._stored(layer, 2, integers, scales, 0)
 
     def _stored(
         self, layer: NodeProto, index: int, integers: Array, scales: Array, axis: int

@@ -1,4 +1,4 @@
-"""Keeps ONNX Runtime's integer products exact on every CPU.
+"""Keeps ONNX Runtime's integer GEMMs and convolutions exact on every CPU.
 
 On x86 without VNNI it multiplies uint8 by int8 with an instruction that saturates at 16 bits. Its
 session option against that is part of the optimiser, which the reference runs without.
@@ -15,7 +15,7 @@ _SECOND_FACTOR = {
 _FIRST_ZERO_POINT = 2
 
 
-def make_products_exact(graph: GraphProto) -> None:
+def make_gemms_exact(graph: GraphProto) -> None:
     """Where uint8 meets int8, add 128 to the latter and its zero point, and make them uint8."""
     types = {each.name: each.data_type for each in graph.initializer}
     types |= {
