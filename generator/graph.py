@@ -158,6 +158,8 @@ class Graph:
     inputs: list[Tensor]
     outputs: list[Tensor]
     nodes: list[Node]
+    # For the user, from a reader, a pass or the planner. A build shows each once.
+    warnings: list[str] = field(default_factory=list)
 
 
 class Links:

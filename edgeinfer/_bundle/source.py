@@ -78,4 +78,7 @@ def plan_model(
         graph = import_graph(model, request, progress)
         if request.options.calibration is None:
             check_precision(model, graph, request.options)
-        return compile_graph(graph, request.profile, request.plan_options(), observe)
+        program = compile_graph(graph, request.profile, request.plan_options(), observe)
+    for warning in dict.fromkeys(graph.warnings):
+        progress.warn(warning)
+    return program

@@ -68,7 +68,7 @@ def import_model(
     if refusals := _translate_all(translator, nodes, scope):
         raise ModelError(refusals.message(scope.tensors, inputs, wanted))
 
-    graph = Graph(inputs, [], translator.nodes)
+    graph = Graph(inputs, [], translator.nodes, translator.warnings)
     for name in wanted:
         _add_output(graph, name, scope.tensors[name])
     drop_dead_nodes(graph)

@@ -46,6 +46,7 @@ def check_node_count(count: int) -> None:
 class Translator:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.nodes: list[Node] = []
+        self.warnings: list[str] = []
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._folder = Folder()
         self._budget = Budget()
@@ -153,6 +154,7 @@ class Translator:
                 return self._evaluate(node, scope, inputs, expected)
             except Refusal:
                 raise refusal from None
+        self.warnings += source.warnings
         self._budget.keep_tables(node_name(node), source.table_entries)
         remaining = [step for step in source.nodes if not self._folder.fold(step)]
         if constant and remaining:

@@ -47,6 +47,7 @@ class Source:
     fold: Callable[[Node], bool]
     unread: set[str] = field(init=False)
     nodes: list[Node] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     table_entries: int = 0
 
     def __post_init__(self) -> None:
@@ -107,6 +108,9 @@ class Source:
                 f"{MAX_TABLE_ENTRIES:,}"
             )
         self.table_entries += entries
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(f"{self.origin.name!r} ({self.origin.op_type}): {text}")
 
     def wants_output(self, index: int) -> bool:
         return index < len(self.output_names) and bool(self.output_names[index])
