@@ -12,6 +12,7 @@ from edgeinfer.generator.plan.named_views import NamedViews
 from edgeinfer.generator.plan.ops import load_all
 from edgeinfer.generator.plan.registry import lower_node
 from edgeinfer.generator.plan.sizes import align
+from edgeinfer.generator.plan.tied_tables import share_tied_tables
 from edgeinfer.generator.program import Code, Program
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
 from edgeinfer.profiles import Profile
@@ -34,6 +35,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
         named_views.note(node)
     for tensor, result in zip(graph.outputs, results, strict=True):
         _deliver(builder, tensor, result)
+    share_tied_tables(builder)
 
     calls = builder.calls
     config = {"EI_TILE_PIXELS": profile.tile_pixels, "EI_TILE_VECTORS": profile.tile_vectors}

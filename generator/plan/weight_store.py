@@ -36,6 +36,12 @@ class WeightStore:
         shape = weight.value.shape
         return View(weight.buffer, weight.value.dtype, shape, dense_strides(shape))
 
+    def sources(self) -> dict[Buffer, Hashable]:
+        """Equal for two buffers that hold the same constants, however each is packed."""
+        return {
+            weight.buffer: tuple(map(_identity, arrays)) for weight, arrays in self._stored.values()
+        }
+
     def place(self, calls: Sequence[Call], alignment: int) -> list[Weight]:
         """Lay out the weights that calls use, in the order of use, which prefetching relies on."""
         used = {view.buffer for call in calls for view in call.views()}

@@ -1,6 +1,7 @@
 """Gather and GatherElements."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node
@@ -15,7 +16,7 @@ from edgeinfer.generator.view import View
 @dataclass(frozen=True, kw_only=True)
 class Gather(Parameters):
     header = "ei/ops/gather.h"
-    typed_by = ("input", "indices")
+    typed_by: ClassVar[tuple[str, ...]] = ("input", "indices")
 
     input: View
     indices: View

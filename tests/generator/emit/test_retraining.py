@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from edgeinfer.generator.emit import emit_bundle
-from edgeinfer.generator.program import Op
 from tests.support.batched import assert_all_match_onnxruntime, text_model, with_feeds
 from tests.support.compiled import IDENTITY, plan_model
 from tests.support.operator_cases import normal
@@ -62,8 +61,6 @@ def test_only_the_weights_change(label, tmp_path):
     def files(value):
         program = plan_model(model(label, value), "pi-cm4")
         assert CASES[label][2] in (None, len(program.calls))
-        if label.startswith(("swish of", "clip of")) and Op in {type(c.op) for c in program.calls}:
-            pytest.xfail("an untyped Op holds its activation as plain numbers")
         folder = tmp_path / str(value)
         emit_bundle(program, folder, IDENTITY)
         paths = (path for path in folder.rglob("*") if path.is_file())

@@ -8,6 +8,7 @@ from onnx import helper
 
 from edgeinfer.generator.graph import Tensor
 from edgeinfer.generator.plan.weight_store import WeightStore
+from tests.support.batched import text_model
 from tests.support.compiled import assert_matches_onnxruntime, plan_model
 from tests.support.models import make_model
 
@@ -62,3 +63,34 @@ def test_dense_layers_share_their_packed_weights(precision):
 
 def test_equal_matrices_stay_apart_since_training_may_part_them():
     assert stored_bytes(plan_model(three_uses("MatMul", "uvw"))) == 3 * 2**20
+
+
+TABLE = MATRIX[:75, :21].copy()
+TIED = "e = Gather(table, tokens) t = Transpose(table) y = MatMul(e, t)"
+
+
+@pytest.mark.parametrize("target", ["native", "pi-cm4"])
+def test_an_embedding_that_is_also_the_last_layer_is_stored_once(target):
+    model = text_model("int64[2,40] tokens", TIED, "e y", table=TABLE)
+    tokens = np.arange(-5, 75).reshape(2, 40)
+    compiled = assert_matches_onnxruntime(model, {"tokens": tokens}, target)
+    assert stored_bytes(compiled.program) < 1.2 * TABLE.nbytes
+
+    tokens[0, :2] = 75, -76
+    rows = compiled.run({"tokens": tokens})["e"].reshape(80, 21)
+    assert np.isnan(rows[:2]).all()
+    assert rows[2:].tobytes() == TABLE[tokens.ravel()[2:]].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("body", "options"),
+    [
+        (TIED, {"precision": "fp16"}),
+        ("e = Gather<axis=1>(table, tokens) t = Transpose(table) y = MatMul(x, t)", {}),
+        ("e = Gather(table, tokens) t = Transpose(twin) y = MatMul(e, t)", {}),
+    ],
+)
+def test_only_whole_rows_of_the_same_floats_are_read_from_panels(body, options):
+    model = text_model("int64[4] tokens, float[1,21] x", body, "e y", table=TABLE, twin=TABLE)
+    calls = plan_model(model, **options).calls
+    assert [call.kernel for call in calls if call.operator == "Gather"] == ["gather"]

@@ -34,14 +34,4 @@ struct CallFrame : Workers {
   void leave(int) const {}
 };
 
-template <class T>
-struct Exactly {
-  using Type = T;
-};
-
-template <class T>
-void assign(T& to, const typename Exactly<T>::Type& from) {
-  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
-}
-
 }  // namespace EI_NAMESPACE::runtime

@@ -123,6 +123,8 @@ def operators():
     yield case(picture, "y = ReduceMean(x, a)", last=True, a=[2, 3])
     yield case(picture, "y = ReduceSum(x, a) z = Mod(x, a)", "y z", a=[3], **ints)
     yield case(picture, "y = Gather<axis=1>(x, i)", more="int64[3] i", feeds={"i": [0, 18, -19]})
+    tied = "e = Gather(w, x) t = Transpose(w) y = MatMul(e, t)"
+    yield case((2,), tied, feeds={"x": [0, 74]}, w=normal(75, 21), **ints)
     yield case(picture, "y = LRN<size=5>(x)", last=True)
     yield case(picture, "y = InstanceNormalization(x, s, b)", last=True, **pair)
     yield case((3, 19), "y = LayerNormalization(x, s, b)", **pair)
