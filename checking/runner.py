@@ -15,6 +15,13 @@ class Inference:
     # What each layer wrote, in the manifest's order; empty unless asked for.
     layers: list[dict[str, Array]]
 
+    def __post_init__(self) -> None:
+        # fp16-fast stores as halves what the model has as floats.
+        for layer in self.layers:
+            for name, value in layer.items():
+                if value.dtype == "float16" and name not in self.outputs:
+                    layer[name] = value.astype("float32")
+
     def tensors(self) -> dict[str, Array]:
         """All by name. Of a tensor that later layers copy, the original."""
         stored = {name: value for layer in reversed(self.layers) for name, value in layer.items()}

@@ -3,6 +3,7 @@
 from functools import partial
 
 from edgeinfer.checking.parity import ParityRun, run_parity
+from edgeinfer.checking.parity.limits import BY_LAYER
 from edgeinfer.core.figures import size_text
 from edgeinfer.core.progress import Progress
 from edgeinfer.core.tensor_file import dump_bytes
@@ -26,9 +27,11 @@ def check_release(
         progress=progress,
     )
     precision = staged.manifest.precision
-    if precision == "int8":
+    if precision in BY_LAYER:
         if layers is False:
-            progress.note("int8 parity is a comparison of layers, so --no-layers does not apply.")
+            progress.note(
+                f"{precision} parity is a comparison of layers, so --no-layers does not apply."
+            )
         return check()
     if layers is not None:
         return check(layers=layers)

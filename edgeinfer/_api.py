@@ -29,7 +29,7 @@ class Options(TypedDict, total=False):
 
     shapes: Mapping[str, Sequence[int] | str]
     cut_at: Sequence[str]
-    precision: Literal["fp32", "fp16", "int8"]
+    precision: Literal["fp32", "fp16", "fp16-fast", "int8"]
     calibration: StrPath | None
     keep_float: Sequence[str]
     weights: StrPath | None

@@ -19,6 +19,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 FLOAT: DType = np.dtype(np.float32)
+HALF: DType = np.dtype(np.float16)
 BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)

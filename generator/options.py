@@ -13,7 +13,7 @@ class PlanOptions:
     # Names from `pipeline.optimisations()`.
     disabled: frozenset[str] = frozenset()
     # An int8 model is quantised before it is imported, and its graph says the rest.
-    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    precision: Literal["fp32", "fp16", "fp16-fast", "int8"] = "fp32"
     # ONNX nodes, by name, that compute in fp32 whatever the precision.
     keep_float: frozenset[str] = frozenset()
     accumulate: Literal["plain", "kahan"] = "plain"

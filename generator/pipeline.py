@@ -1,11 +1,13 @@
 """From an imported graph to a program."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes import PASSES
+from edgeinfer.generator.plan.conv.microkernels import microkernels
 from edgeinfer.generator.plan.lower import PLAN_OPTIMISATIONS, plan
 from edgeinfer.generator.program import Program
 from edgeinfer.generator.verifier import verify
@@ -30,6 +32,11 @@ def compile_graph(
             observe(step, graph)
         verify(graph, step)
 
+    if options.precision == "fp16-fast" and microkernels(profile).fp16_fast is None:
+        graph.warnings.append(
+            f"{profile.name} has no half-precision arithmetic, so fp16-fast is built as fp16."
+        )
+        options = replace(options, precision="fp16")
     is_quantised = any(is_a(node, ops.Quantize) for node in graph.nodes)
     finish("import")
     for rewrite in PASSES:

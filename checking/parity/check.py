@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeinfer.checking.parity.expected import Expected
-from edgeinfer.checking.parity.limits import Limits
+from edgeinfer.checking.parity.limits import BY_LAYER, Limits
 from edgeinfer.checking.parity.result import LayerParity, ParityResult
 from edgeinfer.checking.parity.rules import apply_rule
 from edgeinfer.checking.runner import Inference, Runner
@@ -47,13 +47,13 @@ def run_parity(
     """A mismatch is a result and not an error. Inputs that are not given are seeded.
 
     When the outputs disagree, the layers are compared unasked, to name the first bad one. So they
-    always are in int8, whose rule is about layers, and by default in fp16, to find overflows.
+    always are where the rule is about layers, and by default in fp16, to find overflows.
     """
     manifest = runner.manifest
     limits = limits or Limits()
     given = conform_all(inputs or {}, manifest.inputs)
     layers = manifest.precision == "fp16" if layers is None else layers
-    layers = layers or dump is not None or manifest.precision == "int8"
+    layers = layers or dump is not None or manifest.precision in BY_LAYER
     with progress.step(f"Checking {manifest.model}'s parity on {runner.device_name}"):
         expected = Expected(runner.bundle, manifest, given)
         inference = runner.infer(expected.inputs, layers=layers)
@@ -135,7 +135,7 @@ def _notes(
     if manifest.precision == "fp16" and not layers:
         notes.append("Only the outputs were compared, so an overflow that they hide went unseen.")
     unnamed = [layer.name for layer in layers if not layer.tensors]
-    if manifest.precision == "int8" and unnamed:
+    if manifest.precision in BY_LAYER and unnamed:
         shown = ", ".join(map(repr, list(dict.fromkeys(unnamed))[:3]))
         notes.append(
             f"{len(unnamed)} of {len(layers)} layers, such as {shown}, write no tensor that the "

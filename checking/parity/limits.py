@@ -4,6 +4,8 @@ from pydantic import BaseModel
 
 TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 1e-6
+# The precisions whose rule is about each layer, given the device's own inputs to it.
+BY_LAYER = ("fp16-fast", "int8")
 
 
 class Limits(BaseModel):
@@ -11,7 +13,7 @@ class Limits(BaseModel):
 
     # fp32, and the float layers of an int8 model: a share of the reference's largest magnitude.
     tolerance: float = TOLERANCE
-    # fp16.
+    # fp16 and fp16-fast.
     min_snr_db: float = 40
     # The 8-bit tensors of an int8 model.
     max_steps: int = 1

@@ -4,7 +4,7 @@ import json
 
 from pydantic import BaseModel, Field
 
-from edgeinfer.checking.parity.limits import Limits
+from edgeinfer.checking.parity.limits import BY_LAYER, Limits
 from edgeinfer.checking.parity.noise import db_text
 
 
@@ -71,12 +71,14 @@ class ParityResult(Limits):
 
     @property
     def error_heading(self) -> str:
-        return "Signal to noise" if self.precision == "fp16" else "Largest error"
+        return "Signal to noise" if self.precision.startswith("fp16") else "Largest error"
 
     @property
     def conditions(self) -> str:
         rule = {
             "fp16": f"with at least {self.min_snr_db:g} dB of signal to noise in each output",
+            "fp16-fast": f"each layer on the device's own inputs to it, with at least "
+            f"{self.min_snr_db:g} dB of signal to noise",
             "int8": f"each layer on the device's own inputs to it, within {self.max_steps} "
             f"step{'s' * (self.max_steps != 1)} if 8-bit and tolerance {self.tolerance:g} if float",
         }.get(self.precision, f"with tolerance {self.tolerance:g}")
@@ -85,8 +87,9 @@ class ParityResult(Limits):
     @property
     def error_text(self) -> str:
         """The figure that the precision's rule looks at."""
-        ratios = [each.snr_db for each in self.outputs if each.snr_db is not None]
         tensors = [tensor for layer in self.layers for tensor in layer.tensors]
+        judged = self.outputs + tensors if self.precision in BY_LAYER else self.outputs
+        ratios = [each.snr_db for each in judged if each.snr_db is not None]
         stepped = [each for each in tensors if each.steps is not None]
         if stepped:
             return max(stepped, key=lambda each: each.steps or 0).error_text
@@ -100,9 +103,11 @@ class ParityResult(Limits):
             text = f"Parity failed: output {failed[0].name!r} {failed[0].problem}."
         elif not self.passed:
             text = "Parity failed inside the model"
-            text += "." if self.precision == "int8" else ", although the outputs agree."
+            text += "." if self.precision in BY_LAYER else ", although the outputs agree."
         elif self.precision == "fp16" and any(each.snr_db is not None for each in self.outputs):
             text = f"Parity passed: signal to noise {self.error_text}."
+        elif self.precision == "fp16-fast":
+            text = f"Parity passed: the noisiest layer has {self.error_text}."
         elif self.precision == "int8":
             text = f"Parity passed: largest error of a layer {self.error_text}."
         else:

@@ -27,7 +27,7 @@ Findings = tuple[list[TensorParity], list[LayerParity]]
 def apply_rule(
     manifest: Manifest, inference: Inference, expected: Expected, limits: Limits
 ) -> Findings:
-    rule = {"fp16": _fp16, "int8": _int8}.get(manifest.precision, _fp32)
+    rule = {"fp16": _fp16, "fp16-fast": _fp16_fast, "int8": _int8}.get(manifest.precision, _fp32)
     return rule(manifest, inference, expected, limits)
 
 
@@ -79,6 +79,22 @@ def _fp16(manifest: Manifest, inference: Inference, expected: Expected, limits: 
         is_noisy = max(shares) > 1 or not all(output.passed for output in outputs)
         layers[shares.index(max(shares))].jumped = is_noisy
     return outputs, layers
+
+
+def _fp16_fast(
+    manifest: Manifest, inference: Inference, expected: Expected, limits: Limits
+) -> Findings:
+    """The ratio is asked of each layer. How the roundings add up is the model's accuracy loss."""
+    expected.compute_stepwise(inference.tensors(), limits.tolerance)
+
+    def compare_all(tensors: Mapping[str, Array]) -> list[TensorParity]:
+        return [
+            compare_half(name, actual, right, limits, expected.parts(name))
+            for name, actual, right in expected.pairs(tensors)
+        ]
+
+    compared = list(map(compare_all, inference.layers))
+    return compare_all(inference.outputs), _layers(manifest, compared)
 
 
 def _int8(manifest: Manifest, inference: Inference, expected: Expected, limits: Limits) -> Findings:

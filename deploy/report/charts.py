@@ -166,7 +166,7 @@ def error_chart(result: ParityResult) -> Chart:
         tones.append("bad" if not layer.passed else "warn" if layer.jumped else "good")
     return Chart(
         "Error by layer",
-        f"{'Noise' if result.precision == 'fp16' else 'Largest error'} as a share of its budget, "
+        f"{'Noise' if 'fp16' in result.precision else 'Largest error'} as a share of its budget, "
         "which is dashed.",
         _layer_ticks(len(heights)),
         [(y.place(p), f"{100 * 10.0**p:g}%") for p in range(_LOWEST_POWER, _HIGHEST_POWER + 1)],

@@ -30,7 +30,7 @@ def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> N
     dynamic = ("MatMulInteger", "ConvInteger")
     if any(is_a(n, ops.Quantize) or n.origins[0].op_type in dynamic for n in graph.nodes):
         unsuited = {
-            "--precision fp16": options.precision == "fp16",
+            f"--precision {options.precision}": options.precision.startswith("fp16"),
             "--calibration": options.calibration,
             "--keep-float": options.keep_float,
             "--accumulate kahan": options.accumulate == "kahan",

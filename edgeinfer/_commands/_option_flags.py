@@ -55,7 +55,7 @@ _PLAN = (
     ),
     click.option(
         "--precision",
-        type=click.Choice(["fp32", "fp16", "int8"]),
+        type=click.Choice(["fp32", "fp16", "fp16-fast", "int8"]),
         help="Default: fp32, or int8 for a model that is quantised already.",
     ),
     click.option(

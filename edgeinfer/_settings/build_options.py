@@ -23,7 +23,7 @@ Shape = Annotated[tuple[Annotated[int, Field(gt=0)], ...], BeforeValidator(_pars
 class BuildOptions(Section):
     shapes: dict[str, Shape] = Field(default_factory=dict)
     cut_at: tuple[str, ...] = ()
-    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    precision: Literal["fp32", "fp16", "fp16-fast", "int8"] = "fp32"
     calibration: SettingsPath | None = None
     keep_float: tuple[str, ...] = ()
     weights: SettingsPath | None = None

@@ -18,7 +18,7 @@ KEYWORDS = frozenset(
 )
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_C_TYPES = {"float32": "float", "float64": "double", "bool": "uint8_t"} | {
+_C_TYPES = {"float16": "uint16_t", "float32": "float", "float64": "double", "bool": "uint8_t"} | {
     name: f"{name}_t" for name in _INTEGERS
 }
 _LONGEST_SHOWN = 160

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from edgeinfer.generator.graph import BOOL, FLOAT, Array, DType, Node, Operation, Tensor
+from edgeinfer.generator.graph import BOOL, FLOAT, HALF, Array, DType, Node, Operation, Tensor
 from edgeinfer.generator.ops.rules import expect, expect_broadcast, expect_result
 
 
 class Elementwise(Operation):
     def is_vectorised(self, node: Node) -> bool:
         """Whether it computes on floats and truth values, which vectors hold, or on integers."""
-        return all(tensor.dtype in (FLOAT, BOOL) for tensor in (*node.operands, node.output))
+        return all(tensor.dtype in (FLOAT, HALF, BOOL) for tensor in (*node.operands, node.output))
 
 
 def _divide(a: Array, b: Array) -> Array:

@@ -8,6 +8,7 @@ from edgeinfer.generator.plan import conv
 from edgeinfer.generator.plan.arena import plan_arena
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv.microkernels import has_dot_product
+from edgeinfer.generator.plan.halves import with_half_tensors
 from edgeinfer.generator.plan.named_views import NamedViews
 from edgeinfer.generator.plan.ops import load_all
 from edgeinfer.generator.plan.registry import lower_node
@@ -22,6 +23,8 @@ PLAN_OPTIMISATIONS = ("winograd", "depth_first", "prefetch", "in_place", "concat
 
 def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
     load_all()
+    if options.precision == "fp16-fast":
+        graph = with_half_tensors(graph, profile, options)
     graph = conv.with_chains(graph, profile, options)
     builder = Builder(graph, profile, options)
     builder.require(Code(f"kLanes == {profile.lanes}", "ei/simd/simd.h"))

@@ -10,6 +10,7 @@ from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.operands import Kernel, Operands
 from edgeinfer.generator.plan.conv.parameters import DepthwiseConv, IntegerDepthwise, MaxPool2d
+from edgeinfer.generator.plan.conv.weights import as_stored
 from edgeinfer.generator.plan.sizes import divide_up
 
 # Fewer would not repay loading a vector's weights.
@@ -33,7 +34,7 @@ def kernel(builder: Builder, layer: Layer, operands: Operands) -> Kernel:
 def _depthwise(builder: Builder, layer: Layer, operands: Operands) -> Kernel:
     lanes, channels = layer.microkernel.lanes, layer.output_channels
     rows = np.vstack([ops.bias_of(layer.node), layer.inputs.weights.data.reshape(channels, -1).T])
-    rows = np.pad(rows, [(0, 0), (0, max(lanes - channels, 0))])
+    rows = np.pad(as_stored(layer, rows), [(0, 0), (0, max(lanes - channels, 0))])
     # As for_vectors() has them: the last vector overlaps its neighbour.
     firsts = [min(first, rows.shape[1] - lanes) for first in range(0, channels, lanes)]
     packed = np.stack([rows[:, first : first + lanes] for first in firsts])

@@ -10,7 +10,7 @@ from edgeinfer.generator.plan.conv import requantisation
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.operands import Operands
 from edgeinfer.generator.plan.conv.parameters import Epilogue
-from edgeinfer.generator.plan.conv.weights import by_group
+from edgeinfer.generator.plan.conv.weights import as_stored, by_group
 from edgeinfer.generator.view import View
 
 
@@ -36,7 +36,7 @@ def epilogue(
     """
     name, microkernel, found = layer.name, layer.microkernel, after_sums(layer, operands)
     if layer.op.encodings is None:
-        padded = by_group(ops.bias_of(layer.node), groups, microkernel.lanes)
+        padded = by_group(as_stored(layer, ops.bias_of(layer.node)), groups, microkernel.lanes)
         return replace(found, bias=builder.weight(f"{name}:bias", padded))
 
     offset = microkernel.operand_offset if operand_offset is None else operand_offset

@@ -4,7 +4,7 @@ import math
 from enum import Enum
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import BYTES, Node, is_a
+from edgeinfer.generator.graph import BYTES, HALF, Node, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.conv.microkernels import microkernels
 from edgeinfer.generator.program import Precision
@@ -20,6 +20,7 @@ class Format(Enum):
     FLOAT = ""
     HALF_WEIGHTS = "fp16 weights, "
     HALF = "fp16 arithmetic, "
+    HALF_TENSORS = "fp16 tensors, "
     INT8 = "int8 "
 
     @property
@@ -28,20 +29,29 @@ class Format(Enum):
 
 
 def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
-    """A depthwise layer has too few weights, and too few uses for each input, to repay halves."""
+    """Between floats, a depthwise layer does too little with each input to repay halves."""
     if node.input(0).dtype in BYTES:
         return Format.INT8
-    if options.precision != "fp16" or not is_a(node, ops.Linear) or ops.is_depthwise(node):
+    if node.output.dtype == HALF:
+        return Format.HALF_TENSORS
+    if node.input(0).dtype == HALF:
+        return Format.HALF
+    is_asked = options.precision in ("fp16", "fp16-fast") and not is_kept_float(node, options)
+    if not is_asked or not is_a(node, ops.Linear) or ops.is_depthwise(node) or node.op.exact:
         return Format.FLOAT
-    if node.op.exact:
-        return Format.FLOAT
-    if any(origin.is_covered_by(name) for origin in node.origins for name in options.keep_float):
-        return Format.FLOAT
-    capable = microkernels(profile).fp16 is not None and options.accumulate == "plain"
-    masks = node.op.activation is not None and node.op.activation.kind in _MASKING_ACTIVATIONS
-    if capable and _repays_halves(node, profile) and not masks:
+    if allows_half_arithmetic(node, profile, options) and _repays_halves(node, profile):
         return Format.HALF
     return Format.HALF_WEIGHTS
+
+
+def is_kept_float(node: Node, options: PlanOptions) -> bool:
+    return any(origin.is_covered_by(name) for origin in node.origins for name in options.keep_float)
+
+
+def allows_half_arithmetic(node: Node[ops.Linear], profile: Profile, options: PlanOptions) -> bool:
+    capable = microkernels(profile).fp16 is not None and options.accumulate == "plain"
+    masks = node.op.activation is not None and node.op.activation.kind in _MASKING_ACTIVATIONS
+    return capable and not (masks or node.op.exact or is_kept_float(node, options))
 
 
 def _repays_halves(node: Node, profile: Profile) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Node, Shape, Tensor, is_a
+from edgeinfer.generator.graph import HALF, Node, Shape, Tensor, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.conv.formats import Format, format_of
 from edgeinfer.generator.plan.conv.microkernels import Microkernel, microkernels
@@ -51,6 +51,7 @@ class Layer:
             Format.FLOAT: table.fp32,
             Format.HALF_WEIGHTS: table.fp16_widened,
             Format.HALF: table.fp16,
+            Format.HALF_TENSORS: table.fp16_fast,
             Format.INT8: table.int8,
         }[self.format]
         assert microkernel is not None
@@ -169,4 +170,5 @@ class Layer:
         """Names the layer in a tuning file. One of another shape or format takes other settings."""
         shape = "x".join(map(str, (*self.output_shape, self.terms)))
         suffix = "" if self.format is Format.FLOAT else f" {self.format.precision}"
+        suffix += "-fast" if HALF in (self.node.input(0).dtype, self.node.output.dtype) else ""
         return f"{self.name} {shape}{suffix}"

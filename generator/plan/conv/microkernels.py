@@ -97,8 +97,9 @@ class Microkernels:
     fp16_widened: Microkernel
     # None where the registers and spare turns make widening as good as free.
     fp16_staged: Microkernel | None
-    # Half arithmetic, where the CPU has it.
+    # Half arithmetic, where the CPU has it, writing floats or halves.
     fp16: Microkernel | None
+    fp16_fast: Microkernel | None
     int8: Microkernel
     int16: Microkernel
 
@@ -176,11 +177,13 @@ def microkernels(profile: Profile) -> Microkernels:
         tile_vectors=row.int16_tile[1],
         rate=row.int16_group,
     )
+    has_halves = _HALF_ARITHMETIC.get(profile.isa) in profile.cpu_features
     return Microkernels(
         fp32=fp32,
         fp16_widened=widened,
         fp16_staged=replace(widened, name="fp16_staged") if row.stages_halves else None,
-        fp16=fp16 if _HALF_ARITHMETIC.get(profile.isa) in profile.cpu_features else None,
+        fp16=fp16 if has_halves else None,
+        fp16_fast=replace(fp16, name="fp16_fast") if has_halves else None,
         int8=int8,
         int16=int16,
     )

@@ -20,6 +20,7 @@ from edgeinfer.generator.program import Code
 from edgeinfer.generator.view import View
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
+_LEAST_HALF = float(np.finfo(np.float16).smallest_normal)
 # A channel's largest weight is scaled up to at least half of 2 to this power. Then underflow costs
 # its others less than rounding costs that one, and sums still have room to grow.
 _LEAST_EXPONENT = -5
@@ -90,14 +91,17 @@ class GemmPlan:
         layer, microkernel, groups = self.layer, self.microkernel, self.layer.groups
         packing = f"{order}, {groups} of {layer.model_groups} groups, "
         packing += microkernel.packing(self.vectors)
+        packing += ", unscaled" if layer.format is Format.HALF_TENSORS else ""
 
         def stored(role: str, value: Callable[[], Array]) -> View:
             described = f"{role}: {packing}"
             name = f"{layer.name}:{role}"
             return builder.weight(name, value, sources=sources_of(layer), packing=described)
 
-        if microkernel.weight_type != "float16":
-            values = stored("weights", lambda: microkernel.pack(matrices(), self.vectors))
+        if layer.format not in (Format.HALF_WEIGHTS, Format.HALF):
+            values = stored(
+                "weights", lambda: microkernel.pack(as_stored(layer, matrices()), self.vectors)
+            )
             return self.parameters(builder, values), None
         halves = cache(lambda: _to_halves(layer, matrices()))
         scales = stored("scales", lambda: by_group(halves()[1], groups, microkernel.lanes))
@@ -151,21 +155,34 @@ def filters_of(layer: Layer) -> Array:
     return source.reshape(groups, joined * outputs, *kernel, -1)
 
 
-def require_half_range(layer: Layer, *derived: Array) -> None:
+def as_stored(layer: Layer, values: Array) -> Array:
+    """Weights or a bias. Between tensors of halves they are halves too, with no scale."""
+    if layer.format is not Format.HALF_TENSORS:
+        return values
+    _require_half_range(layer, values)
+    return values.astype(np.float16)
+
+
+def _require_half_range(layer: Layer, *derived: Array) -> None:
     # Winograd's matrices may be smaller than the weights, or larger.
-    for values in (*sources_of(layer), *derived):
-        largest = np.abs(values).max(initial=0)
-        if largest > _LARGEST_HALF:
-            raise ModelError(
-                f"Node {layer.name!r} needs a weight of size {largest:g}, with any normalisation "
-                f"folded in, and fp16 ends at {_LARGEST_HALF:g}. Keep the node in fp32 with "
-                f"--keep-float {shlex.quote(layer.name)}"
-            )
+    sizes = [float(np.abs(values).max(initial=0)) for values in (*sources_of(layer), *derived)]
+    if max(sizes) > _LARGEST_HALF:
+        problem = f"a weight of size {max(sizes):g}"
+        limit = f"fp16 ends at {_LARGEST_HALF:g}"
+    elif layer.format is Format.HALF_TENSORS and 0 < sizes[0] < _LEAST_HALF:
+        problem = f"weights of size {sizes[0]:g} and less"
+        limit = f"fp16-fast loses digits below {_LEAST_HALF:g}"
+    else:
+        return
+    raise ModelError(
+        f"Node {layer.name!r} needs {problem}, with any normalisation folded in, and {limit}. "
+        f"Keep the node in fp32 with --keep-float {shlex.quote(layer.name)}"
+    )
 
 
 def _to_halves(layer: Layer, matrices: Array) -> tuple[Array, Array]:
     """The halves, and for each [group][output] the power of two that restores them."""
-    require_half_range(layer, matrices)
+    _require_half_range(layer, matrices)
     grouped = matrices.reshape(-1, layer.groups, *matrices.shape[1:])
     _, exponents = np.frexp(np.abs(grouped).max(axis=(0, 3), initial=0))
     shifts = np.clip(exponents - _LEAST_EXPONENT, _LEAST_SCALE_EXPONENT, 0)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array
+from edgeinfer.generator.graph import FLOAT, HALF, Array
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.builder import Builder
@@ -36,7 +36,8 @@ def applies(layer: Layer) -> bool:
     window = layer.window
     plain = (window.kernel, window.dilations) == ((3, 3), (1, 1)) and layer.shortcut is None
     wide = min(layer.input_channels, layer.output_channels) >= max(layer.profile.lanes, 8)
-    return plain and window.strides in ((1, 1), (2, 2)) and wide and layer.format is not Format.INT8
+    one_type = layer.node.input(0).dtype == layer.node.output.dtype in (FLOAT, HALF)
+    return plain and window.strides in ((1, 1), (2, 2)) and wide and one_type
 
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import BOOL, BYTES, FLOAT, DType, Node, Tensor, is_a
+from edgeinfer.generator.graph import BOOL, BYTES, FLOAT, HALF, DType, Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Axes, loops_over
 from edgeinfer.generator.plan.ops.formulas import expression
@@ -54,7 +54,7 @@ def lower_elementwise(builder: Builder, node: Node) -> None:
         "elementwise" if vectorised else "scalar elementwise",
         list(zip(inputs, sources, strict=True)),
         [(result, target)],
-        extra=(_formula(steps, inputs, loops[-1].strides, vectorised),),
+        extra=(_formula(steps, inputs, result.dtype, loops[-1].strides, vectorised),),
         in_place=None if reusable is None else (reusable, target),
         flops=result.size * len(steps),
     )
@@ -110,6 +110,8 @@ def _load(index: int, dtype: DType, stride: int, vectorised: bool) -> str:
         return f"at.mask({index})"
     if dtype == FLOAT and stride in (0, 1):
         return f"at.{'contiguous' if stride else 'repeated'}({index})"
+    if dtype == HALF:
+        return f"at.{'contiguous' if stride == 1 else 'gathered'}_halves({index})"
     if dtype in BYTES and stride == 1:
         return f"at.contiguous_bytes<{_scalar_type(dtype)}>({index})"
     return f"at.gathered<{_scalar_type(dtype)}>({index})"
@@ -118,6 +120,7 @@ def _load(index: int, dtype: DType, stride: int, vectorised: bool) -> str:
 def _formula(
     steps: list[Node[ops.Elementwise]],
     inputs: list[Tensor],
+    stored_as: DType,
     strides: tuple[int, ...],
     vectorised: bool,
 ) -> Code:
@@ -143,7 +146,7 @@ def _formula(
         )
     result = steps[-1].output
     store = "put" if result.dtype != BOOL and strides[0] == 1 else "scatter"
-    store += "_bytes" if result.dtype in BYTES else ""
+    store += "_bytes" if stored_as in BYTES else "_halves" if stored_as == HALF else ""
     lines.append(f"at.{store if vectorised else 'write'}({names[result]});")
     body = "".join(f"  {line}\n" for line in lines)
     return Code(f"[](const {'Lanes' if vectorised else 'Element'}& at) {{\n{body}}}")

@@ -32,6 +32,7 @@ class SampledAxis(Parameters):
 class Interpolate(Parameters):
     header = "ei/ops/interpolate.h"
     uses_scratch = True
+    typed_by = ("input",)
 
     input: View
     output: View

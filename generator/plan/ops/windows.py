@@ -66,6 +66,7 @@ class MaxPoolNd(Parameters):
 @dataclass(frozen=True, kw_only=True)
 class SumPool(Parameters):
     header = "ei/ops/sum_pool.h"
+    typed_by = ("input",)
 
     input: View
     output: View

@@ -1,18 +1,27 @@
 #include "ei/conv/depthwise.h"
 
+#include "ei/gemm/writer.h"
 #include "ei/simd/sum.h"
 
 namespace EI_NAMESPACE {
 namespace {
 
+struct NoClip {
+  explicit NoClip(const Epilogue&) {}
+
+  template <class Vector>
+  EI_INLINE Vector operator()(Vector value) const {
+    return value;
+  }
+};
+
 // Any window, and any number of channels.
 template <class T>
 void any_row(const DepthwiseConv<T>& op, int image, int y) {
-  using Vector = VectorFor<T>;
   constexpr int kWidth = kLanesOf<T>;
   const Window& window = op.window;
   const auto count = static_cast<int>(min(op.output.channels, kWidth));
-  const auto low = splat_as<Vector>(op.epilogue.low()), high = splat_as<Vector>(op.epilogue.high());
+  const Clip<T> clip(op.epilogue);
   const T* weights = op.weights;
   for_vectors<kWidth>(max(op.output.channels, kWidth), [&](Index channel) {
     for (int x = 0; x < op.output.width; ++x) {
@@ -28,8 +37,7 @@ void any_row(const DepthwiseConv<T>& op, int image, int y) {
                       load(weights + (1 + ky * window.x.kernel + kx) * kWidth));
         }
       }
-      store_first(op.output.row(image, y) + x * op.output.pixel_pitch + channel,
-                  clamp<Vector>(sum, low, high), count);
+      store_first(op.output.row(image, y) + x * op.output.pixel_pitch + channel, clip(sum), count);
     }
     weights += (1 + window.y.kernel * window.x.kernel) * kWidth;
   });
@@ -45,13 +53,12 @@ struct Row {
   Index pad, input_width;
   // Between the first two, every column of a step is inside the image and an output is stored.
   Index plain_begin, plain_end, steps;
-  VectorFor<T> low, high;
 };
 
 // Walks along a row, loading each input column once and adding it to every output that it
 // belongs to. One of those outputs is complete after each step of Stride columns.
-template <int Stride, int Vectors, class T, int Kernel>
-EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights,
+template <int Stride, int Vectors, class T, int Kernel, class Clip>
+EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights, Clip clip,
                     int lanes = kLanesOf<T>) {
   using Vector = VectorFor<T>;
   constexpr int kWidth = kLanesOf<T>;
@@ -93,7 +100,7 @@ EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights,
     if (!checked || at >= kOpen - 1) {
       EI_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        store_first(to + v * kWidth, clamp(sums[v][kOpen - 1], row.low, row.high), lanes);
+        store_first(to + v * kWidth, clip(sums[v][kOpen - 1]), lanes);
       }
       to += row.output_pitch;
     }
@@ -115,7 +122,7 @@ EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights,
   for (; at < row.steps; ++at) step(at, true);
 }
 
-template <class T, int Kernel, int Stride>
+template <class T, int Kernel, int Stride, class Clip>
 void square_row(const DepthwiseConv<T>& op, int image, int y) {
   constexpr int kWidth = kLanesOf<T>;
   constexpr int kOpen = (Kernel + Stride - 1) / Stride;
@@ -134,35 +141,35 @@ void square_row(const DepthwiseConv<T>& op, int image, int y) {
   row.steps = op.output.width + kOpen - 1;
   row.plain_begin = min(max(kOpen - 1, divide_up(row.pad, Stride)), row.steps);
   row.plain_end = min((input.width + row.pad) / Stride, row.steps);
-  row.low = splat_as<VectorFor<T>>(op.epilogue.low());
-  row.high = splat_as<VectorFor<T>>(op.epilogue.high());
 
+  const Clip clip(op.epilogue);
   const Index channels = op.output.channels;
   const T* const weights = op.weights;
   constexpr int kPerChannel = 1 + Kernel * Kernel;
   if constexpr (Kernel == 3 && Stride == 1) {
-    if (channels < kWidth) return walk<1, 1>(row, 0, weights, static_cast<int>(channels));
+    if (channels < kWidth) return walk<1, 1>(row, 0, weights, clip, static_cast<int>(channels));
   }
   Index channel = 0;
   if constexpr (Kernel == 3 && kVectorRegisters >= 32) {
     for (; channel + 2 * kWidth <= channels; channel += 2 * kWidth) {
-      walk<Stride, 2>(row, channel, weights + channel * kPerChannel);
+      walk<Stride, 2>(row, channel, weights + channel * kPerChannel, clip);
     }
   }
   for (; channel < channels; channel += kWidth) {
-    walk<Stride, 1>(row, min(channel, channels - kWidth), weights + channel * kPerChannel);
+    walk<Stride, 1>(row, min(channel, channels - kWidth), weights + channel * kPerChannel, clip);
   }
 }
 
-template <class T>
+template <class Clip, class T>
 auto row_kernel(const DepthwiseConv<T>& op) {
   const WindowAxis &y = op.window.y, &x = op.window.x;
   const bool square = !kCompensated && y.kernel == x.kernel && y.dilation == 1 && x.dilation == 1;
-  if (square && x.kernel == 3 && x.stride == 1) return square_row<T, 3, 1>;
+  if (square && x.kernel == 3 && x.stride == 1) return square_row<T, 3, 1, Clip>;
   const bool usual = square && op.output.channels >= kLanesOf<T> && x.stride <= 2;
-  if (usual && x.kernel == 3) return square_row<T, 3, 2>;
-  if (usual && x.kernel == 5) return x.stride == 1 ? square_row<T, 5, 1> : square_row<T, 5, 2>;
-  if (usual && x.kernel == 7 && x.stride == 1) return square_row<T, 7, 1>;
+  if (usual && x.kernel == 3) return square_row<T, 3, 2, Clip>;
+  if (usual && x.kernel == 5)
+    return x.stride == 1 ? square_row<T, 5, 1, Clip> : square_row<T, 5, 2, Clip>;
+  if (usual && x.kernel == 7 && x.stride == 1) return square_row<T, 7, 1, Clip>;
   return any_row<T>;
 }
 
@@ -170,7 +177,9 @@ auto row_kernel(const DepthwiseConv<T>& op) {
 
 template <class T>
 void compute_rows(const DepthwiseConv<T>& op, int image, Range rows, std::byte*) {
-  const auto kernel = row_kernel(op);
+  // The unused clip would be a quarter of a half-precision row's work.
+  using Otherwise = std::conditional_t<std::is_same_v<T, Half>, NoClip, Clip<T>>;
+  const auto kernel = op.epilogue.clamps() ? row_kernel<Clip<T>>(op) : row_kernel<Otherwise>(op);
   for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
     kernel(op, image, y);
     if (op.epilogue.needs_finish()) finish_row(finish<T>, op.epilogue, op.output, image, y);
@@ -178,5 +187,8 @@ void compute_rows(const DepthwiseConv<T>& op, int image, Range rows, std::byte*)
 }
 
 template void compute_rows(const DepthwiseConv<float>&, int, Range, std::byte*);
+#if defined(EI_HAS_HALF_ARITHMETIC)
+template void compute_rows(const DepthwiseConv<Half>&, int, Range, std::byte*);
+#endif
 
 }  // namespace EI_NAMESPACE

@@ -20,7 +20,8 @@ struct Span {
 template <class Vector>
 EI_INLINE Vector greater(Vector value, Vector best) {
   if constexpr (sizeof(Vector) == kVectorBytes && sizeof(LaneOf<Vector>) > 1) {
-    return at_least(value, best);
+    using Native = VectorFor<std::conditional_t<sizeof(LaneOf<Vector>) == 4, float, Half>>;
+    return (Vector)at_least((Native)value, (Native)best);
   } else {
     return value < best ? best : value;
   }
@@ -119,6 +120,9 @@ void compute_rows(const MaxPool2d<T>& op, int image, Range rows, std::byte*) {
 }
 
 template void compute_rows(const MaxPool2d<float>&, int, Range, std::byte*);
+#if defined(EI_HAS_HALF_ARITHMETIC)
+template void compute_rows(const MaxPool2d<Half>&, int, Range, std::byte*);
+#endif
 template void compute_rows(const MaxPool2d<Byte>&, int, Range, std::byte*);
 
 }  // namespace EI_NAMESPACE

@@ -6,7 +6,7 @@
 
 namespace EI_NAMESPACE {
 
-// For floats and bytes.
+// For floats, halves and bytes.
 template <class T>
 struct MaxPool2d {
   Image<const T> input;

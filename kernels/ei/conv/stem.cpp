@@ -2,6 +2,7 @@
 
 #include "ei/conv/row_copy.h"
 #include "ei/conv/winograd_transforms.h"
+#include "ei/gemm/writer.h"
 
 namespace EI_NAMESPACE {
 namespace {
@@ -68,7 +69,7 @@ void multiply_points(const StemConv& op, int pixels, const Scratch& scratch) {
 // A null row is one that was not asked for.
 void write_rows(const StemConv& op, Range xs, const Scratch& scratch,
                 float* const (&rows)[kOutputRows]) {
-  const Vec low = splat(op.epilogue.low()), high = splat(op.epilogue.high());
+  const Clip<float> clip(op.epilogue);
   const Index plane_pitch = scratch.plane_pitch;
   const auto* const biases = static_cast<const float*>(op.epilogue.bias);
   for (Index x = xs.begin; x < xs.end; ++x) {
@@ -82,7 +83,7 @@ void write_rows(const StemConv& op, Range xs, const Scratch& scratch,
       const Vec bias = load(biases + channel);
       EI_UNROLL
       for (int row = 0; row < kOutputRows; ++row) {
-        if (rows[row]) store(rows[row] + at + channel, clamp(result[row] + bias, low, high));
+        if (rows[row]) store(rows[row] + at + channel, clip(result[row] + bias));
       }
     });
   }

@@ -2,6 +2,7 @@
 
 #include "ei/conv/tile_grid.h"
 #include "ei/conv/winograd_transforms.h"
+#include "ei/gemm/writer.h"
 
 namespace EI_NAMESPACE {
 namespace {
@@ -84,7 +85,7 @@ void transform_tile_out(const WinogradConv<T>& op, Index tile, const Planes<T>& 
   find_pixels<Height, Width>(op.output, place, discard, outputs);
   find_pixels<Height, Width>(epilogue.residual.as<const T>(), place, op.padding, residuals);
   const bool adds_residual = epilogue.adds_residual();
-  const auto low = splat_as<Vector>(epilogue.low()), high = splat_as<Vector>(epilogue.high());
+  const Clip<T> clip(epilogue);
   const auto* const biases = static_cast<const T*>(epilogue.bias);
   const T* const tile_data = planes.data + slot * op.tile_pitch;
   const Index plane_pitch = op.plane_pitch;
@@ -113,7 +114,7 @@ void transform_tile_out(const WinogradConv<T>& op, Index tile, const Planes<T>& 
       }
       EI_UNROLL
       for (int x = 0; x < Width; ++x) {
-        store(rows.output<T>(y * Width + x) + channel, clamp(result[x] + bias, low, high));
+        store(rows.output<T>(y * Width + x) + channel, clip(result[x] + bias));
       }
     }
   });
@@ -206,5 +207,8 @@ void run(const Workers& workers, const WinogradConv<T>& op) {
 }
 
 template void run(const Workers&, const WinogradConv<float>&);
+#if defined(EI_HAS_HALF_ARITHMETIC)
+template void run(const Workers&, const WinogradConv<Half>&);
+#endif
 
 }  // namespace EI_NAMESPACE

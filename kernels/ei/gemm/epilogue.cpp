@@ -20,6 +20,9 @@ void finish(const Epilogue& epilogue, const OutputRows& rows) {
 }
 
 template void finish<float>(const Epilogue&, const OutputRows&);
+#if defined(EI_HAS_HALF_ARITHMETIC)
+template void finish<Half>(const Epilogue&, const OutputRows&);
+#endif
 
 void finish_row(Finish finish, const Epilogue& epilogue, const AnyOutput& output, int image,
                 int y) {

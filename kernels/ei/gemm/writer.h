@@ -6,6 +6,22 @@
 
 namespace EI_NAMESPACE {
 
+// An epilogue's clip, for kernels that write one vector at a time.
+template <class T>
+class Clip {
+ public:
+  explicit Clip(const Epilogue& epilogue)
+      : low_(splat_as<VectorFor<T>>(epilogue.low())),
+        high_(splat_as<VectorFor<T>>(epilogue.high())) {}
+
+  EI_INLINE VectorFor<T> operator()(VectorFor<T> value) const {
+    return clamp(overflow_to_nan(value), low_, high_);
+  }
+
+ private:
+  VectorFor<T> low_, high_;
+};
+
 // For outputs of floats or halves. ei/integer/requantise.h has the one for bytes.
 template <class T>
 class Writer {
@@ -42,7 +58,9 @@ class Writer {
       }
     }
     if (clamps_) {
-      each([low = splat_as<Vector>(low_)](Vector& value) { value = at_least(value, low); });
+      each([low = splat_as<Vector>(low_)](Vector& value) {
+        value = at_least(overflow_to_nan(value), low);
+      });
       if (high_ < __builtin_inff()) {
         each([high = splat_as<Vector>(high_)](Vector& value) { value = at_most(value, high); });
       }

@@ -1,6 +1,7 @@
 #include "ei/ops/activation.h"
 
 #include "ei/ops/activation_functions.h"
+#include "ei/simd/storage.h"
 
 namespace EI_NAMESPACE {
 namespace {
@@ -9,6 +10,14 @@ template <class T, class Function>
 EI_NOINLINE __attribute__((flatten)) void map_rows(const OutputRows& rows, Function function) {
   rows.for_runs<T, false>([=](T* values, const T*, Index count) {
     T* const end = values + (count & -kLanesOf<T>);
+    if constexpr (std::is_same_v<T, Half>) {
+      // Two at a time, so that a core that runs in order has something to do while one waits.
+      for (; end - values >= 2 * kLanesOf<T>; values += 2 * kLanesOf<T>) {
+        const auto first = function(load(values)), second = function(load(values + kLanesOf<T>));
+        store(values, first);
+        store(values + kLanesOf<T>, second);
+      }
+    }
     for (; values != end; values += kLanesOf<T>) store(values, function(load(values)));
     if (const int rest = count & (kLanesOf<T> - 1)) {
       store_first(values, function(load_first(values, rest)), rest);
@@ -65,5 +74,55 @@ void activate(const Activation& activation, const OutputRows& rows) {
 }
 
 template void activate<float>(const Activation&, const OutputRows&);
+
+#if defined(EI_HAS_HALF_ARITHMETIC)
+namespace {
+
+void activate_in_floats(const Activation& activation, Half* values, Index count) {
+  constexpr int kBatch = 256;
+  float floats[kBatch];
+  void* const row = floats;
+  for (Index first = 0; first < count; first += kBatch, values += kBatch) {
+    const auto length = static_cast<int>(min(count - first, kBatch));
+    const auto lanes = [=](int at) { return static_cast<int>(min(length - at, kLanes)); };
+    for (int at = 0; at < length; at += kLanes) {
+      // An infinity is an overflow, which must not come out as a sigmoid's plausible 1.
+      const Vec value = load_floats(values + at, lanes(at));
+      store(floats + at, fma(value, Vec{}, value));
+    }
+    activate<float>(activation, {1, &row, nullptr, 0, length});
+    for (int at = 0; at < length; at += kLanes)
+      store_floats(values + at, load(floats + at), lanes(at));
+  }
+}
+
+}  // namespace
+
+template <>
+void activate<Half>(const Activation& activation, const OutputRows& rows) {
+  const auto apply = [&](auto function) { map_rows<Half>(rows, function); };
+  switch (activation.kind) {
+    case ActivationKind::silu:
+      return apply(GatedActivation(kSiluTail));
+    case ActivationKind::gelu:
+      return apply(GatedActivation(kGeluTail));
+    case ActivationKind::gelu_tanh:
+      return apply(GatedActivation(kGeluTanhTail));
+    case ActivationKind::hard_swish:
+      return apply([sixth = splat_as<HalfVec>(1.0f / 6), half = splat_as<HalfVec>(0.5f),
+                    one = splat_as<HalfVec>(1)](HalfVec x) {
+        return x * clamp(fma(x, sixth, half), HalfVec{}, one);
+      });
+    case ActivationKind::leaky_relu:
+      return apply([slope = splat_as<HalfVec>(activation.alpha)](HalfVec x) {
+        return fma(at_most(x, HalfVec{}), slope, at_least(x, HalfVec{}));
+      });
+    default:
+      rows.for_runs<Half, false>([&](Half* values, const Half*, Index count) {
+        activate_in_floats(activation, values, count);
+      });
+  }
+}
+#endif
 
 }  // namespace EI_NAMESPACE

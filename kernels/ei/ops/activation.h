@@ -38,4 +38,7 @@ struct Activation {
 template <class T>
 void activate(const Activation& activation, const OutputRows& rows);
 
+template <>
+void activate<Half>(const Activation& activation, const OutputRows& rows);
+
 }  // namespace EI_NAMESPACE

@@ -7,6 +7,7 @@
 #include "ei/ops/blocks.h"
 #include "ei/ops/elementwise_functions.h"
 #include "ei/simd/bytes.h"
+#include "ei/simd/storage.h"
 
 namespace EI_NAMESPACE {
 
@@ -20,7 +21,8 @@ struct ElementwiseOperands {
   const float* learned = nullptr;  // Parameters of the formula's activations.
 };
 
-// The formula takes Lanes: floats and quantised bytes are Vec, and truth values IntVec masks.
+// The formula takes Lanes: floats, halves and quantised bytes are Vec, and truth values IntVec
+// masks.
 struct Elementwise : ElementwiseOperands {};
 
 // The formula takes an Element, of any type.
@@ -87,6 +89,18 @@ struct Lanes : Element {
     return __builtin_convertvector(load_widened(row<T>(input) + column), Vec);
   }
 
+  EI_INLINE Vec contiguous_halves(int input) const {
+    return load_floats(row<Half>(input) + column, count);
+  }
+
+  EI_INLINE Vec gathered_halves(int input) const {
+    const Index stride = strides[input + 1];
+    Half halves[kLanes] = {};
+    for (int lane = 0; lane < count; ++lane)
+      halves[lane] = row<Half>(input)[(column + lane) * stride];
+    return load_widened(halves);
+  }
+
   EI_INLINE IntVec mask(int input) const { return gathered<std::uint8_t>(input) != Vec{}; }
 
   EI_INLINE void put(Vec value) const {
@@ -97,6 +111,17 @@ struct Lanes : Element {
   EI_INLINE void scatter(Vec value) const {
     float* to = static_cast<float*>(output) + starts[0] + column * strides[0];
     for (int lane = 0; lane < count; ++lane) to[lane * strides[0]] = value[lane];
+  }
+
+  EI_INLINE void put_halves(Vec value) const {
+    store_floats(static_cast<Half*>(output) + starts[0] + column, value, count);
+  }
+
+  EI_INLINE void scatter_halves(Vec value) const {
+    Half* to = static_cast<Half*>(output) + starts[0] + column * strides[0];
+    Half halves[kLanes];
+    store_narrowed(halves, value);
+    for (int lane = 0; lane < count; ++lane) to[lane * strides[0]] = halves[lane];
   }
 
   // These two take whole numbers that the output's type holds.

@@ -16,9 +16,11 @@ struct SampledAxis {
   const float* weights = nullptr;
 };
 
+// For floats and halves. It computes in fp32.
+template <class T>
 struct Interpolate {
-  const float* input = nullptr;
-  float* output = nullptr;
+  const T* input = nullptr;
+  T* output = nullptr;
   Axes<2> outer;  // Input, output.
   SampledAxis rows, columns;
   Index width = 1;  // One more outer axis, contiguous in both.
@@ -26,10 +28,12 @@ struct Interpolate {
 };
 
 // One row of the input.
-inline Index scratch_bytes(const Interpolate& op) {
+template <class T>
+Index scratch_bytes(const Interpolate<T>& op) {
   return Index{sizeof(float)} * op.columns.input_length * op.width;
 }
 
-void run(const Workers& workers, const Interpolate& op);
+template <class T>
+void run(const Workers& workers, const Interpolate<T>& op);
 
 }  // namespace EI_NAMESPACE

@@ -5,9 +5,11 @@
 
 namespace EI_NAMESPACE {
 
+// For floats and halves. It computes in fp32.
+template <class T>
 struct SumPool {
-  const float* input = nullptr;
-  float* output = nullptr;
+  const T* input = nullptr;
+  T* output = nullptr;
   WindowNd window;
   Index channels = 0;
   int power = 0;  // The p of an Lp pool; 0 takes the mean.
@@ -16,6 +18,7 @@ struct SumPool {
   Position pad_after{};
 };
 
-void run(const Workers& workers, const SumPool& op);
+template <class T>
+void run(const Workers& workers, const SumPool<T>& op);
 
 }  // namespace EI_NAMESPACE

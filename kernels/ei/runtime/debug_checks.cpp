@@ -12,11 +12,12 @@ namespace {
 bool has_nan(const CallFrame& frame, Span<Place> places) {
   bool found = false;
   for (const Place& place : places) {
-    if (place.type != EDGEINFER_FLOAT32) continue;
+    if (place.type != EDGEINFER_FLOAT32 && place.type != EDGEINFER_FLOAT16) continue;
+    const std::uint32_t infinity = place.type == EDGEINFER_FLOAT16 ? 0x7c00 : 0x7f800000;
     frame.for_each_element(place, [&](const std::byte* at) {
-      float value;
-      memcpy(&value, at, sizeof value);
-      found = found || __builtin_isnan(value);
+      std::uint32_t bits = 0;
+      memcpy(&bits, at, place.element_bytes);
+      found = found || (bits & (infinity | (infinity - 1))) > infinity;
     });
   }
   return found;

@@ -37,7 +37,8 @@ typedef enum edgeinfer_type {
   EDGEINFER_INT16 = 5,
   EDGEINFER_INT32 = 6,
   EDGEINFER_INT64 = 7,
-  EDGEINFER_BOOL = 9, /* One byte, 0 or 1. */
+  EDGEINFER_BOOL = 9,     /* One byte, 0 or 1. */
+  EDGEINFER_FLOAT16 = 10, /* The bits of an IEEE binary16, in a uint16_t. */
   EDGEINFER_FLOAT64 = 11,
   EDGEINFER_UINT32 = 12,
   EDGEINFER_UINT64 = 13

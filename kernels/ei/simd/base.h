@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "ei/runtime/workers.h"
 
@@ -41,10 +42,14 @@ EI_INLINE void store_as(void* to, Vector value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// Subtracting zero keeps the sign of a zero, which adding it would not.
+template <class Vector, std::size_t... Lane>
+EI_INLINE Vector splat_as(float value, std::index_sequence<Lane...>) {
+  return Vector{(static_cast<void>(Lane), static_cast<LaneOf<Vector>>(value))...};
+}
+
 template <class Vector>
 EI_INLINE Vector splat_as(float value) {
-  return static_cast<LaneOf<Vector>>(value) - Vector{};
+  return splat_as<Vector>(value, std::make_index_sequence<sizeof(Vector) / sizeof(Vector{}[0])>{});
 }
 
 // Keeps a pointer in a register of its own. Otherwise compilers index it, and then can neither

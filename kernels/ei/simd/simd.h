@@ -57,4 +57,14 @@ EI_INLINE Vector clamp(Vector value, Vector low, Vector high) {
   return at_most(at_least(value, low), high);
 }
 
+// What goes into a clamp, which would make a plausible number of a sum that overflowed its halves.
+template <class Vector>
+EI_INLINE Vector overflow_to_nan(Vector value) {
+  if constexpr (sizeof(LaneOf<Vector>) == sizeof(Half)) {
+    return infinity_to_nan(value);
+  } else {
+    return value;
+  }
+}
+
 }  // namespace EI_NAMESPACE

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -103,8 +104,9 @@ def is_repacked_in_secret(before, after):
     return before[0] == after[0] and abs(before[1] - after[1]) > 0.01
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("target", "precision"), [*product(TARGETS, ["fp32", "fp16", "int8"]), ("pi-5", "fp16-fast")]
+)
 def test_packed_bytes_never_change_under_the_same_hash(monkeypatch, target, precision):
     monkeypatch.setattr(choose, "_HOPELESS", np.inf)
     record, prefix = json.loads(RECORD.read_text()), f"{target}, {precision}, "

@@ -30,9 +30,9 @@ def layers_of(program):
     return {call.name: call.kernel for call in program.calls if call.kernel != "copy"}
 
 
-def assert_within_half_precision(model, target, **options):
+def assert_within_half_precision(model, target, precision="fp16", **options):
     """No value is out by 1% of the largest, and the noise is 40 dB down, on any threads."""
-    compiled = compile_model(model, target, precision="fp16", **options)
+    compiled = compile_model(model, target, precision=precision, **options)
     feeds = random_feeds(compiled.manifest.inputs)
     actual, threaded = compiled.run(feeds), compiled.run(feeds, threads=5)
     for name, expected in onnxruntime_outputs(model, feeds).items():

@@ -38,7 +38,7 @@ def test_the_spill_detector_knows_a_spill():
     assert spills(stacked + streamed) == stacked
 
 
-@pytest.mark.parametrize("name", ["fp32", "fp16_widened", "fp16", "int8", "int16"])
+@pytest.mark.parametrize("name", ["fp32", "fp16_widened", "fp16", "fp16_fast", "int8", "int16"])
 @pytest.mark.parametrize("target", [*TARGETS, "pi-cm4", "x86-avx512-vnni"])
 def test_no_inner_loop_spills(target, name):
     profile = load_profile(target)

@@ -32,11 +32,12 @@ EI_INLINE void add_product_by_lane(Vec& sum, Vec a, Vec b) {
 }
 
 EI_INLINE Vec load_widened(const Half* from) { return vcvt_f32_f16(load_as<float16x4_t>(from)); }
+EI_INLINE void store_narrowed(Half* to, Vec value) { store_as(to, vcvt_f16_f32(value)); }
 
 }  // namespace EI_NAMESPACE
 
 #if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
-#include "ei/isa/neon/halves.h"
+#include "ei/isa/neon/half_activations.h"
 #endif
 // After every add_product_by_lane() that it may call.
 #include "ei/isa/neon/by_lane.h"

@@ -36,8 +36,11 @@ EI_INLINE Vec sqrt(Vec value) {
   return value;
 }
 
-// A vector's worth of finite halves, exactly, subnormal ones included.
+// A vector's worth of halves, exactly, subnormal ones included.
 EI_INLINE Vec load_widened(const Half* from) { return widen_halves<Vec>(from); }
+
+// Rounds to nearest, and ties to even. What is too large becomes an infinity.
+EI_INLINE void store_narrowed(Half* to, Vec value) { narrow_to_halves(to, value); }
 
 // The inner loop of the float microkernels.
 template <class Arithmetic>

@@ -27,13 +27,15 @@ EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {
   __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
 }
 
-EI_INLINE Vec load_widened(const Half* from) {
 #if defined(__F16C__)
-  return _mm256_cvtph_ps(load_as<__m128i>(from));
-#else
-  return widen_halves<Vec>(from);
-#endif
+EI_INLINE Vec load_widened(const Half* from) { return _mm256_cvtph_ps(load_as<__m128i>(from)); }
+EI_INLINE void store_narrowed(Half* to, Vec value) {
+  store_as(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
+#else
+EI_INLINE Vec load_widened(const Half* from) { return widen_halves<Vec>(from); }
+EI_INLINE void store_narrowed(Half* to, Vec value) { narrow_to_halves(to, value); }
+#endif
 
 template <class Arithmetic>
 using FloatSteps = BroadcastSteps<Arithmetic>;

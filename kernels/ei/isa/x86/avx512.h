@@ -49,6 +49,10 @@ EI_INLINE Vec load_widened(const Half* from) {
   return _mm512_maskz_cvtph_ps(kEveryLane, load_as<__m256i>(from));
 }
 
+EI_INLINE void store_narrowed(Half* to, Vec value) {
+  store_as(to, _mm512_maskz_cvtps_ph(kEveryLane, value, _MM_FROUND_TO_NEAREST_INT));
+}
+
 template <class Arithmetic>
 using FloatSteps = BroadcastSteps<Arithmetic>;
 

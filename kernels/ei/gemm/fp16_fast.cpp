@@ -1,0 +1,96 @@
+#include "ei/gemm/float_trait.h"
+
+// The kernel library is also built whole, for any CPU.
+#if defined(EI_HAS_HALF_ARITHMETIC)
+
+#include "ei/gemm/fp16_fast.h"
+
+namespace EI_NAMESPACE {
+namespace {
+
+// The error of a sum grows with its length and with the size of its partial sums. So a long one is
+// cut into equal parts of at most this many products, and the parts are added up in turn. That
+// keeps about 55 dB, for one addition where totals in fp32 would take six instructions.
+constexpr Index kMostProducts = 96;
+
+// Beyond kMostProducts parts, the parts grow instead.
+Index part_length(Index depth) {
+  const Index parts = min(divide_up(depth, kMostProducts), kMostProducts);
+  return round_up(divide_up(depth, parts), kLanesOf<Half>);
+}
+
+// The bias is kept out of the partial sums, since it is often far larger than they are.
+template <bool IsLong>
+class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public FloatOutput<Half> {
+ public:
+  static constexpr TileShape kTile = kFp16Fast.tile;
+  static constexpr bool kFlushes = IsLong;
+
+  Fp16FastTrait(const Gemm& gemm, const Panel& panel)
+      : FloatOutput(gemm, panel),
+        bias_(bias_of(gemm, panel)),
+        flush_interval_(IsLong ? part_length(gemm.total_depth()) : 0) {}
+
+  Index flush_interval() const { return flush_interval_; }
+
+  template <bool Plain, int Rows, int Vectors>
+  EI_INLINE void start(HalfVec (&sums)[Rows][Vectors], Index row) {
+    clear(sums);
+    totals_ = bias_;
+    totals_pitch_ = 0;
+    prefetch_residuals<Plain, Rows, Vectors * kChannels>(row);
+  }
+
+  template <int Rows, int Vectors>
+  EI_INLINE void flush(HalfVec (&sums)[Rows][Vectors], float* memory) {
+    add_totals(sums);
+    auto* const totals = opaque(reinterpret_cast<Half*>(memory));
+    EI_UNROLL
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      store(totals + i * kChannels, sums[i / Vectors][i % Vectors]);
+    }
+    clear(sums);
+    totals_ = totals;
+    totals_pitch_ = Vectors * kChannels;
+  }
+
+  template <bool Plain, int Rows, int Vectors>
+  EI_INLINE void write(HalfVec (&sums)[Rows][Vectors], Index row, float*) const {
+    add_totals(sums);
+    write_values<Plain>(sums, row);
+  }
+
+ private:
+  template <int Rows, int Vectors>
+  static EI_INLINE void clear(HalfVec (&sums)[Rows][Vectors]) {
+    EI_UNROLL
+    for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = HalfVec{};
+  }
+
+  template <int Rows, int Vectors>
+  EI_INLINE void add_totals(HalfVec (&sums)[Rows][Vectors]) const {
+    EI_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Half* from = IsLong ? opaque(totals_ + r * totals_pitch_) : bias_;
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] += load(from + v * kChannels);
+    }
+  }
+
+  const Half* const bias_;
+  const Index flush_interval_;
+  // The sum of the tile's earlier parts. Until the first flush, every row's is the bias.
+  const Half* totals_ = nullptr;
+  Index totals_pitch_ = 0;
+};
+
+}  // namespace
+
+TileLoop fp16_fast_tile_loop(const Gemm& gemm, const Panel& panel, int rows) {
+  return gemm.total_depth() > kMostProducts ? tile_loop<Fp16FastTrait<true>>(gemm, panel, rows)
+                                            : tile_loop<Fp16FastTrait<false>>(gemm, panel, rows);
+}
+
+}  // namespace EI_NAMESPACE
+
+#endif
