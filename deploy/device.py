@@ -5,7 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
@@ -14,7 +14,7 @@ from typing import Self
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.progress import SILENT, Advance, Progress
 from edgeinfer.deploy.interaction import Interaction
-from edgeinfer.deploy.shell import START_MARK, TIMED_OUT, safe_excerpt, supervised
+from edgeinfer.deploy.shell import HEARTBEAT, START_MARK, TIMED_OUT, safe_excerpt, supervised
 
 CHUNK_BYTES = 1 << 16
 MAX_OUTPUT_BYTES = 256 << 20
@@ -99,16 +99,35 @@ class Device(ABC):
         self.close()
 
     def run(
-        self, script: str, *, timeout: float, stdin: str | None = None, on_failure: str = ""
+        self,
+        script: str,
+        *,
+        timeout: float,
+        stdin: str | None = None,
+        on_failure: str = "",
+        heartbeat: bool = False,
+        finishes_alone: bool = False,
     ) -> ScriptResult:
-        """Run a POSIX shell script. It is killed at the timeout, or when we go away."""
+        """Run a POSIX shell script. It is killed at the timeout, or when we go away.
+
+        With `finishes_alone`, it goes on without us. With `heartbeat`, a connection that goes
+        silent is given up after `patience`, however long the script may take.
+        """
         if stdin is not None:
             script = f"printf %s {quote(stdin)} | {{\n{script}\n}}"
-        line = supervised(script, timeout, reads_input=False, on_failure=on_failure)
+        if finishes_alone:
+            script = f"exec </dev/null\n{script}"
+        line = supervised(
+            script, timeout, reads_input=finishes_alone, on_failure=on_failure, heartbeat=heartbeat
+        )
         started = time.monotonic()
         allowed = timeout * (2 if on_failure else 1) + self.patience
-        with self.deadline(allowed), closing(self.start(line)) as process:
-            result = self.finish(process)
+        with (
+            self.deadline(allowed),
+            closing(self.start(line)) as process,
+            self.deadline(self.patience + 1) if heartbeat else nullcontext() as renew,
+        ):
+            result = self.finish(process, renew)
         if result.status == TIMED_OUT and time.monotonic() - started >= timeout:
             raise DeviceError(
                 f"A step on {self.name} was stopped at its time limit of {timeout:.0f} s. "
@@ -121,11 +140,14 @@ class Device(ABC):
         return self.require(self.run(script, timeout=timeout), purpose).stdout
 
     def require(self, result: ScriptResult, purpose: str) -> ScriptResult:
-        if result.ok:
-            return result
+        if not result.ok:
+            raise DeviceError(self.explain(result, purpose))
+        return result
+
+    def explain(self, result: ScriptResult, purpose: str) -> str:
         is_full = "No space left" in result.stderr or "quota exceeded" in result.stderr
         advice = "\nThe disk is full. Free some space there and try again." if is_full else ""
-        raise DeviceError(f"Could not {purpose} on {self.name}: {result.complaint}{advice}")
+        return f"Could not {purpose} on {self.name}: {result.complaint}{advice}"
 
     def put(
         self, local: Path, remote: str, *, offset: int = 0, advance: Advance = lambda count: None
@@ -189,9 +211,14 @@ class Device(ABC):
         yield seen.partition(START_MARK)[2]
         yield from iter(process.read, b"")
 
-    def finish(self, process: Process) -> ScriptResult:
+    def finish(
+        self, process: Process, on_heartbeat: Callable[[], None] | None = None
+    ) -> ScriptResult:
         stdout = bytearray()
         for chunk in self.output(process):
+            if on_heartbeat:
+                on_heartbeat()
+                chunk = chunk.replace(HEARTBEAT, b"")
             stdout += chunk
             if len(stdout) > MAX_OUTPUT_BYTES:
                 raise DeviceError(f"{self.name} printed more than {MAX_OUTPUT_BYTES >> 20} MiB.")

@@ -7,7 +7,7 @@ from edgeinfer.core.errors import DeviceError
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.shell import assignments, fields, safe_excerpt
 
-TOOLS = "cat chmod df ln ls mkdir mv readlink rm setsid sha256sum sleep sync tail tr uname"
+TOOLS = "cat chmod df grep ln ls mkdir mv readlink rm setsid sha256sum sleep sync tail tr uname"
 
 _PROBE = r"""
 case $directory in
@@ -25,13 +25,17 @@ echo "system $(uname -s)"
 echo "machine $(uname -m)"
 echo "bits $(getconf LONG_BIT)"
 echo "shell_class $(dd if=/bin/sh bs=1 skip=4 count=1 | tr '\001\002' 12)"
+# Small images have no getconf, but their C library, when run, tells its version.
+{ getconf GNU_LIBC_VERSION || for folder in /lib/$(uname -m)-linux-gnu /lib64 /lib /usr/lib; do
+  $folder/libc.so.6 && break
+done; } | { read -r line; printf 'libc %s\n' "$line"; }
 printf 'board %s\n' "$(tr -d '\000\n' </proc/device-tree/model)"
 if cd "$existing"; then
   printf 'physical %s\n' "$(pwd -P)"
   [ -w . ] && echo writable
   printf 'disk %s\n' "$(df -Pk . | tail -n 1)"
 fi
-for name in cpuinfo meminfo mounts; do
+for name in cmdline cpuinfo meminfo mounts; do
   cat /proc/$name | while IFS= read -r line; do printf '%s %s\n' $name "$line"; done
 done
 """
@@ -44,6 +48,7 @@ class Facts:
     system: str
     architecture: str
     userland_bits: int | None
+    glibc: tuple[int, ...] | None
     board: str
     cpu_features: frozenset[str] | None
     cpu_part: int | None
@@ -55,7 +60,15 @@ class Facts:
     free_disk_bytes: int | None
     file_system: str
     mount_options: frozenset[str]
+    is_in_ram: bool
     missing_tools: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Mount:
+    source: str = ""
+    file_system: str = ""
+    options: frozenset[str] = frozenset()
 
 
 def gather_facts(device: Device) -> Facts:
@@ -87,33 +100,54 @@ def parse_facts(output: str) -> Facts:
     memory = values("meminfo", r"MemAvailable:\s*([0-9]{1,15}) kB")
     swap = values("meminfo", r"SwapFree:\s*([0-9]{1,15}) kB")
     disk = re.search(r"\s([0-9]{1,15})\s+[0-9]+%\s", single.get("disk", ""))
-    file_system, options = _mount_of(single.get("physical", ""), every("mounts"))
+    mount = _mount_of(single.get("physical", ""), every("mounts"))
+    glibc = re.search(
+        r"(?:^glibc|release version) ([0-9]{1,3})\.([0-9]{1,3})", single.get("libc", "")
+    )
     return Facts(
         system=safe_excerpt(single.get("system", ""), 40),
         architecture=safe_excerpt(single.get("machine", ""), 40),
         userland_bits={"32": 32, "64": 64}.get(single.get("bits", ""))
         or {"1": 32, "2": 64}.get(single.get("shell_class", "")),
+        glibc=(int(glibc[1]), int(glibc[2])) if glibc else None,
         board=safe_excerpt(single.get("board", ""), 100),
         cpu_features=frozenset.intersection(*features) if features else None,
         cpu_part=int(parts[-1], 16) if parts else None,
         cores=len(values("cpuinfo", r"processor\s*: ([0-9]+)")) or None,
         available_memory_bytes=sum(map(int, memory + swap)) * 1024 if memory else None,
         directory=single.get("directory", ""),
-        is_writable="writable" in single and "ro" not in options,
+        is_writable="writable" in single and "ro" not in mount.options,
         free_disk_bytes=int(disk[1]) * 1024 if disk else None,
-        file_system=safe_excerpt(file_system, 40),
-        mount_options=options,
+        file_system=safe_excerpt(mount.file_system, 40),
+        mount_options=mount.options,
+        is_in_ram=_is_in_ram(mount, every("mounts"), single.get("cmdline", "").split()),
         missing_tools=tuple(safe_excerpt(tool, 200) for tool in every("missing")),
     )
 
 
-def _mount_of(path: str, mounts: list[str]) -> tuple[str, frozenset[str]]:
-    """The type and options of the innermost, and then the latest, mount that covers `path`."""
-    found: tuple[str, frozenset[str]] = "", frozenset()
-    longest = -1
+def _mount_of(path: str, mounts: list[str]) -> _Mount:
+    """The innermost, and then the latest, mount that covers `path`."""
+    found, longest = _Mount(), -1
     for words in (line.split(" ") for line in mounts):
         if len(words) >= 4:
-            point = re.sub(r"\\([0-7]{3})", lambda m: chr(int(m[1], 8)), words[1]).rstrip("/")
+            point = _unescaped(words[1]).rstrip("/")
             if f"{path}/".startswith(f"{point}/") and len(point) >= longest:
-                found, longest = (words[2], frozenset(words[3].split(","))), len(point)
+                found = _Mount(words[0], words[2], frozenset(words[3].split(",")))
+                longest = len(point)
     return found
+
+
+def _is_in_ram(mount: _Mount, mounts: list[str], boot_options: list[str]) -> bool:
+    if mount.file_system == "overlay":
+        # Raspberry Pi OS mounts the upper layer in its initramfs, where we may not see it.
+        if any(each.startswith(("boot=overlay", "overlayroot=tmpfs")) for each in boot_options):
+            return True
+        for option in mount.options:
+            if option.startswith("upperdir="):
+                mount = _mount_of(_unescaped(option.removeprefix("upperdir=")), mounts)
+    is_ram_disk = mount.source.startswith(("/dev/ram", "/dev/zram"))
+    return is_ram_disk or mount.file_system in ("tmpfs", "ramfs", "rootfs")
+
+
+def _unescaped(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path)

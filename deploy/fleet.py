@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import TypeVar
 
 from edgeinfer.deploy.device import Device
@@ -13,8 +14,8 @@ AT_ONCE = 8
 D = TypeVar("D", bound=Device)
 
 
-def for_each(devices: Sequence[D], work: Callable[[D], None]) -> None:
-    """Run `work` for each device, and close them all. Ctrl-C stops what runs on any of them.
+def for_each(devices: Sequence[D], work: Callable[[D], None], *, keep_open: bool = False) -> None:
+    """Run `work` for each device, and close it unless `keep_open`. Ctrl-C stops them all.
 
     `work` deals with the failures that it expects; any other is raised once the rest are done.
     The threads are daemons, unlike a pool's, so that one waiting at a prompt cannot hold up the
@@ -33,7 +34,7 @@ def for_each(devices: Sequence[D], work: Callable[[D], None]) -> None:
             except queue.Empty:
                 return
             try:
-                with device:
+                with nullcontext() if keep_open else device:
                     work(device)
             except BaseException as error:
                 surprises.append(error)

@@ -1,5 +1,7 @@
 """Decides from a device's facts, before anything large is copied, whether a bundle can run."""
 
+from collections.abc import Mapping, Sequence
+
 from edgeinfer.core.errors import DeviceError, UsageError
 from edgeinfer.core.figures import size_text
 from edgeinfer.core.manifest import Manifest
@@ -7,6 +9,8 @@ from edgeinfer.core.progress import Progress
 from edgeinfer.core.tensor_file import dump_bytes, tensor_bytes
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.facts import Facts, gather_facts
+from edgeinfer.deploy.releases.contents import Item
+from edgeinfer.deploy.releases.elf import glibc_needs
 from edgeinfer.deploy.shell import safe_excerpt
 from edgeinfer.profiles.loader import best_profile
 
@@ -20,18 +24,31 @@ class NoRoomForLayers(DeviceError):
     """The outputs alone can still be checked."""
 
 
-def preflight(device: Device, manifest: Manifest, progress: Progress) -> Facts:
-    """Checks all but disk space, which depends on what the store already holds."""
+def preflight(
+    device: Device,
+    name: str,
+    manifests: Sequence[Manifest],
+    progress: Progress,
+    shipped: Sequence[Item] = (),
+) -> Facts:
+    """Checks all but disk space, which depends on what the store already holds.
+
+    The models run side by side, and `shipped` has the libraries and programs that go with them.
+    """
     facts = gather_facts(device)
-    target = manifest.target
-    problems = system_problems(facts)
+    problems, warnings = [], system_warnings(facts)
     if not device.emulator:
-        problems[:0] = cpu_problems(facts, target.name, target.architecture, target.cpu_features)
-    problems += memory_problems(facts, manifest)
+        for target in (each.target for each in manifests):
+            problems += cpu_problems(facts, target.name, target.architecture, target.cpu_features)
+        needs = glibc_needs(shipped)
+        problems += glibc_problems(facts, needs)
+        if needs and facts.glibc is None:
+            warnings.append(f"No glibc was found there, which {', '.join(needs)} may need.")
+    problems += system_problems(facts) + memory_problems(facts, manifests)
     if problems:
-        heading = f"{device.name} cannot run {manifest.model}:"
-        raise DeviceError("\n  ".join([heading, *problems]))
-    for warning in system_warnings(facts):
+        heading = f"{device.name} cannot run {name}:"
+        raise DeviceError("\n  ".join([heading, *dict.fromkeys(problems)]))
+    for warning in warnings:
         progress.warn(f"{device.name}: {warning}")
     return facts
 
@@ -82,33 +99,54 @@ def system_problems(facts: Facts) -> list[str]:
 
 
 def system_warnings(facts: Facts) -> list[str]:
+    warnings = []
     if facts.userland_bits == 32 and facts.architecture.endswith("64"):
-        return [
+        warnings.append(
             "It has a 32-bit userland on a 64-bit kernel. The static runner should work, but a "
             "32-bit application cannot link the library: install a 64-bit system for that."
-        ]
-    return []
+        )
+    if facts.is_in_ram:
+        warnings.append(
+            f"{safe_excerpt(facts.directory)} is in RAM ({facts.file_system}), so releases take "
+            "up memory and are lost at the next boot. Set the device's `directory` to a place on "
+            "a disk, or turn the overlay file system off while you deploy."
+        )
+    return warnings
 
 
-def memory_problems(facts: Facts, manifest: Manifest) -> list[str]:
-    needed = (
+def glibc_problems(facts: Facts, needs: Mapping[str, tuple[int, ...]]) -> list[str]:
+    def dotted(version: tuple[int, ...]) -> str:
+        return ".".join(map(str, version))
+
+    return [
+        f"{path} needs glibc {dotted(needed)}, and it has {dotted(facts.glibc)}. Build against "
+        "the board's libraries with `sysroot`, or link statically."
+        for path, needed in needs.items()
+        if facts.glibc and needed[:2] > facts.glibc
+    ]
+
+
+def memory_problems(facts: Facts, manifests: Sequence[Manifest]) -> list[str]:
+    needed = RUNNER_MEMORY_BYTES + sum(
         max((weight.offset + weight.length for weight in manifest.weights), default=0)
         + manifest.arena_bytes
         + manifest.scratch_bytes_per_thread * (facts.cores or 1)
         + tensor_bytes(manifest)
-        + RUNNER_MEMORY_BYTES
+        for manifest in manifests
     )
     if facts.available_memory_bytes is None or needed <= facts.available_memory_bytes:
         return []
+    subject = "The model needs" if len(manifests) == 1 else "Together, the models need"
     return [
-        f"The model needs {size_text(needed)} of memory, and "
+        f"{subject} {size_text(needed)} of memory, and "
         f"{size_text(facts.available_memory_bytes)} is available. Stop other programs there, "
         "or use a smaller model or input."
     ]
 
 
-def require_disk_space(device: Device, free: int | None, upload: int, manifest: Manifest) -> None:
-    needed = upload + tensor_bytes(manifest) + SPARE_DISK_BYTES
+def require_disk_space(device: Device, upload: int, manifests: Sequence[Manifest]) -> None:
+    needed = upload + max(map(tensor_bytes, manifests)) + SPARE_DISK_BYTES
+    free = gather_facts(device).free_disk_bytes
     if free is not None and needed > free:
         raise DeviceError(
             f"{device.name} needs {size_text(needed)} of disk space in {device.directory}, and "

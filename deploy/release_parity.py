@@ -7,7 +7,7 @@ from edgeinfer.checking.parity.limits import BY_LAYER
 from edgeinfer.core.figures import size_text
 from edgeinfer.core.progress import Progress
 from edgeinfer.core.tensor_file import dump_bytes
-from edgeinfer.deploy.candidate import Candidate
+from edgeinfer.deploy.candidate import CandidateModel
 from edgeinfer.deploy.preflight import NoRoomForLayers
 from edgeinfer.deploy.staging import Staged
 
@@ -16,7 +16,11 @@ _SMALL_DUMP_BYTES = 16_000_000
 
 
 def check_release(
-    staged: Staged, candidate: Candidate, layers: bool | None, bytes_sent: int, progress: Progress
+    staged: Staged,
+    candidate: CandidateModel,
+    layers: bool | None,
+    bytes_sent: int,
+    progress: Progress,
 ) -> ParityRun:
     """`layers` is None when the user said neither --layers nor --no-layers."""
     check = partial(

@@ -1,48 +1,50 @@
-"""One model onto one device: preflight, push, parity, benchmark, and only then the switch."""
+"""One release onto one device: preflight, push, parity, benchmark, and only then the switch."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import PurePosixPath
 
-from edgeinfer.checking.accuracy_loss import measure_accuracy_loss
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError
-from edgeinfer.core.figures import size_text
-from edgeinfer.core.progress import Progress
-from edgeinfer.deploy.benchmark import benchmark
-from edgeinfer.deploy.benchmark.flags import ENOUGH_RUNS
-from edgeinfer.deploy.candidate import Candidate, RolloutOptions
+from edgeinfer.core.progress import Advance, Progress
+from edgeinfer.deploy.candidate import Candidate, CandidateModel, RolloutOptions
 from edgeinfer.deploy.device import Device
-from edgeinfer.deploy.facts import Facts
-from edgeinfer.deploy.preflight import preflight, require_disk_space
-from edgeinfer.deploy.release_parity import check_release
-from edgeinfer.deploy.releases import store, upkeep
-from edgeinfer.deploy.releases.history import History, Record, read_history, require_same_structure
+from edgeinfer.deploy.preflight import preflight
+from edgeinfer.deploy.push import Push
+from edgeinfer.deploy.release_checks import check_steps
+from edgeinfer.deploy.releases import upkeep
+from edgeinfer.deploy.releases.history import (
+    History,
+    read_history,
+    require_links,
+    require_same_structure,
+)
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
-from edgeinfer.deploy.releases.switch import health_problem, settled_history, switch
-from edgeinfer.deploy.report import BuildInfo, DeviceReport, compare_with_baseline
-from edgeinfer.deploy.staging import Staged, push
+from edgeinfer.deploy.releases.service import install_service, unit_name
+from edgeinfer.deploy.releases.switch import (
+    Release,
+    health_problem,
+    keep_step,
+    release_of,
+    switch_step,
+    undo_steps,
+)
+from edgeinfer.deploy.report import BuildInfo, DeviceReport
+from edgeinfer.deploy.staging import Staged
+from edgeinfer.deploy.steps import Step, apply_steps
 
 
 @dataclass
 class Outcome:
-    """Filled in as the steps pass, so that a failure keeps what came before it."""
+    """Of one model. Filled in as the steps pass, so that a failure keeps what came before it."""
 
     entry: DeviceReport
     exit_status: int = 0
     bytes_sent: int = 0
-    # What a dry run would have done.
+    # The steps of its release that were begun, or that a dry run would have applied.
     plan: list[str] = field(default_factory=list)
-
-    @classmethod
-    def begin(cls, device: Device, candidate: Candidate) -> "Outcome":
-        manifest = candidate.manifest
-        return cls(
-            DeviceReport(
-                name=device.name,
-                model=manifest.model,
-                emulated=bool(device.emulator),
-                build=BuildInfo.of(manifest),
-            )
-        )
 
     def fail(self, error: EdgeinferError) -> None:
         self.entry.outcome, self.entry.error = "failed", str(error)
@@ -52,143 +54,193 @@ class Outcome:
         self.entry.outcome, self.entry.error = "skipped", reason
 
 
+def begin_outcomes(device: Device, candidate: Candidate) -> list[Outcome]:
+    """One for each of its models."""
+    return [
+        Outcome(
+            DeviceReport(
+                name=device.name,
+                model=manifest.model,
+                application=candidate.name if candidate.is_application else None,
+                emulated=bool(device.emulator),
+                build=BuildInfo.of(manifest),
+            )
+        )
+        for manifest in candidate.manifests
+    ]
+
+
 def roll_out(
     device: Device,
     candidate: Candidate,
     options: RolloutOptions,
-    outcome: Outcome,
+    outcomes: Sequence[Outcome],
     progress: Progress,
 ) -> None:
-    manifest, record = candidate.manifest, candidate.record()
     with progress.step(f"Preflight on {device.name}"):
-        facts = preflight(device, manifest, progress)
-    directory = ModelDirectory.under(facts.directory, device, manifest.model)
-    if options.dry_run:
-        _rehearse(directory, facts, candidate, options, outcome)
-        return
-    with locked(directory):
-        history = settled_history(directory, candidate.hooks, progress)
-        if not options.allow_new_structure:
-            require_same_structure(record, history, device.name)
-        staged, outcome.bytes_sent = push(
-            directory, manifest, candidate.bundle, candidate.items, progress
-        )
+        facts = preflight(device, candidate.name, candidate.manifests, progress, candidate.items)
+    directory = ModelDirectory.under(facts.directory, device, candidate.name)
+    with nullcontext() if options.dry_run else locked(directory):
+        rollout = _Rollout(directory, candidate, options, progress)
+        entries = [outcome.entry for outcome in outcomes]
+        begun: list[str] = []
         try:
-            _examine(staged, candidate, options, outcome, progress)
-        except CheckFailed as error:
-            kept = f"Release {history.current} stays" if history.current else "Nothing was put"
-            raise CheckFailed(f"{error}\n{kept} in service.") from None
-        _put_in_service(directory, staged, candidate, record, history, outcome.entry, progress)
-        try:
-            upkeep.prune(directory, candidate.keep_releases)
-        except DeviceError as error:
-            progress.warn(f"The release is in service, but old ones were not removed: {error}")
+            steps = rollout.steps(entries)
+            apply_steps(steps, directory.place, begun, progress, dry_run=options.dry_run)
+        finally:
+            for model, outcome in zip(candidate.models, outcomes, strict=True):
+                outcome.plan, outcome.bytes_sent = begun, rollout.bytes_sent(model)
+    for entry in entries:
+        if options.dry_run:
+            entry.outcome, entry.release = "planned", rollout.release.name
+        elif device.is_remote:
+            entry.outcome = "unchanged" if rollout.is_unchanged else "deployed"
+            entry.release = rollout.release.name
+        else:
+            entry.outcome = "emulated"
 
 
-def _examine(
-    staged: Staged,
-    candidate: Candidate,
-    options: RolloutOptions,
-    outcome: Outcome,
-    progress: Progress,
-) -> None:
-    entry = outcome.entry
-    run = check_release(staged, candidate, options.layers, outcome.bytes_sent, progress)
-    entry.parity = run.result
-    if not entry.parity.passed:
-        raise CheckFailed(entry.parity.summary)
-    entry.price = measure_accuracy_loss(staged, run, candidate.accuracy_loss_request, progress)
-    limit = candidate.max_latency_ms
-    if options.bench:
-        entry.benchmark = benchmark(
-            staged, duration=options.duration, layers=True, progress=progress
-        )
-    elif limit:
-        progress.note(f"{entry.name} has a latency limit, so a few runs are timed all the same.")
-        entry.benchmark = benchmark(
-            staged, runs=ENOUGH_RUNS, warmup=2, fast_enough_ms=limit, progress=progress
-        )
-    if limit and entry.latency_ms and entry.latency_ms.median > limit:
-        raise CheckFailed(
-            f"The {'emulated ' * entry.emulated}median latency is {entry.latency_ms.median:.4g} "
-            f"ms, and max_latency_ms is {limit:g}. Stop other work on the device, try "
-            f"`edgeinfer tune {entry.name}`, or raise the limit."
-        )
-    if options.baseline:
-        entry.baseline = compare_with_baseline(entry, options.baseline)
-        if entry.baseline.regressed:
-            raise CheckFailed(entry.baseline.summary)
+class _Rollout:
+    """Reads the device, and lists the steps that it needs. Only the steps change anything."""
 
+    def __init__(
+        self,
+        directory: ModelDirectory,
+        candidate: Candidate,
+        options: RolloutOptions,
+        progress: Progress,
+    ) -> None:
+        self._directory, self._candidate = directory, candidate
+        self._options, self._progress = options, progress
+        self._found = read_history(directory)
+        require_links(self._found, directory)
+        self._history = self._found.settled()
+        self._record = candidate.record()
+        self._push = Push(directory, candidate.items, candidate.manifests, progress)
+        same = self._same_release()
+        self.is_unchanged = same is not None
+        self.release = Release(same or self._history.next_name(self._record), candidate.hooks)
 
-def _put_in_service(
-    directory: ModelDirectory,
-    staged: Staged,
-    candidate: Candidate,
-    record: Record,
-    history: History,
-    entry: DeviceReport,
-    progress: Progress,
-) -> None:
-    same = _same_release(history, record)
-    if same and upkeep.is_made_of(directory, same, candidate.items):
-        if candidate.hooks.health_check and (problem := health_problem(directory, candidate.hooks)):
-            raise CheckFailed(
-                f"Release {same} is already in service on {entry.name}, but {problem}"
+    def bytes_sent(self, model: CandidateModel) -> int:
+        """The user's own files count towards the first model."""
+        items = self._candidate.items_of(model)
+        if model is self._candidate.models[0]:
+            items += self._candidate.extra_items
+        return sum(self._push.sent.get(item.path, 0) for item in items)
+
+    def steps(self, entries: Sequence[DeviceReport]) -> list[Step]:
+        directory, hooks, progress = self._directory, self._candidate.hooks, self._progress
+        steps = []
+        if holder := self._options.dry_run and self._found.locked_by:
+            steps.append(Step(f"stop, if {holder} still holds the lock", lambda _: None))
+        else:
+            steps += undo_steps(directory, self._found, hooks, progress)
+        if self._history.current and not self._options.allow_new_structure:
+            check = partial(require_same_structure, self._record, self._history, directory)
+            steps.append(Step("check the structure", lambda _: check(), is_read_only=True))
+        steps += self._push.steps()
+        for model, entry in zip(self._candidate.models, entries, strict=True):
+            steps += self._check_steps(model, entry)
+        if hooks.service:
+            text = f"enable {unit_name(directory)}, and lingering"
+            steps.append(Step(text, lambda _: install_service(directory)))
+        if self.is_unchanged:
+            return steps + self._keep_steps() + self._upkeep_steps(self._history)
+        after = self._history.after_adding(self.release.name, self._record)
+        return steps + self._adoption_steps() + self._switch_steps() + self._upkeep_steps(after)
+
+    def _same_release(self) -> str | None:
+        """The release in service, if it has these very files and starts the same way."""
+        name, record, hooks = self._history.current, self._history.in_service, self._candidate.hooks
+        if not (name and record and record.has_files_of(self._record)) or self._push.transfers:
+            return None
+        if own := self._history.hooks.get(name):
+            starts_alike = (own.restart, own.service) == (hooks.restart, hooks.service)
+        else:
+            starts_alike = record.was_made_with(hooks.restart) and not hooks.service
+        is_same = starts_alike and upkeep.is_made_of(self._directory, name, self._candidate.items)
+        return name if is_same else None
+
+    def _check_steps(self, model: CandidateModel, entry: DeviceReport) -> list[Step]:
+        root = PurePosixPath(self._push.root, self._candidate.folder_of(model))
+        device, current = self._directory.device, self._history.current
+        staged = Staged(device, model.manifest, model.bundle, str(root), self._push.work)
+
+        def apply(step: Step, advance: Advance) -> None:
+            try:
+                step.apply(advance)
+            except CheckFailed as error:
+                kept = f"Release {current} stays" if current else "Nothing was put"
+                raise CheckFailed(f"{error}\n{kept} in service.") from None
+
+        sent = partial(self.bytes_sent, model)
+        steps = check_steps(staged, model, self._options, entry, sent, self._progress)
+        return [replace(step, apply=partial(apply, step)) for step in steps]
+
+    def _keep_steps(self) -> list[Step]:
+        directory, release = self._directory, self.release
+        steps = [keep_step(directory, release, self._progress, restart_unchecked=False)]
+        if self._history.hooks.get(release.name) != release.hooks:
+            names = list(dict.fromkeys([*self._without_hooks(), release.name]))
+            write = partial(upkeep.write_hooks, directory, names, release.hooks)
+            steps.append(Step(f"store these commands with {', '.join(names)}", lambda _: write()))
+        return steps
+
+    def _without_hooks(self) -> list[str]:
+        """The releases of version 0.1.0 that were made with today's restart command."""
+        history, hooks = self._history, self._candidate.hooks
+        return [
+            name
+            for name, record in history.releases.items()
+            if name not in history.hooks and record and record.was_made_with(hooks.restart)
+        ]
+
+    def _adoption_steps(self) -> list[Step]:
+        """Gives releases that have no commands stored those that still work for them."""
+        directory, hooks, current = self._directory, self._candidate.hooks, self._history.current
+        if current and self._history.lost_its_restart(current, hooks):
+            self._progress.warn(
+                f"Release {current} of {directory.place} is from an older edgeinfer, which did "
+                "not store its restart command, and that has changed since. An undo may fail to "
+                "start it. To be safe, first deploy it once more with its own settings."
             )
-        entry.outcome, entry.release = "unchanged", same
-        return
-    name = history.next_name(record)
-    with progress.step(f"Putting release {name} in service on {entry.name}"):
-        upkeep.write_record(directory, staged.root, record)
-        switch(directory, name, history.current, candidate.hooks, staged=staged.root)
-    is_remote = directory.device.is_remote
-    entry.outcome, entry.release = ("deployed", name) if is_remote else ("emulated", None)
+        names = self._without_hooks()
+        if not current or current not in names or hooks.service:
+            return []
 
+        def adopt(_: object) -> None:
+            if not health_problem(directory, Release(current, hooks), 0):
+                upkeep.write_hooks(directory, names, hooks)
 
-def _same_release(history: History, record: Record) -> str | None:
-    in_service = history.in_service
-    return history.current if in_service and in_service.digest == record.digest else None
+        text = f"store these commands with {', '.join(names)}, if {current} is healthy by them"
+        return [Step(text, adopt)]
 
+    def _switch_steps(self) -> list[Step]:
+        directory, release, root = self._directory, self.release, self._push.root
 
-def _rehearse(
-    directory: ModelDirectory,
-    facts: Facts,
-    candidate: Candidate,
-    options: RolloutOptions,
-    outcome: Outcome,
-) -> None:
-    """Makes every check that needs nothing written, and lists the rest."""
-    device, record, hooks = directory.device, candidate.record(), candidate.hooks
-    history = read_history(directory)
-    if not options.allow_new_structure:
-        require_same_structure(record, history, device.name)
-    transfers = store.survey(directory, candidate.items)
-    needed = sum(transfer.remaining for transfer in transfers)
-    require_disk_space(device, facts.free_disk_bytes, needed, candidate.manifest)
+        def label(_: object) -> None:
+            upkeep.write_record(directory, root, self._record)
+            upkeep.write_hooks(directory, [release.name], release.hooks)
 
-    plan = outcome.plan
-    if history.locked_by:
-        plan.append(f"stop, if {history.locked_by} still holds the lock")
-    elif history.is_unconfirmed:
-        plan.append("undo a switch that was never confirmed")
-    plan += [f"send {each.item.path} ({size_text(each.remaining)})" for each in transfers]
-    depth = " layer by layer" if options.layers or candidate.manifest.precision == "int8" else ""
-    plan.append(f"check parity{depth}" + (" and benchmark" if options.bench else ""))
-    if data := candidate.accuracy_loss_request.data:
-        plan.append(f"compare with the float model on the {len(data.files)} files in {data.folder}")
-    if candidate.max_latency_ms:
-        plan.append(f"check that the median latency is at most {candidate.max_latency_ms:g} ms")
-    if options.baseline:
-        plan.append("compare with the baseline")
-    same = None if transfers else _same_release(history, record)
-    name = same or history.next_name(record)
-    if same:
-        plan.append(f"leave release {name} in service")
-    else:
-        replaced = f", in place of {history.current}" if history.current else ""
-        plan.append(f"put release {name} in service{replaced}")
-        plan += [f"restart: {hooks.restart}"] if hooks.restart else []
-        history = history.after_adding(name, record)
-    plan += [f"check health: {hooks.health_check}"] if hooks.health_check else []
-    plan += [f"remove release {old}" for old in history.surplus(candidate.keep_releases)]
-    outcome.entry.outcome, outcome.entry.release = "planned", name
+        old = release_of(self._history, self._history.current, release.hooks)
+        before = self._history.in_service
+        is_renamed = bool(before and set(before.programs) - self._record.files.keys())
+        return [
+            Step(f"record release {release.name} and its commands", label),
+            switch_step(directory, release, old, staged=root, stops_old=is_renamed),
+        ]
+
+    def _upkeep_steps(self, after: History) -> list[Step]:
+        directory, surplus = self._directory, after.surplus(self._candidate.keep_releases)
+
+        def clean_up(_: object) -> None:
+            try:
+                for name in surplus:
+                    upkeep.remove_release(directory, name)
+                upkeep.tidy(directory)
+            except DeviceError as error:
+                self._progress.warn(
+                    f"The release is in service, but old ones were not removed: {error}"
+                )
+
+        return [Step("clean up", clean_up, tuple(f"remove release {name}" for name in surplus))]

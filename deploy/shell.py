@@ -12,11 +12,13 @@ BOOTSTRAP = """exec sh -c 'IFS= read -r line && eval "$(printf %b "$line")"'"""
 START_MARK = b"--edgeinfer--\n"
 
 TIMED_OUT = 124
+HEARTBEAT = b"\0"
 
 # An SSH server leaves a command running when its client goes. So each script gets a process
 # group of its own, which is killed when `clock` runs out or, as the connection closes, when
 # standard input ends. The script travels in the environment, where `pgrep -f` cannot match it.
-# It runs without setsid too, so that the preflight can report that as missing.
+# It runs without setsid too, so that the preflight can report that as missing. The heartbeat also
+# notices a job that was killed outright, and so could not stop the clock.
 _SUPERVISOR = """\
 exec 3<&0
 sleep {seconds} >/dev/null 2>&1 3<&- &
@@ -25,7 +27,13 @@ script={script} $(command -v setsid) sh -c \\
   's=$script; unset script; (eval "$s"); s=$?; kill -9 $1 2>/dev/null; exit $s' sh $clock \\
   {input} 3<&- &
 job=$!
-lifeline= expired=
+lifeline= heart= expired=
+if {heartbeat}; then
+  while sleep 1 >/dev/null && kill -0 $$ && printf '\\0'; do
+    kill -0 $job || kill -9 $clock
+  done 2>/dev/null 3<&- &
+  heart=$!
+fi
 if {watch_input}; then
   {{ read -r _ <&3; kill -9 $job; kill -9 -$job; kill -9 $clock; }} >/dev/null 2>&1 &
   lifeline=$!
@@ -35,7 +43,7 @@ fi
   wait $job
   status=$?
   [ $status = 0 ] || kill -9 -$job
-  kill -9 $lifeline
+  kill -9 $lifeline $heart
 }} 2>/dev/null
 [ -z "$expired" ] || status={timed_out}
 [ $status = 0 ] || (eval {on_failure}) </dev/null 3<&-
@@ -43,23 +51,30 @@ exit $status
 """
 
 
-def supervised(script: str, seconds: float, *, reads_input: bool, on_failure: str = "") -> bytes:
+def supervised(
+    script: str, seconds: float, *, reads_input: bool, on_failure: str = "", heartbeat: bool = False
+) -> bytes:
     """The line that makes BOOTSTRAP run `script` for at most `seconds`.
 
     A script that reads its input has to end when that does. `on_failure` runs on the device, for
     as long again, after the script has failed or was stopped, even if we are no longer connected.
+    With `heartbeat`, HEARTBEAT is printed every second while either runs.
     """
-    afterwards = _supervisor(on_failure, seconds, True, ":") if on_failure else ":"
-    text = f"echo {START_MARK.decode()}{_supervisor(script, seconds, reads_input, afterwards)}"
+    afterwards = _supervisor(on_failure, seconds, True, ":", heartbeat) if on_failure else ":"
+    whole = _supervisor(script, seconds, reads_input, afterwards, heartbeat)
+    text = f"echo {START_MARK.decode()}{whole}"
     return os.fsencode(text.replace("\\", "\\\\").replace("\n", "\\n") + "\n")
 
 
-def _supervisor(script: str, seconds: float, reads_input: bool, on_failure: str) -> str:
+def _supervisor(
+    script: str, seconds: float, reads_input: bool, on_failure: str, heartbeat: bool
+) -> str:
     return _SUPERVISOR.format(
         seconds=math.ceil(seconds),
         script=quote(script),
         input="<&3" if reads_input else "</dev/null",
         watch_input="false" if reads_input else "true",
+        heartbeat="true" if heartbeat else "false",
         timed_out=TIMED_OUT,
         on_failure=quote(on_failure),
     )

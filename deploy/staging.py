@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import shlex
 import signal
 import tempfile
@@ -19,13 +18,13 @@ from edgeinfer.core.manifest import Manifest, TensorInfo, read_manifest
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.deploy.device import Device, ScriptResult
-from edgeinfer.deploy.facts import gather_facts
-from edgeinfer.deploy.preflight import preflight, require_disk_space, require_room_for_layers
-from edgeinfer.deploy.releases import store
-from edgeinfer.deploy.releases.contents import Item, bundle_items
+from edgeinfer.deploy.preflight import preflight, require_room_for_layers
+from edgeinfer.deploy.push import Push
+from edgeinfer.deploy.releases.contents import bundle_items
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
 from edgeinfer.deploy.shell import safe_excerpt
+from edgeinfer.deploy.steps import apply_steps
 
 # Far below any real board's speed, so that only a hang reaches a time limit.
 _SLOWEST_FLOPS = 5e7
@@ -151,33 +150,13 @@ def staged(device: Device, bundle: Path, progress: Progress = SILENT) -> Iterato
             yield here
         return
     items = bundle_items(bundle)
-    facts = preflight(device, manifest, progress)
+    facts = preflight(device, manifest.model, [manifest], progress)
     directory = ModelDirectory.under(facts.directory, device, manifest.model)
     with locked(directory):
-        pushed, _ = push(directory, manifest, bundle, items, progress)
-        yield pushed
-        device.run(shlex.join(["rm", "-rf", pushed.root, pushed.work]), timeout=60)
-
-
-def push(
-    directory: ModelDirectory,
-    manifest: Manifest,
-    bundle: Path,
-    items: Sequence[Item],
-    progress: Progress,
-) -> tuple[Staged, int]:
-    """Stage `items` for as long as the caller holds the lock. Also returns the bytes sent."""
-    device = directory.device
-    with progress.step(f"Checking what {device.name} already has"):
-        store.collect_garbage(directory, keep=items)
-        transfers = store.survey(directory, items)
-        needed = sum(transfer.remaining for transfer in transfers)
-        require_disk_space(device, gather_facts(device).free_disk_bytes, needed, manifest)
-    sent = sum(store.send(directory, transfer, progress) for transfer in transfers)
-    place = f"{directory.path}/work/{device.token}-{secrets.token_hex(3)}"
-    pushed = Staged(device, manifest, bundle, root=f"{place}-bundle", work=f"{place}-scratch")
-    store.link(directory, items, pushed.root, pushed.work)
-    return pushed, sent
+        push = Push(directory, items, [manifest], progress)
+        apply_steps(push.steps(), directory.place, [], progress, dry_run=False)
+        yield Staged(device, manifest, bundle, push.root, push.work)
+        device.run(shlex.join(["rm", "-rf", push.root, push.work]), timeout=60)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from edgeinfer._deploy_plan import plan_deploy
@@ -20,7 +21,7 @@ from edgeinfer.deploy.report import (
     require_writable,
     write_report,
 )
-from edgeinfer.deploy.rollout import Outcome, roll_out
+from edgeinfer.deploy.rollout import Outcome, begin_outcomes, roll_out
 
 
 @dataclass(frozen=True)
@@ -86,23 +87,29 @@ def deploy_devices(
 def _roll_out_fleet(
     plan: dict[Device, list[Candidate]], canary: int, options: RolloutOptions, progress: Progress
 ) -> list[Outcome]:
-    outcomes = {device: [Outcome.begin(device, each) for each in plan[device]] for device in plan}
+    by_release = {
+        device: [begin_outcomes(device, each) for each in plan[device]] for device in plan
+    }
+    outcomes = {device: list(chain(*by_release[device])) for device in plan}
     interaction = interaction_for(progress)
+
+    def fail(own: list[Outcome], error: EdgeinferError) -> None:
+        for outcome in own:
+            outcome.fail(error)
 
     def work(device: Device) -> None:
         try:
             device.connect(interaction, progress)
         except EdgeinferError as error:
-            for outcome in outcomes[device]:
-                outcome.fail(error)
+            fail(outcomes[device], error)
             return
-        for candidate, outcome in zip(plan[device], outcomes[device], strict=True):
+        for candidate, own in zip(plan[device], by_release[device], strict=True):
             try:
-                roll_out(device, candidate, options, outcome, progress)
+                roll_out(device, candidate, options, own, progress)
             except EdgeinferError as error:
-                outcome.fail(error)
+                fail(own, error)
             except OSError as error:
-                outcome.fail(ToolError(f"On this machine: {error}"))
+                fail(own, ToolError(f"On this machine: {error}"))
 
     first, rest = list(plan)[:canary], list(plan)[canary:]
     for_each(first, work)

@@ -5,19 +5,22 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from edgeinfer._assignments import Assignment, assignments_by_device, warn_of_doubtful_settings
 from edgeinfer._bundle.build import ensure_bundle
-from edgeinfer._devices import hooks_of, models_by_device, ssh_device
+from edgeinfer._devices import ssh_device
 from edgeinfer._parity_request import accuracy_loss_request, parity_arguments
 from edgeinfer._settings import Settings
-from edgeinfer._settings.devices import ReleaseSettings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import Progress
 from edgeinfer.core.suggestions import suggest
-from edgeinfer.deploy.candidate import Candidate
+from edgeinfer.deploy.candidate import Candidate, CandidateModel
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.local import LocalDevice, emulator_for
-from edgeinfer.deploy.releases.contents import bundle_items, elf_architecture, extra_items
+from edgeinfer.deploy.releases.contents import bundle_items, extra_items
+from edgeinfer.deploy.releases.elf import elf_architecture
+from edgeinfer.deploy.releases.hooks import Hooks
+from edgeinfer.deploy.releases.layout import folder_name
 from edgeinfer.profiles.loader import builtin_names, load_profile
 
 
@@ -32,16 +35,19 @@ def plan_deploy(
 ) -> dict[Device, list[Candidate]]:
     """The devices are not yet connected. With `emulate_in`, each is a folder there and QEMU."""
     targets = _targets(names, settings, allow_bare=emulate_in is not None)
+    given = read_manifest(bundle).model if bundle else None
 
     @cache
-    def built(name: str, target: str) -> Candidate:
-        return prepared(bundle or ensure_bundle(name, target, settings, progress))
+    def built(name: str, target: str) -> CandidateModel:
+        if bundle and name == given:
+            return prepared(bundle)
+        return prepared(ensure_bundle(name, target, settings, progress))
 
     @cache
-    def prepared(folder: Path) -> Candidate:
+    def prepared(folder: Path) -> CandidateModel:
         manifest = read_manifest(folder)
         inputs, limits = parity_arguments(manifest, settings)
-        return Candidate(
+        return CandidateModel(
             folder,
             manifest,
             bundle_items(folder),
@@ -50,13 +56,17 @@ def plan_deploy(
             accuracy_loss_request=accuracy_loss_request(manifest, settings),
         )
 
-    wanted = read_manifest(bundle).model if bundle else model
+    assigned = assignments_by_device(list(targets), given or model, settings, progress)
+    warn_of_doubtful_settings(list(assigned), settings, progress)
     plan: dict[Device, list[Candidate]] = {}
-    for name, models in models_by_device(list(targets), wanted, settings, progress).items():
+    for name, assignments in assigned.items():
         target = targets[name]
-        if emulate_in or not bundle:
+        if emulate_in or any(model != given for each in assignments for model in each.models):
             _require_target(name, target)
-        candidates = [_for_device(built(each, target), name, settings) for each in models]
+        candidates = [
+            _candidate(each, [built(model, target) for model in each.models], name, settings)
+            for each in assignments
+        ]
         if emulate_in is None:
             plan[ssh_device(name, settings)] = candidates
         else:
@@ -88,31 +98,38 @@ def _require_target(device: str, target: str) -> None:
         raise UsageError(f"{error}\nSet `target` under [devices.{device}].") from error
 
 
-def _for_device(candidate: Candidate, name: str, settings: Settings) -> Candidate:
-    manifest = candidate.manifest
-    table = settings.devices.get(name)
-    release = table.release_of(manifest.model) if table else ReleaseSettings()
-    extra = extra_items(release.files)
+def _candidate(
+    assignment: Assignment, models: list[CandidateModel], name: str, settings: Settings
+) -> Candidate:
+    target, table = models[0].manifest.target, settings.devices.get(name)
+    files = assignment.files_for(target.name, settings)
+    extra = extra_items(files, of_application=assignment.is_application)
     for item in extra:
         architecture = elf_architecture(item)
         is_stand_in = table and table.emulator
-        if architecture not in (None, manifest.target.architecture) and not is_stand_in:
+        if architecture not in (None, target.architecture) and not is_stand_in:
             raise UsageError(
                 f"{item.local} is compiled for {architecture}, and {name} is "
-                f"{manifest.target.architecture}. Cross-compile it, as its library was."
+                f"{target.architecture}. Cross-compile it, as its library was."
             )
-    return replace(
-        candidate,
-        extra_items=extra,
-        hooks=hooks_of(release),
-        max_latency_ms=release.max_latency_ms,
-        keep_releases=release.keep_releases,
+    if table:
+        models = [
+            replace(each, max_latency_ms=table.release_of(each.manifest.model).max_latency_ms)
+            for each in models
+        ]
+    return Candidate(
+        folder_name(assignment.name),
+        models,
+        assignment.is_application,
+        extra,
+        assignment.hooks,
+        assignment.release.keep_releases,
     )
 
 
 def _emulated(name: str, target: str, candidates: list[Candidate], folder: Path) -> Device:
     profile = load_profile(target)
-    for built_for in (each.manifest.target for each in candidates):
+    for built_for in (manifest.target for each in candidates for manifest in each.manifests):
         if built_for.architecture != profile.architecture:
             raise UsageError(
                 f"The bundle is for {built_for.name} ({built_for.architecture}), and {name} is "
@@ -123,7 +140,10 @@ def _emulated(name: str, target: str, candidates: list[Candidate], folder: Path)
 
 def _without_board(candidate: Candidate, name: str, progress: Progress) -> Candidate:
     """The board's commands must not run on this machine, and QEMU's times mean nothing."""
-    hooks = candidate.hooks
-    if hooks.restart or hooks.health_check or candidate.max_latency_ms:
-        progress.note(f"Emulation leaves out {name}'s restart, health_check and max_latency_ms.")
-    return replace(candidate, hooks=hooks_of(ReleaseSettings()), max_latency_ms=None)
+    hooks, models = candidate.hooks, candidate.models
+    if hooks.starts_program or hooks.health_check or any(each.max_latency_ms for each in models):
+        progress.note(
+            f"Emulation leaves out {name}'s restart, service, health_check and max_latency_ms."
+        )
+    models = [replace(each, max_latency_ms=None) for each in models]
+    return replace(candidate, hooks=Hooks(), models=models)

@@ -1,19 +1,16 @@
 """From the names in edgeinfer.toml to devices that can be talked to."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from edgeinfer._settings import Settings
-from edgeinfer._settings.devices import ReleaseSettings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
-from edgeinfer.core.suggestions import suggest
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.interaction import Interaction
 from edgeinfer.deploy.local import this_machine
-from edgeinfer.deploy.releases.switch import Hooks
 from edgeinfer.deploy.ssh.address import Address, parse_address
 from edgeinfer.deploy.ssh.config import Login
 from edgeinfer.deploy.ssh.openssh_device import OpenSshDevice
@@ -66,37 +63,3 @@ def interaction_for(progress: Progress) -> Interaction:
     return (
         TerminalInteraction(progress) if isinstance(progress, TerminalProgress) else Interaction()
     )
-
-
-def models_of(name: str, settings: Settings) -> list[str]:
-    """The models that a device is meant to have."""
-    listed = settings.devices[name].models if name in settings.devices else None
-    return settings.model_names(None) if listed is None else list(dict.fromkeys(listed))
-
-
-def models_by_device(
-    names: Sequence[str], model: str | None, settings: Settings, progress: Progress
-) -> dict[str, list[str]]:
-    """Leaves out the devices that are not meant to have `model`, or any model."""
-    found = {}
-    for name in names:
-        table = settings.devices.get(name)
-        # A misspelt name would otherwise switch a health check off without a word.
-        for key in table.per_model.keys() - {model, *settings.models} if table else ():
-            hint = suggest(key, settings.models, "Models")
-            raise UsageError(f"devices.{name}.per_model: unknown model {key!r}. {hint}")
-        if model is None:
-            found[name] = models_of(name, settings)
-        else:
-            is_wanted = not table or table.models is None or model in table.models
-            found[name] = [model] if is_wanted else []
-    if left_out := ", ".join(name for name, models in found.items() if not models):
-        reason = f"The `models` setting of {left_out} does not list {model or 'any model'}"
-        if not any(found.values()):
-            raise UsageError(f"{reason}. Add it there.")
-        progress.note(f"{reason}: left out.")
-    return {name: models for name, models in found.items() if models}
-
-
-def hooks_of(release: ReleaseSettings) -> Hooks:
-    return Hooks(release.restart, release.health_check, release.health_timeout)

@@ -31,6 +31,8 @@ ask vcgencmd get_throttled
 """
 _SLOW_FACTS = """
 show proc/device-tree/model
+# GNU's nproc would answer with these.
+unset OMP_NUM_THREADS OMP_THREAD_LIMIT
 ask nproc
 ask nvpmodel -q
 """

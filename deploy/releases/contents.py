@@ -10,10 +10,10 @@ from edgeinfer.core.errors import UsageError
 
 # A release's own names, which an extra file may not take.
 RECORD_NAME = "release.json"
-_RESERVED = {"bin", "lib", "manifest.json", "weights.bin", RECORD_NAME}
+MODELS_FOLDER = "models"
+_BUNDLE_NAMES = {"bin", "lib", "manifest.json", "weights.bin"}
 # Each file adds a line to a script, and Linux passes on at most 128 KiB of that.
 MAX_EXTRA_FILES = 250
-_ELF_MACHINES = {3: "i386", 40: "32-bit Arm", 62: "x86_64", 183: "aarch64"}
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ def bundle_items(bundle: Path) -> list[Item]:
     ]
 
 
-def extra_items(sources: Iterable[Path]) -> list[Item]:
+def extra_items(sources: Iterable[Path], *, of_application: bool = False) -> list[Item]:
     """Each file or folder goes to the top of the release, under its own name."""
     found: dict[str, Path] = {}
-    taken = set(_RESERVED)
+    taken = {RECORD_NAME, *([MODELS_FOLDER] if of_application else _BUNDLE_NAMES)}
     for source in sources:
         if not source.exists():
             raise UsageError(f"{source} is listed under `files`, but does not exist.")
@@ -80,12 +80,3 @@ def extra_items(sources: Iterable[Path]) -> list[Item]:
         Item.of(path, file, is_executable=bool(file.stat().st_mode & stat.S_IXUSR))
         for path, file in sorted(found.items())
     ]
-
-
-def elf_architecture(item: Item) -> str | None:
-    """The CPU that a program was compiled for; None for scripts and data."""
-    with item.local.open("rb") as stream:
-        header = stream.read(20)
-    if not header.startswith(b"\x7fELF"):
-        return None
-    return _ELF_MACHINES.get(int.from_bytes(header[18:20], "little"))

@@ -1,4 +1,4 @@
-"""One user at a time in a model's directory.
+"""One user at a time in the directory of an application or a model.
 
 A process on the device holds the lock for as long as we keep talking to it. Each contender writes
 a claim of its own and then looks for others, so a dead claim is never fought over: it is ignored.
@@ -30,11 +30,13 @@ _BUSY = 75
 _HOLDER = r"""
 mkdir -p "$home" && cd "$home" || exit
 require_layout
-: >>"layout-$layout" && mkdir -p locks objects pending releases work && claim $$ "$owner" || exit
+[ -d locks ] || rm -f locks
+create "layout-$layout" && mkdir -p locks objects pending releases work || exit
+with_reserve claim $$ "$owner" || exit
 for other in locks/*; do
   case $other in "locks/$token".*) continue ;; esac
   if is_live "$other"; then readlink "$other"; rm -f "$mine"; exit $busy; fi
-  rm -f "$other"
+  rm -rf "$other"
 done
 rm -rf work/*
 echo
@@ -48,7 +50,9 @@ while :; do
   wait $listener || break
 done 2>/dev/null
 rm -rf "work/$token"-*
-rm -f locks/"$token".$$.*
+for own in locks/"$token".*; do
+  [ "$own" != "$mine" ] && is_live "$own" || rm -f "$own"
+done
 """
 
 # By device token and path.
@@ -105,7 +109,7 @@ def _acquire(directory: ModelDirectory) -> Process:
             device.require(result, f"lock {safe_excerpt(directory.path)}")
     other = safe_excerpt(result.stdout, 100)
     raise DeviceError(
-        f"{directory.model} on {device.name} is locked by {other}, who is "
+        f"{directory.place} is locked by {other}, who is "
         "deploying or measuring it. Try again when that is done. The lock of a lost connection "
         f"clears by itself, within {lease} s with these settings."
     )

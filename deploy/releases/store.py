@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from shlex import join, quote
 
 from edgeinfer.core.errors import DeviceError
-from edgeinfer.core.progress import Progress
+from edgeinfer.core.progress import Advance, Progress
 from edgeinfer.deploy.device import ConnectionLost
 from edgeinfer.deploy.releases.contents import Item
 from edgeinfer.deploy.releases.layout import ModelDirectory
@@ -88,34 +88,34 @@ def collect_garbage(directory: ModelDirectory, keep: Sequence[Item]) -> None:
     directory.change(_COLLECT, "remove unused files", timeout=120, wanted=_names(keep))
 
 
-def send(directory: ModelDirectory, transfer: Transfer, progress: Progress) -> int:
+def send(
+    directory: ModelDirectory, transfer: Transfer, advance: Advance, progress: Progress
+) -> int:
     """Upload a file, check it there and store it. Returns the bytes sent."""
     device, item = directory.device, transfer.item
     part = f"{directory.path}/objects/{item.object_name}.part"
-    verb = "Resuming" if transfer.offset else "Sending"
-    with progress.step(f"{verb} {item.path} to {device.name}", item.size) as advance:
-        advance(transfer.offset)
-        try:
-            if transfer.remaining or not transfer.offset:
-                device.put(item.local, part, offset=transfer.offset, advance=advance)
-        except ConnectionLost:
-            raise
-        except DeviceError:
-            # Half a file must not keep the application's disk full.
-            device.run(f"rm -f {quote(part)}", timeout=60)
-            raise
-        verdict = directory.change(
-            _ACCEPT,
-            f"store {item.path}",
-            timeout=hashing_seconds(item.size),
-            name=item.object_name,
-            mode="555" if item.is_executable else "444",
-        )
+    try:
+        if transfer.remaining or not transfer.offset:
+            device.put(item.local, part, offset=transfer.offset, advance=advance)
+    except ConnectionLost:
+        raise
+    except DeviceError:
+        # Half a file must not keep the application's disk full.
+        device.run(f"rm -f {quote(part)}", timeout=60)
+        raise
+    verdict = directory.change(
+        _ACCEPT,
+        f"store {item.path}",
+        timeout=hashing_seconds(item.size),
+        name=item.object_name,
+        mode="555" if item.is_executable else "444",
+    )
     if not verdict:
         return transfer.remaining
     if transfer.offset:
         progress.note(f"The part of {item.path} that {device.name} had was damaged.")
-        return transfer.remaining + send(directory, Transfer(item, 0), progress)
+        advance(-item.size)
+        return transfer.remaining + send(directory, Transfer(item, 0), advance, progress)
     raise DeviceError(
         f"{item.path} arrived on {device.name} with the wrong checksum, and was discarded. "
         "Try again; if it repeats, suspect the device's storage."

@@ -1,31 +1,51 @@
 """Looks after whole releases: labels them, checks them and removes old ones."""
 
 from collections.abc import Sequence
-from shlex import join, quote
+from shlex import quote
 
 from edgeinfer.deploy.releases import store
 from edgeinfer.deploy.releases.contents import RECORD_NAME, Item
-from edgeinfer.deploy.releases.history import Record, read_history
+from edgeinfer.deploy.releases.history import Record
+from edgeinfer.deploy.releases.hooks import Hooks
 from edgeinfer.deploy.releases.layout import ModelDirectory
+from edgeinfer.deploy.releases.switch import RECOVER_SCRIPT
 
 # A record holds no sizes, so the time for hashing is that of a release this large.
 _LARGE_RELEASE_BYTES = 2_000_000_000
+# A rollback takes about half of these.
+_RESERVED_INODES = 16
+
+_TIDY = """
+for file in commands/*; do
+  name=${file##*/}
+  [ -d "releases/${name%%.*}" ] || rm -f "$file"
+done
+mkdir -p reserve
+for number in $numbers; do create reserve/$number; done
+"""
 
 
 def write_record(directory: ModelDirectory, root: str, record: Record) -> None:
-    # Through cat, which says why a write failed.
-    script = f'printf \'%s\\n\' "$record" | cat >"$root"/{RECORD_NAME}'
-    text = record.model_dump_json(indent=1)
-    directory.change(script, f"write {RECORD_NAME}", timeout=60, root=root, record=text)
+    directory.write({f"{root}/{RECORD_NAME}": record.model_dump_json(indent=1)})
+
+
+def write_hooks(directory: ModelDirectory, releases: Sequence[str], hooks: Hooks) -> None:
+    """They lie beside the releases, whose own files never change."""
+    texts: dict[str, str | None] = {"recover": RECOVER_SCRIPT}
+    for release in releases:
+        texts[f"commands/{release}.json"] = hooks.model_dump_json(indent=1)
+        texts[f"commands/{release}.sh"] = hooks.service
+    directory.write(texts)
 
 
 def is_made_of(directory: ModelDirectory, release: str, items: Sequence[Item]) -> bool:
-    """Whether each file of the release is the very one that the store holds."""
-    lines = [
+    """Whether each file of the release is the very one that the store holds. Changes nothing."""
+    lines = ['cd "$home" || exit'] + [
         f"[ objects/{item.object_name} -ef {quote(f'releases/{release}/{item.path}')} ] || echo no"
         for item in items
     ]
-    return not directory.change("\n".join(lines), f"check release {release}", timeout=60)
+    script = directory.script("\n".join(lines))
+    return not directory.device.check(script, f"check release {release}")
 
 
 def damaged_files(directory: ModelDirectory, release: str, record: Record) -> list[str]:
@@ -37,10 +57,14 @@ def damaged_files(directory: ModelDirectory, release: str, record: Record) -> li
     return [path for path, digest in record.files.items() if found.get(path) != digest]
 
 
-def prune(directory: ModelDirectory, keep: int) -> None:
-    if surplus := read_history(directory).surplus(keep):
-        # Moved first, so that a release is never seen half removed.
-        paths = [f"releases/{name}" for name in surplus]
-        script = f"{join(['mv', *paths, 'work'])}\ncd work\n{join(['rm', '-rf', *surplus])}"
-        directory.change(script, "remove old releases", timeout=120)
+def remove_release(directory: ModelDirectory, release: str) -> None:
+    # Moved first, so that a release is never seen half removed.
+    script = 'mv "releases/$name" work\nrm -rf "work/$name"'
+    directory.change(script, f"remove release {release}", timeout=120, name=release)
+
+
+def tidy(directory: ModelDirectory) -> None:
+    """Remove the files that no release has, and fill the reserve of inodes."""
     store.collect_garbage(directory, keep=())
+    numbers = " ".join(map(str, range(_RESERVED_INODES)))
+    directory.change(_TIDY, "clean up", timeout=60, numbers=numbers)

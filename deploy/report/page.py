@@ -34,7 +34,9 @@ def render_page(report: Report) -> str:
         literal=lambda value: json.dumps(value, ensure_ascii=False),
     )
     template = environment.get_template("page.html")
-    return template.render(report=report, style=_text("page.css"), verdict=_verdict(report))
+    return template.render(
+        report=report, style=_text("page.css"), verdict=_verdict(report), errors=_errors(report)
+    )
 
 
 def _text(name: str) -> str:
@@ -44,14 +46,32 @@ def _text(name: str) -> str:
 def _verdict(report: Report) -> tuple[str, str]:
     """A tone and a headline."""
     entries = report.devices
-    failed = sum(bool(entry.failures) for entry in entries)
+    places = {entry.place for entry in entries}
+    skipped = {entry.place for entry in entries if entry.is_skipped}
+    failed = {entry.place for entry in entries if entry.failures} - skipped
     if failed:
-        return "bad", "Failed" if len(entries) == 1 else f"{failed} of {len(entries)} failed"
+        headline = "Failed" if len(places) == 1 else f"{len(failed)} of {len(places)} failed"
+        return "bad", headline + (f", {len(skipped)} skipped" if skipped else "")
+    if skipped:
+        return (
+            "warn",
+            "Skipped" if skipped == places else f"{len(skipped)} of {len(places)} skipped",
+        )
     checked = all(entry.parity for entry in entries)
     headline = "Passed" if checked else "Parity not checked"
     if any(entry.benchmark and entry.benchmark.flags for entry in entries):
         return "warn", f"{headline}; do not rely on the times"
     return "good" if checked else "plain", headline
+
+
+def _errors(report: Report) -> list[tuple[str, str, str]]:
+    """A tone, a place and a text for each, which an application's models share."""
+    found = (
+        ("warn" if entry.is_skipped else "bad", entry.place, text)
+        for entry in report.devices
+        for text in entry.failures
+    )
+    return list(dict.fromkeys(found))
 
 
 def _doubts(entry: DeviceReport) -> list[str]:

@@ -74,6 +74,8 @@ class DeviceReport(BaseModel):
 
     name: str
     model: str
+    # The application that the model was released with. Its models share one outcome.
+    application: str | None = None
     emulated: bool = False
     # Why the work stopped.
     error: str | None = None
@@ -91,6 +93,15 @@ class DeviceReport(BaseModel):
     @property
     def latency_ms(self) -> Latency | None:
         return self.benchmark.latency_ms if self.benchmark else None
+
+    @property
+    def place(self) -> str:
+        """What was released, and where."""
+        return f"{self.application or self.model} on {self.name}"
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.outcome == "skipped"
 
     @property
     def failures(self) -> list[str]:

@@ -20,7 +20,7 @@ class Seconds(click.FloatRange):
 
 
 devices_argument = click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
-model_option = click.option("--model", metavar="NAME", help="Only this model.")
+model_option = click.option("--model", metavar="NAME", help="Only this model or application.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 new_structure_option = click.option(
     "--allow-new-structure",

@@ -85,10 +85,12 @@ def command(
             progress.note(f"{place}: {note}")
         for flag in entry.benchmark.flags if entry.benchmark else ():
             progress.warn(f"{place}: {flag.text}")
+    # An application's models share their outcome.
+    for entry in {entry.place: entry for entry in result.report.devices}.values():
         if entry.outcome == "failed":
-            print_error(f"{place}: {entry.error}")
-        elif entry.outcome == "skipped":
-            progress.note(f"{place}: {entry.error}")
+            print_error(f"{entry.place}: {entry.error}")
+        elif entry.is_skipped:
+            progress.note(f"{entry.place}: {entry.error}")
     if as_json:
         print_json(_document(result))
     else:
@@ -105,9 +107,9 @@ def _document(result: "Deployment") -> dict[str, Any]:
 
 
 def _print_summary(result: "Deployment") -> None:
-    for outcome in result.outcomes:
-        if outcome.plan:
-            print_text(f"For {outcome.entry.model} on {outcome.entry.name}, a deploy would:")
+    for outcome in {outcome.entry.place: outcome for outcome in result.outcomes}.values():
+        if outcome.entry.outcome == "planned":
+            print_text(f"For {outcome.entry.place}, a deploy would:")
             print_text("".join(f"  {step}\n" for step in outcome.plan))
     headers = ("Device", "Model", "Outcome", "Release", "Sent", "Parity", "Median", "p99")
     print_table(headers, map(_row, result.outcomes), right=("Sent",))
@@ -125,7 +127,7 @@ def _row(outcome: "Outcome") -> list[str]:
     measure = "SNR" if parity and parity.error_text.endswith("dB") else "error"
     return [
         entry.name,
-        entry.model,
+        f"{entry.application}/{entry.model}" if entry.application else entry.model,
         entry.outcome or "-",
         entry.release or "-",
         size_text(outcome.bytes_sent) if parity or outcome.bytes_sent else "-",

@@ -30,7 +30,8 @@ def command(
 ) -> None:
     """Put the previous release, or a named one, back in service.
 
-    Its checksums are verified first, and the restart command and health check run as in a deploy.
+    Every device is checked before any is changed. The release is then started, and its health
+    checked, with its own commands. Naming the release in service revives it if it is not healthy.
     """
     from edgeinfer._releases import FORMAT_VERSION, rollback
     from edgeinfer._settings import find_settings
@@ -41,19 +42,16 @@ def command(
     )
     for answer in answers:
         if answer.error:
-            print_error(f"{answer.model} on {answer.device}: {answer.error}")
+            print_error(f"{answer.place}: {answer.error}")
     if as_json:
         entries = [
-            {
-                "name": a.device,
-                "model": a.model,
-                "current": a.value,
-                "error": a.error and str(a.error),
-            }
-            for a in answers
+            a.identity | {"current": a.value, "error": a.error and str(a.error)} for a in answers
         ]
         print_json({"format_version": FORMAT_VERSION, "devices": entries})
     else:
-        rows = ((a.device, a.model, a.value or "rollback failed") for a in answers)
+        rows = (
+            (a.device, a.subject.name, "rollback failed" if a.error else a.value or "nothing")
+            for a in answers
+        )
         print_table(("Device", "Model", "Now in service"), rows)
     ctx.exit(max(answer.exit_status for answer in answers))

@@ -10,7 +10,7 @@ from edgeinfer._console import TerminalProgress, print_error, print_json, print_
 
 if TYPE_CHECKING:
     from edgeinfer._releases import Answer
-    from edgeinfer.deploy.releases.history import History
+    from edgeinfer.deploy.releases.history import History, Record
 
 _SHOWN_FIELDS = {
     "created",
@@ -19,6 +19,7 @@ _SHOWN_FIELDS = {
     "precision",
     "structure_hash",
     "random_weights",
+    "models",
 }
 
 
@@ -35,12 +36,17 @@ def command(ctx: click.Context, devices: tuple[str, ...], model: str | None, as_
     progress = TerminalProgress()
     answers = status(devices, model, find_settings(), progress)
     for answer in answers:
-        place, history = f"{answer.model} on {answer.device}", answer.value
+        place, history = answer.place, answer.value
         if history is None:
             print_error(f"{place}: {answer.error}")
         elif history.locked_by:
             progress.note(f"{place} is being deployed or measured by {history.locked_by}.")
-        elif history.is_unconfirmed:
+        elif history.misplaced:
+            progress.warn(
+                f"{place}: `{history.misplaced}` is a real folder or file, and not a link to a "
+                "release. Move it aside before the next deploy or rollback."
+            )
+        elif history.pending:
             progress.warn(
                 f"{place}: the last switch was never confirmed, as after a power cut. The next "
                 "deploy or rollback undoes it."
@@ -59,13 +65,17 @@ def command(ctx: click.Context, devices: tuple[str, ...], model: str | None, as_
             "Structure",
             "Weights",
         )
-        rows = [[answer.device, answer.model, *row] for answer in answers for row in _rows(answer)]
+        rows = [
+            [answer.device, answer.subject.name, *row]
+            for answer in answers
+            for row in _rows(answer)
+        ]
         print_table(headers, (row + [""] * (len(headers) - len(row)) for row in rows))
     ctx.exit(max(answer.exit_status for answer in answers))
 
 
 def _entry(answer: "Answer[History]") -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": answer.device, "model": answer.model}
+    entry: dict[str, Any] = answer.identity
     history = answer.value
     if history is None:
         return entry | {"error": str(answer.error)}
@@ -73,7 +83,7 @@ def _entry(answer: "Answer[History]") -> dict[str, Any]:
         "error": None,
         "current": history.current,
         "previous": history.previous,
-        "unconfirmed": history.is_unconfirmed,
+        "unconfirmed": history.pending is not None,
         "locked_by": history.locked_by,
         "releases": [
             {"name": name}
@@ -102,5 +112,14 @@ def _rows(answer: "Answer[History]") -> Iterator[list[str]]:
                 record.target,
                 record.precision,
                 record.structure_hash[:12],
-                record.files.get("weights.bin", "")[:12] + " (random)" * record.random_weights,
+                _weights(record) + " (random)" * record.random_weights,
             ]
+
+
+def _weights(record: "Record") -> str:
+    """The start of each model's checksum."""
+    own = (
+        f"{name} {record.files.get(f'models/{name}/weights.bin', '')[:12]}"
+        for name in record.models
+    )
+    return ", ".join(own) or record.files.get("weights.bin", "")[:12]

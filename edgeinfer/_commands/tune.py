@@ -50,7 +50,7 @@ def command(
     The tuning file is written only if parity holds and the whole model is faster. Later builds
     use it.
     """
-    from edgeinfer._devices import models_of
+    from edgeinfer._assignments import models_of
     from edgeinfer._settings import find_settings
     from edgeinfer._tune import tune_model
 

@@ -1,18 +1,14 @@
 """The [devices.NAME] tables of edgeinfer.toml."""
 
 import shlex
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from edgeinfer._settings.fields import Section, SettingsPath
+from edgeinfer._settings.fields import SettingsPath, Text
+from edgeinfer._settings.releases import LoneModelSettings
 from edgeinfer.deploy.ssh.address import parse_address
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip() or "\0" in text:
-        raise ValueError("must not be blank or contain a NUL character")
-    return text
 
 
 def _address(text: str) -> str:
@@ -33,25 +29,12 @@ def _directory(text: str) -> str:
     return text
 
 
-_Text = Annotated[str, AfterValidator(_not_blank)]
-
-
-class ReleaseSettings(Section):
-    """What goes with a release, and what it has to pass."""
-
-    files: tuple[SettingsPath, ...] = ()
-    restart: _Text | None = None
-    health_check: _Text | None = None
-    health_timeout: float = Field(default=30, gt=0, le=3600)
-    max_latency_ms: float | None = Field(default=None, gt=0)
-    keep_releases: int = Field(default=3, ge=2)
-
-
-class DeviceSettings(ReleaseSettings):
+class DeviceSettings(LoneModelSettings):
     # None stands for the device's name.
-    target: _Text | None = None
+    target: Text | None = None
     host: Annotated[str, AfterValidator(_address)]
-    # None stands for every model.
+    applications: tuple[str, ...] = ()
+    # None stands for every model, or for none if there are applications.
     models: tuple[str, ...] | None = None
     port: int | None = Field(default=None, ge=1, le=65535)
     identity_file: SettingsPath | None = None
@@ -59,9 +42,9 @@ class DeviceSettings(ReleaseSettings):
     ssh_config: SettingsPath | None = None
     transport: Literal["fabric", "openssh"] = "fabric"
     timeout: float = Field(default=30, gt=0, le=3600)
-    directory: Annotated[_Text, AfterValidator(_directory)] = "~/edgeinfer"
-    emulator: Annotated[_Text, AfterValidator(_command_line)] | None = None
-    per_model: dict[str, ReleaseSettings] = Field(default_factory=dict)
+    directory: Annotated[Text, AfterValidator(_directory)] = "~/edgeinfer"
+    emulator: Annotated[Text, AfterValidator(_command_line)] | None = None
+    per_model: dict[str, LoneModelSettings] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _one_port(self) -> Self:
@@ -70,7 +53,14 @@ class DeviceSettings(ReleaseSettings):
             raise ValueError(f"host names port {in_host}, but port is {self.port}")
         return self
 
-    def release_of(self, model: str) -> ReleaseSettings:
+    def release_of(self, model: str) -> LoneModelSettings:
         """The device's own release settings, overridden by those of one model."""
-        own = self.per_model.get(model, ReleaseSettings())
-        return self.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+        own = self.per_model.get(model, LoneModelSettings())
+        displaced = {"restart": None, "service": None} if own.restart or own.service else {}
+        stated = {key: getattr(own, key) for key in own.model_fields_set}
+        return self.model_copy(update=displaced | stated)
+
+    def lone_models(self, every_model: Iterable[str]) -> list[str]:
+        """Those that the device gets by themselves, and not as part of an application."""
+        default = () if self.applications else every_model
+        return list(dict.fromkeys(default if self.models is None else self.models))

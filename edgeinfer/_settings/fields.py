@@ -31,3 +31,12 @@ def _from_root(path: Path, info: ValidationInfo) -> Path:
 
 
 SettingsPath = Annotated[Path, AfterValidator(_from_root)]
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("must not be blank or contain a NUL character")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]

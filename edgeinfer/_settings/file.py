@@ -1,6 +1,6 @@
 """Finds and reads edgeinfer.toml."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +10,7 @@ from edgeinfer._settings.build_options import BuildOptions
 from edgeinfer._settings.devices import DeviceSettings
 from edgeinfer._settings.fields import Section, absolute
 from edgeinfer._settings.parity import ParitySettings
+from edgeinfer._settings.releases import ApplicationSettings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import read_toml
 from edgeinfer.core.suggestions import suggest
@@ -30,6 +31,7 @@ class ModelSettings(BuildOptions):
 class Settings(Section):
     format_version: Literal[1] = 1
     models: dict[str, ModelSettings] = Field(default_factory=dict)
+    applications: dict[str, ApplicationSettings] = Field(default_factory=dict)
     devices: dict[str, DeviceSettings] = Field(default_factory=dict)
     groups: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
@@ -114,22 +116,30 @@ def read_settings(path: Path) -> Settings:
 
 
 def _broken_references(settings: Settings) -> list[str]:
-    problems = [
-        f"devices.{name}.models: unknown model {model!r}. "
-        + suggest(model, settings.models, "Models")
-        for name, device in settings.devices.items()
-        for model in device.models or ()
-        if model not in settings.models
-    ]
+    problems: list[str] = []
+
+    def require_known(key: str, names: Iterable[str], kind: str, known: Collection[str]) -> None:
+        problems.extend(
+            f"{key}: unknown {kind} {name!r}. " + suggest(name, known, f"{kind.capitalize()}s")
+            for name in names
+            if name not in known
+        )
+
+    for name, application in settings.applications.items():
+        require_known(f"applications.{name}.models", application.models, "model", settings.models)
+    for name, device in settings.devices.items():
+        require_known(f"devices.{name}.models", device.models or (), "model", settings.models)
+        key = f"devices.{name}.applications"
+        require_known(key, device.applications, "application", settings.applications)
+        problems += [
+            f"{key}: {shared!r} is among its models too, and both would have the same folder"
+            for shared in device.applications
+            if shared in (device.models or ())
+        ]
     for name, members in settings.groups.items():
         if name in settings.devices:
             problems.append(f"groups.{name}: a device has this name too; rename one of them")
         if not members:
             problems.append(f"groups.{name}: name at least one device")
-        problems += [
-            f"groups.{name}: unknown device {member!r}. "
-            + suggest(member, settings.devices, "Devices")
-            for member in members
-            if member not in settings.devices
-        ]
+        require_known(f"groups.{name}", members, "device", settings.devices)
     return problems

@@ -1,12 +1,17 @@
 """Verdicts on what boards say of themselves, written in the kernel's formats."""
 
+import os
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 
 from edgeinfer.deploy import preflight
-from edgeinfer.deploy.facts import parse_facts
+from edgeinfer.deploy.facts import gather_facts, parse_facts
+from edgeinfer.deploy.releases.contents import Item
+from edgeinfer.deploy.releases.elf import glibc_needs
 from edgeinfer.profiles import load_profile
+from tests.support.sshd import Sshd
 
 A72 = "fp asimd evtstrm crc32 cpuid"
 A76 = f"{A72} aes pmull sha1 sha2 atomics fphp asimdhp asimdrdm lrcpc dcpop asimddp"
@@ -89,8 +94,8 @@ def test_memory():
         sizes = {"arena_bytes": 8_000_000, "scratch_bytes_per_thread": 1_000_000}
         return SimpleNamespace(weights=weights, inputs=(), outputs=(), **sizes)
 
-    assert preflight.memory_problems(board(), model(80_000_000)) == []
-    (problem,) = preflight.memory_problems(board(), model(100_000_000))
+    assert preflight.memory_problems(board(), [model(80_000_000)]) == []
+    (problem,) = preflight.memory_problems(board(), [model(100_000_000)])
     assert "needs 116.0 MB of memory, and 102.4 MB is available" in problem
 
 
@@ -98,3 +103,41 @@ def test_nonsense_is_unknown_and_harmless():
     facts = parse_facts(f"machine \x1b[2J\ndisk x {'9' * 9000} 1% /\nmounts a\ncpuinfo CPU part: z")
     assert facts.architecture == r"\x1b[2J"
     assert facts.free_disk_bytes is facts.cpu_part is facts.available_memory_bytes is None
+
+
+@pytest.mark.parametrize(
+    ("more", "is_in_ram"),
+    [
+        ("mounts tmpfs /home tmpfs rw 0 0\n", True),
+        ("mounts /dev/zram1 /home ext4 rw 0 0\n", True),
+        ("mounts o / overlay rw,upperdir=/rw/up 0 0\nmounts t /rw tmpfs rw 0 0\n", True),
+        ("mounts o / overlay rw,upperdir=/upper/data 0 0\ncmdline boot=overlay quiet\n", True),
+        ("mounts o / overlay rw,upperdir=/rw/up 0 0\nmounts /dev/sda1 /rw ext4 rw 0 0\n", False),
+        ("mounts /dev/sda1 /home ext4 rw 0 0\ncmdline overlayroot=tmpfs\n", False),
+    ],
+)
+def test_a_directory_in_ram(more, is_in_ram):
+    warnings = preflight.system_warnings(board(more=more))
+    assert ["is in RAM" in each for each in warnings] == [True] * is_in_ram
+
+
+def test_glibc_is_compared_with_what_the_files_need(tmp_path):
+    # The manual page dates gettid to glibc 2.30.
+    (tmp_path / "a.c").write_text("int gettid(void);\nint call(void) { return gettid(); }\n")
+    subprocess.run(["gcc", "-shared", "-fPIC", "a.c", "-o", "a.so"], cwd=tmp_path, check=True)
+    items = [Item.of(name, tmp_path / name, is_executable=False) for name in ("a.c", "a.so")]
+    needs = glibc_needs(items)
+    assert needs == {"a.so": (2, 30)}
+    assert preflight.glibc_problems(board(more="libc glibc 2.30\n"), needs) == []
+    old = board(more="libc GNU C Library (Debian GLIBC 2.9-1) stable release version 2.9.\n")
+    (problem,) = preflight.glibc_problems(old, needs)
+    assert problem.startswith("a.so needs glibc 2.30, and it has 2.9.")
+    (tmp_path / "a.so").write_bytes((tmp_path / "a.so").read_bytes()[:200])
+    assert glibc_needs(items) == {}
+
+
+@pytest.mark.parametrize("busybox", [False, True])
+def test_glibc_is_found_with_or_without_getconf(tmp_path, busybox):
+    with Sshd(tmp_path, busybox=busybox) as server, server.device() as device:
+        major, minor = gather_facts(device).glibc
+    assert os.confstr("CS_GNU_LIBC_VERSION").startswith(f"glibc {major}.{minor}")

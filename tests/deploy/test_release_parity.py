@@ -7,7 +7,7 @@ import pytest
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.progress import SILENT
 from edgeinfer.deploy import release_parity
-from edgeinfer.deploy.candidate import Candidate
+from edgeinfer.deploy.candidate import CandidateModel
 from edgeinfer.deploy.staging import staged
 from tests.support.measured import classifier, make_bundle, with_weight
 
@@ -20,7 +20,7 @@ def check(tmp_path, server):
         def against(reference=None):
             bundle = make_bundle(tmp_path / "bundle", classifier, reference)
             ready = stack.enter_context(staged(device, bundle))
-            candidate = Candidate(bundle, ready.manifest, [])
+            candidate = CandidateModel(bundle, ready.manifest, [])
             return lambda layers=None, sent=0: (
                 release_parity.check_release(ready, candidate, layers, sent, SILENT).result
             )
@@ -70,7 +70,7 @@ def test_int8_never_does_without_its_layers(tmp_path, server, monkeypatch):
     reference = with_weight(doubled, "w3", lambda w: w / 2)
     bundle = make_bundle(tmp_path / "bundle", classifier, reference, precision="int8")
     with server.device() as device, staged(device, bundle) as ready:
-        candidate = Candidate(bundle, ready.manifest, [])
+        candidate = CandidateModel(bundle, ready.manifest, [])
         for layers in (None, False):
             result = release_parity.check_release(ready, candidate, layers, 0, SILENT).result
             assert (result.passed, result.first_bad_layer) == (False, "second_node")

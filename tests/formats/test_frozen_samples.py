@@ -11,12 +11,15 @@ from edgeinfer._settings import read_settings
 from edgeinfer.core.manifest import TensorInfo, read_manifest
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.deploy.releases.history import Record
+from edgeinfer.deploy.releases.hooks import Hooks
 from edgeinfer.deploy.report import read_report
 from edgeinfer.generator.tuning import read_tuning
 from edgeinfer.profiles import load_profile
 
 VERSION_1 = Path(__file__).parent / "version_1"
 READERS = {
+    "application-release.json": lambda path: Record.model_validate_json(path.read_text()),
+    "commands.json": lambda path: Hooks.model_validate_json(path.read_text()),
     "manifest.json": lambda path: read_manifest(path.parent),
     "profile.toml": lambda path: load_profile(str(path)),
     "release.json": lambda path: Record.model_validate_json(path.read_text()),

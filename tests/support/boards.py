@@ -14,9 +14,13 @@ from tests.support.sshd import toml_table
 MODEL = "classifier"
 
 
+def dense_weights(seed, classes):
+    return np.random.default_rng(seed).standard_normal((1024, classes), dtype=np.float32)
+
+
 def save_model(path, seed=0, classes=300):
     """One dense layer, whose weights (1.2 MB) take many packets to send."""
-    weights = np.random.default_rng(seed).standard_normal((1024, classes), dtype=np.float32)
+    weights = dense_weights(seed, classes)
     nodes = [helper.make_node("MatMul", ["x", "w"], ["scores"], name="dense")]
     onnx.save(make_model(nodes, {"x": [1, 1024]}, {"scores": [1, classes]}, {"w": weights}), path)
 
@@ -35,6 +39,8 @@ class Board:
         self.configure()
 
     def configure(self, **keys):
+        if "health_check" in keys:
+            keys = {"health_stable": 0} | keys
         write_settings(self.project, self.server.settings("board", target="native", **keys))
         directory = keys.get("directory", "edgeinfer").removeprefix("~/")
         self.home = self.server.home / directory / MODEL

@@ -1,5 +1,6 @@
 """The real command, run on folders laid out as the boards' documents describe them."""
 
+import os
 import shutil
 import subprocess
 
@@ -123,3 +124,9 @@ def test_cores():
 def test_nothing_that_a_device_prints_breaks_the_parser(lines):
     reading = parse_telemetry("\n".join(f"{source}\t{value}" for source, value in lines))
     assert Reading.model_validate_json(reading.model_dump_json()) == reading
+
+
+def test_the_core_count_ignores_openmp_s_variables():
+    variables = os.environ | {"OMP_NUM_THREADS": "99", "OMP_THREAD_LIMIT": "1"}
+    said = subprocess.check_output(["sh", "-c", telemetry_command()], env=variables, text=True)
+    assert parse_telemetry(said).cores == len(os.sched_getaffinity(0))

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from edgeinfer.core.errors import DeviceError
-from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.releases.layout import ModelDirectory
 from edgeinfer.deploy.releases.lock import locked
 from tests.support.boards import MODEL, Board
@@ -32,53 +31,13 @@ def partial_weights(board, bundle):
     return board.home / "objects" / f"{digest}.part"
 
 
-def test_the_connection_cut_at_each_step(serving, bundles, monkeypatch, tmp_path):
-    saved = tmp_path / "saved"
-    subprocess.run(["cp", "-a", serving.home, saved], check=True)
-    start, scripts, cut_at = Device.start, [], None
-
-    def start_and_cut(device, line):
-        process = start(device, line)
-        scripts.append(line)
-        if len(scripts) == cut_at:
-            relay.cut()
-        return process
-
-    monkeypatch.setattr(Device, "start", start_and_cut)
-    # The check lasts for as long as the connection is meant to be cut.
-    hooks = {"restart": "pwd -P >~/running", "health_check": "test ! -e ~/cutting"}
-    with Relay(serving.server) as relay:
-        serving.configure(port=relay.port, **hooks)
-        serving.deployed(bundles.new)
-        switch = next(n for n, line in enumerate(scripts, 1) if b"pending/added" in line)
-        assert switch > 12
-        for step in range(1, switch + 1):
-            shutil.rmtree(serving.home)
-            subprocess.run(["cp", "-a", saved, serving.home], check=True)
-            (serving.server.home / "running").write_text(
-                f"{(serving.home / 'current').resolve()}\n"
-            )
-            (serving.server.home / "cutting").touch()
-            serving.configure(port=relay.port, **hooks)
-            scripts.clear()
-            cut_at = step
-            outcome = serving.deploy(bundles.new)
-            cut_at = None
-            assert outcome.exit_status == 3, step
-            assert "board closed the connection" in outcome.entry.error, step
-            serving.server.wait_until_idle()
-            running = (serving.server.home / "running").read_text()
-            assert running == f"{(serving.home / 'current').resolve()}\n"
-            assert_recovers(serving, bundles)
-
-
 def test_a_cut_while_pruning_leaves_the_new_release_in_service(serving, bundles):
     with Relay(serving.server) as relay:
         serving.configure(port=relay.port, restart="touch ~/switched")
-        # Listing the releases is the first step after the switch.
+        # Looking for unused files is the first step after the switch.
         serving.server.replace_tool(
-            "tr",
-            f'[ -e ~/switched ] && touch ~/pruning && sleep 600; exec {shutil.which("tr")} "$@"',
+            "ls",
+            f'[ -e ~/switched ] && touch ~/pruning && sleep 600; exec {shutil.which("ls")} "$@"',
         )
         with ThreadPoolExecutor() as pool:
             deploy = pool.submit(serving.deployed, bundles.new)

@@ -5,7 +5,9 @@ from contextlib import ExitStack
 
 from edgeinfer import _deploy_plan
 from edgeinfer._deploy import deploy_devices
+from edgeinfer._releases import rollback
 from edgeinfer._settings import find_settings
+from edgeinfer.core.progress import SILENT
 from tests.support.boards import MODEL, write_settings
 from tests.support.cli import edgeinfer
 from tests.support.sshd import Sshd, free_port, toml_table
@@ -19,7 +21,9 @@ def test_eight_devices_with_one_dead_and_one_hanging(tmp_path, bundles):
         meeting = tmp_path / "meeting"
         meeting.mkdir()
         wait_for_all = f"touch {meeting}/$(basename $(dirname ~)); [ $(ls {meeting} | wc -l) = 6 ]"
-        keys = [{"health_check": wait_for_all, "health_timeout": 120} for _ in names]
+        keys = [
+            {"health_check": wait_for_all, "health_timeout": 120, "health_stable": 0} for _ in names
+        ]
         keys[2]["port"] = free_port()
         keys[5]["timeout"] = 3
         # It accepts the login, and then never answers.
@@ -62,3 +66,31 @@ def test_a_failed_canary_spares_the_rest_and_a_good_one_builds_once(
     assert not (server.home / "c").exists()
     assert len(builds) == 1
     assert deploy("true") == (0, ["unchanged", "deployed", "deployed"])
+
+
+def test_a_fleet_shares_digests_and_rolls_back_only_if_every_device_can(tmp_path, server, bundles):
+    def in_service():
+        return [(server.home / name / MODEL / "current").readlink().name for name in "ab"]
+
+    def roll_back(to):
+        return rollback(["a", "b"], None, settings, SILENT, to=to, allow_new_structure=False)
+
+    tables = [server.settings(name, directory=name, restart=f"touch ~/{name}/up") for name in "ab"]
+    write_settings(tmp_path, *tables)
+    settings = find_settings(tmp_path)
+    for names, bundle in (("a", bundles.third), ("ab", bundles.old), ("ab", bundles.new)):
+        assert deploy_devices(list(names), settings, bundle=bundle, bench=False).exit_status == 0
+        if bundle == bundles.old:
+            wanted = in_service()
+    digest = wanted[0].partition("-")[2]
+    assert wanted == [f"0002-{digest}", f"0001-{digest}"]
+
+    before, folder = in_service(), server.home / "b" / MODEL / "releases" / wanted[1] / "bin"
+    folder.rename(tmp_path / "lost")
+    held_back, damaged = roll_back(digest)
+    assert "Not changed, because b cannot" in str(held_back.error)
+    assert "is damaged (bin/runner)" in str(damaged.error)
+    assert in_service() == before
+    (tmp_path / "lost").rename(folder)
+    assert [answer.value for answer in roll_back(digest)] == wanted == in_service()
+    server.wait_until_idle()

@@ -149,3 +149,15 @@ def test_an_axis_covers_its_values(low, high):
     axis = Axis.covering(low, high)
     assert -1e-9 <= axis.place(low) <= axis.place(high) <= 100 + 1e-9
     assert 2 <= len(axis.ticks()) <= 7
+
+
+def test_skipped_devices_are_not_failed_ones_and_an_application_counts_once():
+    entries = [
+        DeviceReport(name=name, model=model, application="camera", outcome=outcome, error="why")
+        for name, outcome in {"a": "failed", "b": "skipped", "c": "skipped"}.items()
+        for model in ("detector", "classifier")
+    ]
+    page = render_page(Report(devices=entries))
+    assert "<h1>1 of 3 failed, 2 skipped</h1>" in page
+    assert (page.count('<li class="bad">'), page.count('class="tag bad"')) == (1, 2)
+    assert "<h1>Skipped</h1>" in render_page(Report(devices=entries[2:4]))
