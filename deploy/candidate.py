@@ -23,6 +23,8 @@ class CandidateModel:
     # By their paths within the bundle.
     items: list[Item]
     max_latency_ms: float | None = None
+    # The device's commands for this model by itself.
+    lone_hooks: Hooks = field(default_factory=Hooks)
     parity_inputs: Mapping[str, ArrayLike] | None = None
     parity_limits: Limits = field(default_factory=Limits)
     accuracy_loss_request: AccuracyLossRequest = field(default_factory=AccuracyLossRequest)

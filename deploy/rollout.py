@@ -34,6 +34,7 @@ from edgeinfer.deploy.releases.switch import (
 from edgeinfer.deploy.report import BuildInfo, DeviceReport
 from edgeinfer.deploy.staging import Staged
 from edgeinfer.deploy.steps import Step, apply_steps
+from edgeinfer.deploy.takeover import falling_back_on_lone_models
 
 
 @dataclass
@@ -225,10 +226,10 @@ class _Rollout:
         old = release_of(self._history, self._history.current, release.hooks)
         before = self._history.in_service
         is_renamed = bool(before and set(before.programs) - self._record.files.keys())
-        return [
-            Step(f"record release {release.name} and its commands", label),
-            switch_step(directory, release, old, staged=root, stops_old=is_renamed),
-        ]
+        switch = switch_step(directory, release, old, staged=root, stops_old=is_renamed)
+        if self._candidate.is_application and old is None:
+            switch = falling_back_on_lone_models(switch, directory, self._candidate, self._progress)
+        return [Step(f"record release {release.name} and its commands", label), switch]
 
     def _upkeep_steps(self, after: History) -> list[Step]:
         directory, surplus = self._directory, after.surplus(self._candidate.keep_releases)

@@ -10,6 +10,7 @@ from edgeinfer._bundle.build import ensure_bundle
 from edgeinfer._devices import ssh_device
 from edgeinfer._parity_request import accuracy_loss_request, parity_arguments
 from edgeinfer._settings import Settings
+from edgeinfer._settings.devices import DeviceSettings
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import Progress
@@ -113,10 +114,7 @@ def _candidate(
                 f"{target.architecture}. Cross-compile it, as its library was."
             )
     if table:
-        models = [
-            replace(each, max_latency_ms=table.release_of(each.manifest.model).max_latency_ms)
-            for each in models
-        ]
+        models = [_with_device_keys(each, table) for each in models]
     return Candidate(
         folder_name(assignment.name),
         models,
@@ -125,6 +123,13 @@ def _candidate(
         assignment.hooks,
         assignment.release.keep_releases,
     )
+
+
+def _with_device_keys(model: CandidateModel, table: DeviceSettings) -> CandidateModel:
+    name = model.manifest.model
+    own = table.release_of(name)
+    hooks = Assignment(name, (name,), own).hooks
+    return replace(model, max_latency_ms=own.max_latency_ms, lone_hooks=hooks)
 
 
 def _emulated(name: str, target: str, candidates: list[Candidate], folder: Path) -> Device:

@@ -10,7 +10,7 @@ from edgeinfer._settings import find_settings
 from edgeinfer.core.progress import SILENT
 from tests.support.boards import Board, save_model, write_settings
 from tests.support.released import released_edgeinfer
-from tests.support.sshd import Sshd
+from tests.support.sshd import Sshd, toml_table
 
 
 def commands(program):
@@ -69,3 +69,18 @@ def test_it_is_upgraded_and_rolled_back_to_that_release(board, bundles):
     write_settings(board.project, board.server.settings("board", **commands("app2")))
     done = released_edgeinfer("rollback", "board", "--json", cwd=board.project, status=0)
     assert (json.loads(done.stdout)["devices"][0]["current"], running()) == (third, "app2")
+
+
+def test_a_lone_model_s_program_is_revived_if_the_application_that_replaces_it_fails(
+    board, bundles
+):
+    first = board.link("current")
+    keys = commands("app2") | {"health_check": "false", "health_timeout": 1}
+    write_settings(
+        board.project,
+        toml_table("applications.camera", models=["classifier"], **keys),
+        board.server.settings("board", applications=["camera"], health_stable=0, **commands("app")),
+    )
+    error = board.deploy(bundles.new).entry.error
+    assert error.endswith(f"{first} of classifier, from before the application, is running.")
+    assert (board.server.home / "running").read_text() == "app\n"
