@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from edgeinfer.core.manifest import Manifest
 
+_FLOATS = ("float32", "float16")
+
 
 def class_count(manifest: Manifest) -> int:
     """0 unless the only output is one row of scores for each item of the batch."""
-    score_types = ("float32", "uint8", "int8") if manifest.precision == "int8" else ("float32",)
+    score_types = (*_FLOATS, "uint8", "int8") if manifest.precision == "int8" else _FLOATS
     if len(manifest.outputs) != 1 or manifest.outputs[0].dtype not in score_types:
         return 0
     shape = manifest.outputs[0].shape
@@ -20,7 +22,7 @@ def class_count(manifest: Manifest) -> int:
 
 def is_classifier(manifest: Manifest) -> bool:
     """Whether it has classes, and their scores are floats."""
-    return class_count(manifest) > 0 and manifest.outputs[0].dtype == "float32"
+    return class_count(manifest) > 0 and manifest.outputs[0].dtype in _FLOATS
 
 
 def score_rows(scores: NDArray[Any]) -> NDArray[Any]:

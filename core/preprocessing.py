@@ -86,7 +86,7 @@ class Preprocessing(BaseModel):
                 "float32 input (scale = 1 keeps the levels at 0 to 255), or build with no "
                 "preprocessing and pass it pixels that you have resized."
             )
-        if info.dtype != "float32" or len(info.shape) != 4:
+        if info.dtype not in ("float32", "float16") or len(info.shape) != 4:
             raise UsageError(
                 f"{described}, and preprocessing makes float32 pictures, NxCxHxW or NxHxWxC. "
                 "Build with no preprocessing and pass arrays."

@@ -20,6 +20,7 @@ DType = np.dtype[Any]
 
 FLOAT: DType = np.dtype(np.float32)
 HALF: DType = np.dtype(np.float16)
+DOUBLE: DType = np.dtype(np.float64)
 BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)

@@ -6,6 +6,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from edgeinfer.checking.parity.ties import is_tie, selections
+from edgeinfer.checking.reference.halves import unrounded
 from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.checking.reference.samples import SAMPLE_FILE, sample_inputs
 from edgeinfer.checking.reference.structure import Assembly
@@ -80,7 +81,8 @@ class Expected:
 
     def pairs(self, actual: Mapping[str, Array]) -> list[tuple[str, Array, Array]]:
         """Those that the model has: the name, the device's value and the reference's."""
-        return [(n, value, self.values[n]) for n, value in actual.items() if n in self.values]
+        known = ((n, value, self.values[n]) for n, value in actual.items() if n in self.values)
+        return [(name, unrounded(value, right), right) for name, value, right in known]
 
     def parts(self, name: str) -> Array | None:
         return self._assemblies[name].parts(self.values) if name in self._assemblies else None

@@ -42,8 +42,8 @@ def _fp32(manifest: Manifest, inference: Inference, expected: Expected, limits: 
 
     outputs = compare_all(inference.outputs)
     if is_classifier(manifest) and (scores := outputs[0]).passed:
-        name = scores.name
-        scores.problem = top_class_problem(inference.outputs[name], expected.values[name])
+        ((_, actual, right),) = expected.pairs(inference.outputs)
+        scores.problem = top_class_problem(actual, right)
         scores.passed = not scores.problem
     if not inference.layers:
         return outputs, []

@@ -7,12 +7,15 @@ session option against that is part of the optimiser, which the reference runs w
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-# The positions of the second factor and its zero point among the inputs.
+# The positions of the second factors and their zero points among the inputs, a zero point last.
 _SECOND_FACTOR = {
     **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (3, 5)),
-    **dict.fromkeys(("MatMulInteger", "ConvInteger"), (1, 3)),
+    **dict.fromkeys(("MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul"), (1, 3)),
+    "MatMulIntegerToFloat": (1, 5),
+    "QAttention": (1, 7),
+    "DynamicQuantizeLSTM": (1, 2, 9, 11),
 }
-_FIRST_ZERO_POINT = 2
+_FIRST_ZERO_POINT = {"MatMulIntegerToFloat": 4, "QAttention": 6}
 
 
 def make_gemms_exact(graph: GraphProto) -> None:
@@ -32,11 +35,16 @@ def make_gemms_exact(graph: GraphProto) -> None:
 
     def is_mixed(node: NodeProto) -> bool:
         positions = _SECOND_FACTOR.get(node.op_type)
-        if positions is None or len(node.input) <= positions[1]:
+        if positions is None or len(node.input) <= positions[-1]:
             return False
-        pair = types.get(node.input[_FIRST_ZERO_POINT]), types.get(node.input[positions[1]])
-        return pair == (TensorProto.UINT8, TensorProto.INT8)
+        first = types.get(node.input[_FIRST_ZERO_POINT.get(node.op_type, 2)])
+        is_unsigned = first == TensorProto.UINT8 or node.op_type.startswith("Dynamic")
+        return is_unsigned and types.get(node.input[positions[-1]]) == TensorProto.INT8
 
+    # This attribute of MatMulNBits allows its input to be rounded, and does not ask for that.
+    for item in (item for node in graph.node for item in node.attribute):
+        if item.name == "accuracy_level":
+            item.i = 1
     if not any(map(is_mixed, graph.node)):
         return
     shift = "128 (unsigned)"

@@ -8,6 +8,7 @@ import onnx
 from onnx import ModelProto, helper
 
 from edgeinfer.checking.reference.exact_gemm import make_gemms_exact
+from edgeinfer.checking.reference.halves import in_float32
 from edgeinfer.checking.reference.structure import nodes_for, writers
 from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.generator.frontend.order import names_read
@@ -19,8 +20,8 @@ class Oracle:
     """Computes any tensors of a model. `engine` names what gave the latest values."""
 
     def __init__(self, model: ModelProto) -> None:
-        self.model = model
-        self.written_by = writers(model.graph)
+        self.model = in_float32(model)
+        self.written_by = writers(self.model.graph)
         self.engine = ""
         # The latest question, with its model and session: many samples ask the same one.
         self._question: object = None

@@ -123,7 +123,7 @@ def preprocess(
     values = levels * np.array(gains, np.float32) + np.array(offsets, np.float32)
     if not shape.channels_last:
         values = values.transpose(2, 0, 1)
-    return np.array(np.broadcast_to(values, info.shape), dtype=np.float32, order="C")
+    return np.array(np.broadcast_to(values, info.shape), dtype=info.dtype, order="C")
 
 
 def _resize(image: Image.Image, size: tuple[int, int], filter_name: Filter) -> Image.Image:

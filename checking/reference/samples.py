@@ -20,7 +20,9 @@ _PIECE = 1 << 20
 
 _MOVES = RESHAPES | {"Transpose", "Slice", "Split", "Expand", "Tile", "Concat"}
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Mod", "Where", "Min", "Max", "CumSum"})
-_GATHERS = frozenset({"Gather", "GatherElements"})
+_GATHERS = frozenset({"Gather", "GatherElements", "Scatter", "ScatterElements"})
+# Those with other indices, by their position. Zero is in range wherever anything is.
+_OTHER_INDICES = {"GatherND": 1, "ScatterND": 1, "TensorScatter": 2, "MaxUnpool": 1, "RoiAlign": 2}
 _NEED_POSITIVE = frozenset({"Log", "Sqrt", "Pow", "Reciprocal", "Asin", "Acos", "Atanh"})
 
 
@@ -92,11 +94,16 @@ def _distribution(info: TensorInfo, uses: _Uses) -> Callable[[int], Array]:
     if indexed := _gathers(direct):
         limit = min(map(uses.index_limit, indexed))
         return integers(0, min(limit - 1, np.iinfo(dtype).max if dtype.kind in "iu" else limit))
+    if any(_OTHER_INDICES.get(node.op_type) == position for node, position in direct):
+        return integers(0, 0)
     if dtype.kind == "f":
         if any(node.op_type in _NEED_POSITIVE and position == 0 for node, position in direct):
             return lambda count: random.uniform(0.05, 0.95, count)
         return lambda count: random.standard_normal(count)
-    if any(node.op_type in ("LSTM", "GRU") for node, _ in direct):
+    if any(
+        node.op_type in ("LSTM", "GRU", "DynamicQuantizeLSTM", "ReverseSequence")
+        for node, _ in direct
+    ):
         return integers(1, 1)
     # What arithmetic does to an index is unknown, so only the smallest are safe.
     if _gathers(list(uses.of(info.name, (_MOVES | _ARITHMETIC)))):

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper
 from onnx.defs import OpSchema
 
+from edgeinfer.generator.frontend.containers import Absent, TensorSequence
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import DType, Tensor
 from edgeinfer.generator.limits import MAX_LONG_AXES
@@ -16,13 +17,20 @@ FIRST_OPSET = 7
 # The newest that ONNX Runtime, the reference for parity, loads.
 LAST_OPSET = 28
 
-RUNTIME_TYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "int8", "uint8", "bool")))
+_INTEGERS = (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+RUNTIME_TYPES = tuple(map(np.dtype, ("float16", "float32", "float64", *_INTEGERS, "bool")))
+
+
+def is_runtime_tensor(tensor: Tensor) -> bool:
+    return type(tensor) is Tensor and tensor.dtype in RUNTIME_TYPES
 
 
 def check_runtime_tensor(tensor: Tensor) -> None:
+    if type(tensor) is not Tensor:
+        raise Refusal("expected a tensor, got a sequence or an empty optional")
     if tensor.dtype not in RUNTIME_TYPES:
         raise Refusal(
-            f"expected tensors of {', '.join(map(str, RUNTIME_TYPES))}, got {tensor.dtype}; "
+            f"expected IEEE floats, integers of 8 to 64 bits or bool, got {tensor.dtype}; "
             "export the model in float32"
         )
     if (long := sum(length > 1 for length in tensor.shape)) > MAX_LONG_AXES:
@@ -32,6 +40,8 @@ def check_runtime_tensor(tensor: Tensor) -> None:
 def find_schema(node: onnx.NodeProto, opset: int) -> OpSchema | None:
     if node.domain not in ("", "ai.onnx") or not onnx.defs.has(node.op_type):
         return None
+    # ONNX Runtime's optimiser writes this operator into models of any opset.
+    opset = max(opset, 17) if node.op_type == "LayerNormalization" else opset
     try:
         return onnx.defs.get_schema(node.op_type, opset)
     except onnx.defs.SchemaError:
@@ -77,11 +87,15 @@ def _check_types(schema: OpSchema, inputs: Sequence[Tensor | None]) -> None:
                 raise Refusal(f"expected the input {formal.name}, got none")
             continue
         element = onnx.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(tensor.dtype))
-        if f"tensor({element.lower()})" not in formal.types:
+        kind = f"tensor({element.lower()})"
+        kind = f"seq({kind})" if isinstance(tensor, TensorSequence) else kind
+        if f"optional({kind})" in formal.types:
+            continue
+        if isinstance(tensor, Absent) or kind not in formal.types:
             allowed = sorted(name[7:-1] for name in formal.types if name.startswith("tensor("))
             raise Refusal(
-                f"expected {formal.name} as {', '.join(allowed) or formal.type_str}, "
-                f"got {tensor.dtype}"
+                f"expected {formal.name} as {', '.join(allowed) or 'a sequence'}, "
+                f"got {tensor.dtype if type(tensor) is Tensor else 'a sequence or an optional'}"
             )
         expected = bound.setdefault(formal.type_str, tensor.dtype)
         if formal.is_homogeneous and expected != tensor.dtype:

@@ -1,10 +1,9 @@
 """An ONNX model in, a graph with static shapes and no constant nodes out."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 
-import numpy as np
 import onnx
 from google.protobuf.message import Message
 
@@ -13,12 +12,12 @@ from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend import checks, protos, readers
-from edgeinfer.generator.frontend.folding import infer_outputs
 from edgeinfer.generator.frontend.functions import default_opset
-from edgeinfer.generator.frontend.inputs import fits, read_inputs
+from edgeinfer.generator.frontend.halves import widened
+from edgeinfer.generator.frontend.inputs import Sizes, fits, input_types, is_open, settled_sizes
+from edgeinfer.generator.frontend.open_sizes import ShapeSearch, shape_flags
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
-from edgeinfer.generator.frontend.readers.source import Refusal
-from edgeinfer.generator.frontend.refusals import Refusals
+from edgeinfer.generator.frontend.reading import Reading
 from edgeinfer.generator.frontend.translator import Scope, Translator, check_node_count
 from edgeinfer.generator.graph import (
     Graph,
@@ -31,6 +30,7 @@ from edgeinfer.generator.graph import (
 )
 from edgeinfer.generator.limits import MAX_INTERFACE_BYTES, format_bytes
 
+_MOST_INPUTS_SHOWN = 6
 # Remarks, which exporters on Windows write in any encoding.
 _UNREAD = (
     *("doc_string", "metadata_props", "producer_name", "producer_version", "value_info"),
@@ -51,31 +51,60 @@ def import_model(
     _check_text(model)
     if model.graph.sparse_initializer:
         raise ModelError("the model has sparse weights. Export it with dense ones.")
-    scope = Scope(ChainMap(), _opset(model))
+    model = widened(model)
     wanted = _output_names(model.graph, cut_at)
-    inputs = read_inputs(model.graph, shapes, progress)
-    _check_interface("inputs", inputs)
-    given = {tensor.name for tensor in inputs} | {tensor.name for tensor in model.graph.initializer}
-    nodes = needed_in_order(model.graph.node, given, wanted)
-
-    translator = Translator(model)
+    opset, sizes = _opset(model), settled_sizes(model.graph, shapes, progress)
+    stored = model.graph.initializer
+    nodes = needed_in_order(model.graph.node, {*sizes, *(each.name for each in stored)}, wanted)
     used = {name for node in nodes for name in names_read(node)}.union(wanted)
-    translator.store(scope, (tensor for tensor in model.graph.initializer if tensor.name in used))
-    for tensor in inputs:
-        empty = None if tensor.size else np.zeros(tensor.shape, tensor.dtype)
-        known = tensor if empty is None else Tensor.constant(tensor.name, empty)
-        translator.define(scope, tensor.name, known)
-    if refusals := _translate_all(translator, nodes, scope):
-        raise ModelError(refusals.message(scope.tensors, inputs, wanted))
+    weights = Scope(ChainMap(), opset)
+    Translator(model).store(weights, (tensor for tensor in stored if tensor.name in used))
 
-    graph = Graph(inputs, [], translator.nodes, translator.warnings)
+    def reading(shapes: Mapping[str, Shape]) -> Reading:
+        return Reading(model, nodes, weights, shapes)
+
+    if any(map(is_open, sizes.values())):
+        raise ModelError(_ask_for_shapes(model, sizes, reading, wanted))
+    read = reading({name: tuple(map(int, shape)) for name, shape in sizes.items()})
+    _check_interface("inputs", read.inputs)
+    if refusals := read.translate_all(wanted):
+        raise ModelError(refusals.message(read.scope.tensors, read.inputs, wanted))
+
+    graph = Graph(read.inputs, [], read.translator.nodes, read.translator.warnings)
     for name in wanted:
-        _add_output(graph, name, scope.tensors[name])
+        _add_output(graph, name, read.scope.tensors[name])
     drop_dead_nodes(graph)
     _check_interface("outputs", graph.outputs)
     if not cut_at:
-        _check_declared_outputs(model.graph, graph, progress)
+        _check_declared_outputs(model.graph, graph)
     return graph
+
+
+def _ask_for_shapes(
+    model: onnx.ModelProto,
+    sizes: Mapping[str, Sizes],
+    reading: Callable[[Mapping[str, Shape]], Reading],
+    wanted: Sequence[str],
+) -> str:
+    """With whatever else would stand in the way once they are given."""
+    lines = ["Shapes are fixed at build time, and these inputs have open sizes:"]
+    types, unpinned = input_types(model.graph), [name for name in sizes if is_open(sizes[name])]
+    for name in unpinned[:_MOST_INPUTS_SHOWN]:
+        declared = protos.declared_sizes(types[name])
+        lines.append(f"  {name!r}: {protos.format_sizes(declared) if declared else 'any shape'}")
+    if len(unpinned) > _MOST_INPUTS_SHOWN:
+        lines.append(f"  and {len(unpinned) - _MOST_INPUTS_SHOWN} more")
+    try:
+        shapes = ShapeSearch(model, sizes).run(lambda shapes: reading(shapes).first_mismatch())
+        read = reading(shapes)
+        refusals = read.translate_all(wanted)
+    except ModelError as error:
+        return "\n".join([*lines, f"Pin them with --shape. At usual sizes, {error}"])
+    flags = "  " + shape_flags(shapes, sizes)
+    if not refusals:
+        return "\n".join([*lines, "Pin them to the sizes that you use. These build:", flags])
+    rest = refusals.message(read.scope.tensors, read.inputs, wanted)
+    return "\n".join([*lines, "Pin them to the sizes that you use. With", flags, rest])
 
 
 def _opset(model: onnx.ModelProto) -> int:
@@ -127,55 +156,9 @@ def _output_names(graph: onnx.GraphProto, cut_at: Sequence[str]) -> list[str]:
     return names
 
 
-def _translate_all(translator: Translator, nodes: list[onnx.NodeProto], scope: Scope) -> Refusals:
-    """Carries on past a refusal, as far as shapes are known, so that one run reports them all."""
-    refusals = Refusals()
-    # Tensors of unknown shape that would be folded away if the nodes before them could be built.
-    would_fold: set[str] = set()
-
-    def is_constant(name: str) -> bool:
-        tensor = scope.tensors.get(name)
-        return name in would_fold or (tensor is not None and tensor.value is not None)
-
-    for node in nodes:
-        refusals.follow(node)
-        read = names_read(node)
-        try:
-            if all(name in scope.tensors for name in read):
-                translator.translate(node, scope)
-            elif node.op_type in ("Shape", "Size") or all(map(is_constant, read)):
-                would_fold.update(node.output)
-            elif reason := translator.unsupported(node, scope.opset):
-                raise Refusal(reason)
-        except Refusal as refusal:
-            refusals.add(node, str(refusal))
-            if read and all(map(is_constant, read)):
-                would_fold.update(node.output)
-            elif read and all(name in scope.tensors for name in read):
-                _stand_in(translator, node, scope)
-    return refusals
-
-
-def _stand_in(translator: Translator, node: onnx.NodeProto, scope: Scope) -> None:
-    """Define a refused node's outputs where ONNX knows their shapes and they could be held."""
-    try:
-        if schema := checks.find_schema(node, scope.opset):
-            inputs = [scope.tensors.get(name) for name in node.input]
-            for tensor in filter(None, infer_outputs(node, schema, inputs)):
-                protos.check_size(tensor.shape, tensor.dtype)
-                checks.check_runtime_tensor(tensor)
-                translator.define(scope, tensor.name, tensor)
-    except Refusal:
-        pass
-
-
 def _add_output(graph: Graph, name: str, tensor: Tensor | None) -> None:
     """Every output is a tensor of its own that a node writes, even a constant or an input."""
     assert tensor is not None
-    try:
-        checks.check_runtime_tensor(tensor)
-    except Refusal as refusal:
-        raise ModelError(f"output {name!r}: {refusal}") from None
     if tensor.name != name or tensor.value is not None or tensor in graph.inputs:
         # An input that is an output too keeps its name to itself.
         in_model = all(name != each.name for each in graph.inputs)
@@ -192,12 +175,7 @@ def _check_interface(side: str, tensors: Sequence[Tensor]) -> None:
         )
 
 
-def _check_declared_outputs(declared: onnx.GraphProto, graph: Graph, progress: Progress) -> None:
-    # Exporters leave traced sizes on the outputs of models with open inputs, and ONNX's own
-    # inference gets some ceil_mode pools wrong: neither is the model's fault.
-    input_types = {value.name: value.type for value in declared.input}
-    excused = any(protos.declared_sizes(input_types[t.name]) != t.shape for t in graph.inputs)
-    excused |= any(a.name == "ceil_mode" and a.i for node in declared.node for a in node.attribute)
+def _check_declared_outputs(declared: onnx.GraphProto, graph: Graph) -> None:
     types = {value.name: value.type for value in declared.output}
     writers = {tensor: node for node in graph.nodes for tensor in node.outputs}
     for tensor in graph.outputs:
@@ -212,10 +190,8 @@ def _check_declared_outputs(declared: onnx.GraphProto, graph: Graph, progress: P
             )
         sizes = protos.declared_sizes(types[tensor.name])
         if sizes is not None and not fits(tensor.shape, sizes):
-            mismatch = (
+            # Exporters leave traced sizes behind, and so do edits to a model.
+            graph.warnings.append(
                 f"{where} {protos.format_sizes(sizes)}, which the model declares, "
-                f"got {format_shape(tensor.shape)}."
+                f"got {format_shape(tensor.shape)}. The bundle has the computed shape."
             )
-            if not excused:
-                raise ModelError(f"{mismatch} {way_out}")
-            progress.warn(f"{mismatch} The bundle has the computed shape.")

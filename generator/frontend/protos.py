@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from edgeinfer.generator.frontend.containers import TensorSequence
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Array, DType, Shape, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_RANK, MAX_TENSOR_BYTES, format_bytes
@@ -56,9 +57,10 @@ def _text(value: Any) -> Any:
 
 
 def type_of(tensor: Tensor) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(
-        helper.np_dtype_to_tensor_dtype(tensor.dtype), tensor.shape
-    )
+    element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    if isinstance(tensor, TensorSequence):
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
+    return helper.make_tensor_type_proto(element, tensor.shape)
 
 
 def declared_sizes(declared: onnx.TypeProto) -> tuple[int | str, ...] | None:

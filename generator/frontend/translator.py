@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,13 +16,22 @@ from edgeinfer.generator.frontend.budget import Budget
 from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_foldable
 from edgeinfer.generator.frontend.order import needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import array_of, attribute_value, check_size
-from edgeinfer.generator.frontend.readers.source import OPERATORS, BadValues, Refusal, Source
-from edgeinfer.generator.graph import Node, Origin, Tensor, format_shape, is_a
+from edgeinfer.generator.frontend.readers.cast import cast
+from edgeinfer.generator.frontend.readers.source import (
+    OPERATORS,
+    BadValues,
+    NeedsFloat,
+    Reader,
+    Refusal,
+    Source,
+)
+from edgeinfer.generator.graph import DOUBLE, FLOAT, HALF, Node, Origin, Tensor, format_shape, is_a
 from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES, MAX_TRIPS
 
 Tensors = Sequence[Tensor | None]
 
 _DATA_DEPENDENT = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
+_CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
 @dataclass(frozen=True)
@@ -51,14 +61,16 @@ class Translator:
         self._folder = Folder()
         self._budget = Budget()
         self._called: set[tuple[str, str, str]] = set()
-        self._count = 0
-        # The value of `_count` when each tensor was first named.
+        # Of the nodes read so far, and what the latest was given.
+        self.count = 0
+        self.latest_inputs: list[Tensor] = []
+        # The value of `count` when each tensor was first named.
         self._born: dict[Tensor, int] = {}
         self._names = {name for node in model.graph.node for name in node.output}
         self._names.update(value.name for value in model.graph.input)
 
     def define(self, scope: Scope, name: str, tensor: Tensor) -> None:
-        self._born.setdefault(tensor, self._count)
+        self._born.setdefault(tensor, self.count)
         scope.tensors[name] = tensor
 
     def store(self, scope: Scope, initializers: Iterable[onnx.TensorProto]) -> None:
@@ -71,10 +83,10 @@ class Translator:
 
     def translate(self, node: onnx.NodeProto, scope: Scope) -> None:
         """Define the node's outputs in `scope`, or raise a Refusal."""
-        self._count += 1
-        check_node_count(self._count)
+        self.count += 1
+        check_node_count(self.count)
         self._budget.inline(node_name(node), len(scope.prefix))
-        started = self._count
+        started = self.count
         results = self._results(node, scope)
         named: set[Tensor] = set()
         for index, name in enumerate(node.output):
@@ -100,12 +112,17 @@ class Translator:
         """Why the node's operator cannot run on data, whatever its shapes, if it cannot."""
         if (node.domain, node.op_type, node.overload) in self._functions:
             return None
-        if _operator_name(node) != node.op_type and _operator_name(node) in OPERATORS:
-            return None
+        if node.domain == "com.microsoft.nchwc":
+            return (
+                "ONNX Runtime has laid it out for one CPU; use the original model, or optimise it "
+                "with ORT_ENABLE_EXTENDED"
+            )
         schema = checks.find_schema(node, opset)
+        if _operator_name(node) in OPERATORS:
+            return None
         if schema is None:
             return f"unknown operator{f' of the domain {node.domain!r}' if node.domain else ''}"
-        if node.op_type in (*OPERATORS, "If", "Loop") or functions.has_definition(schema):
+        if node.op_type in _CONTROL_FLOW or functions.has_definition(schema):
             return None
         if node.op_type in _DATA_DEPENDENT:
             return "the shape of its result depends on data"
@@ -113,6 +130,7 @@ class Translator:
 
     def _results(self, node: onnx.NodeProto, scope: Scope) -> Tensors:
         inputs = [scope.tensors[name] if name else None for name in node.input]
+        self.latest_inputs = list(filter(None, inputs))
         if function := self._functions.get(key := (node.domain, node.op_type, node.overload)):
             # One copy is the file's own.
             self._budget.inline(node.op_type, function.ByteSize() if key in self._called else 0)
@@ -123,6 +141,10 @@ class Translator:
             checks.check_signature(node, schema, inputs)
         elif reason := self.unsupported(node, scope.opset):
             raise Refusal(reason)
+        elif any(type(tensor) is not Tensor for tensor in self.latest_inputs):
+            raise Refusal("expected tensors, got a sequence or an empty optional")
+        if node.op_type == "Scan":
+            return self._scan(node, inputs, scope)
         if node.op_type == "If":
             return self._branch(node, inputs, scope)
         if node.op_type == "Loop":
@@ -155,6 +177,8 @@ class Translator:
             except Refusal:
                 raise refusal from None
         self.warnings += source.warnings
+        if node.op_type == "SplitToSequence":
+            self.count += len(source.nodes)
         self._budget.keep_tables(node_name(node), source.table_entries)
         remaining = [step for step in source.nodes if not self._folder.fold(step)]
         if constant and remaining:
@@ -163,6 +187,8 @@ class Translator:
             for tensor in (*step.outputs, *step.inputs):
                 if tensor is not None and (tensor.value is None or is_a(step, ops.Cast)):
                     checks.check_runtime_tensor(tensor)
+                    if tensor.dtype == HALF and not is_a(step, ops.Cast, ops.BitCast):
+                        raise Refusal(f"expected {tensor.name!r} as float32, got float16")
             self._budget.keep_weights(step)
         self.nodes += remaining
         return results
@@ -209,18 +235,8 @@ class Translator:
         while len(scanned) < trips and _known(going, "condition"):
             if len(scanned) == MAX_TRIPS:
                 raise Refusal(f"expected at most {MAX_TRIPS:,} trips, got more")
-            self._count += 1
-            check_node_count(self._count)
-            self._budget.inline(node_name(node), sum(each.ByteSize() for each in body.node))
-            name = f"{node_name(node)}/{len(scanned)}"
-            trip = Tensor.constant(name, np.array(len(scanned), np.int64))
-            inner = replace(scope, tensors=shared.tensors.new_child())
-            for value, tensor in zip(body.input, (trip, going, *carried), strict=True):
-                if tensor is None:
-                    raise Refusal(f"expected a value for {value.name!r}, got none")
-                self.define(inner, value.name, tensor)
-            caller = onnx.NodeProto(name=name, op_type=node.op_type)
-            again, *results = self._inline(caller, body.node, [v.name for v in body.output], inner)
+            trip = Tensor.constant(f"{node_name(node)}/{len(scanned)}", np.array(len(scanned)))
+            again, *results = self._trip(node, len(scanned), (trip, going, *carried), shared)
             # ONNX ignores it then, and ONNX Runtime does not.
             if again is None or (condition is None and not _known(again, "condition")):
                 raise Refusal("expected a body that asks to go on, since no condition is given")
@@ -228,17 +244,82 @@ class Translator:
             scanned.append(results[len(carried) :])
         return [*carried, *(self._stack(node, each, scope) for each in zip(*scanned, strict=True))]
 
-    def _stack(self, caller: onnx.NodeProto, parts: Tensors, scope: Scope) -> Tensor | None:
-        names = [str(index) for index in range(len(parts))]
-        rows = [f"row {name}" for name in names]
-        body = [
-            onnx.helper.make_node("Unsqueeze", [name], [row], axes=[0])
-            for name, row in zip(names, rows, strict=True)
-        ]
-        body.append(onnx.helper.make_node("Concat", rows, ["all"], axis=0))
-        inner = replace(scope, tensors=ChainMap(dict(zip(names, parts, strict=True))), opset=11)
-        own = onnx.NodeProto(name=f"{node_name(caller)}/stack {self._count}")
-        return self._inline(own, body, ["all"], inner)[0]
+    def _scan(self, node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> Tensors:
+        body = _subgraph(node, "body")
+        settings = {item.name: attribute_value(item) for item in node.attribute}
+        if scope.opset < 9:
+            raise Refusal("expected opset 9 or later, where Scan has no batch axis")
+        states = len(inputs) - settings.get("num_scan_inputs", 0)
+        if not 0 <= states < len(inputs) == len(body.input) or len(body.output) < states:
+            raise Refusal(f"expected a body that takes {len(inputs)} values, some of them scanned")
+
+        def listed(name: str, count: int) -> Sequence[int]:
+            if len(values := settings.get(f"scan_{name}") or [0] * count) != count:
+                raise Refusal(f"expected {count} values in scan_{name}, got {len(values)}")
+            return values
+
+        carried, rows = inputs[:states], list(filter(None, inputs[states:]))
+        axes, backwards = listed("input_axes", len(rows)), listed("input_directions", len(rows))
+        lengths = {(row.shape[axis:] or (0,))[0] for row, axis in zip(rows, axes, strict=True)}
+        if len(lengths) > 1 or not 0 < (trips := min(lengths)) <= MAX_TRIPS:
+            raise Refusal(f"expected one length from 1 to {MAX_TRIPS:,}, got {sorted(lengths)}")
+        shared = replace(scope, tensors=scope.tensors.new_child())
+        self.store(shared, body.initializer)
+        scanned: list[Tensors] = []
+        for trip in range(trips):
+            taken = (
+                self._helper(
+                    node,
+                    "Gather",
+                    [row, Tensor.constant("", np.array(~trip if back else trip))],
+                    scope,
+                    axis=axis,
+                )
+                for row, axis, back in zip(rows, axes, backwards, strict=True)
+            )
+            results = self._trip(node, trip, (*carried, *taken), shared)
+            carried = results[:states]
+            scanned.append(results[states:])
+        count = len(scanned[0])
+        columns = zip(*scanned, strict=True)
+        ways = zip(
+            columns, listed("output_axes", count), listed("output_directions", count), strict=True
+        )
+        stacked = (
+            self._stack(node, parts[:: -1 if back else 1], scope, axis)
+            for parts, axis, back in ways
+        )
+        return [*carried, *stacked]
+
+    def _trip(self, node: onnx.NodeProto, number: int, given: Tensors, scope: Scope) -> Tensors:
+        """The results of one pass through a loop's body."""
+        body = _subgraph(node, "body")
+        self.count += 1
+        check_node_count(self.count)
+        self._budget.inline(node_name(node), sum(each.ByteSize() for each in body.node))
+        inner = replace(scope, tensors=scope.tensors.new_child())
+        for value, tensor in zip(body.input, given, strict=True):
+            if tensor is None:
+                raise Refusal(f"expected a value for {value.name!r}, got none")
+            self.define(inner, value.name, tensor)
+        caller = onnx.NodeProto(name=f"{node_name(node)}/{number}", op_type=node.op_type)
+        return self._inline(caller, body.node, [value.name for value in body.output], inner)
+
+    def _stack(
+        self, caller: onnx.NodeProto, parts: Tensors, scope: Scope, axis: int = 0
+    ) -> Tensor | None:
+        rows = [self._helper(caller, "Unsqueeze", [part], scope, axes=[axis]) for part in parts]
+        return self._helper(caller, "Concat", rows, scope, axis=axis)
+
+    def _helper(
+        self, caller: onnx.NodeProto, op_type: str, inputs: Tensors, scope: Scope, **attributes: Any
+    ) -> Tensor | None:
+        """An operator of opset 11 that a loop implies."""
+        names = [str(index) for index in range(len(inputs))]
+        node = onnx.helper.make_node(op_type, names, [op_type], **attributes)
+        inner = replace(scope, tensors=ChainMap(dict(zip(names, inputs, strict=True))), opset=11)
+        own = onnx.NodeProto(name=f"{node_name(caller)}/step {self.count}")
+        return self._inline(own, [node], [op_type], inner)[0]
 
     def _inline(
         self,
@@ -291,7 +372,16 @@ def _read(
         source = Source(
             origin, scope.opset, list(inputs), list(node.output), attributes, folder.fold
         )
-        results = OPERATORS[_operator_name(node)].read(source)
+        read = OPERATORS[_operator_name(node)].read
+        try:
+            results = read(source)
+        except NeedsFloat:
+            if all(t.dtype != DOUBLE for t in inputs if t) or all(
+                t.value is not None for t in inputs if t
+            ):
+                raise
+            source = replace(source, inputs=list(inputs), nodes=[], warnings=[])
+            results = _in_float32(source, read)
     except (ValueError, IndexError, ArithmeticError) as error:
         shapes = ", ".join(format_shape(tensor.shape) for tensor in inputs if tensor)
         raise Refusal(f"its attributes do not fit its inputs of {shapes} ({error})") from error
@@ -301,3 +391,15 @@ def _read(
         for tensor in step.outputs:
             check_size(tensor.shape, tensor.dtype)
     return [results] if isinstance(results, Tensor) else results, source
+
+
+def _in_float32(source: Source, read: Reader) -> list[Tensor]:
+    """For a node on doubles whose kernel has none."""
+    source.warnings.append(f"{source.op_type} on doubles is computed in float32.")
+    source.inputs = [
+        source.folded(cast(source, x, FLOAT)) if x and x.dtype == DOUBLE else x
+        for x in source.inputs
+    ]
+    results = read(source)
+    results = [results] if isinstance(results, Tensor) else results
+    return [cast(source, y, DOUBLE) if y.dtype == FLOAT else y for y in results]

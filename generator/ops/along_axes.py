@@ -33,9 +33,12 @@ class Reduce(Operation):
 
 @dataclass(frozen=True)
 class CumSum(Operation):
+    """Or the running product."""
+
     axis: int
     exclusive: bool
     reverse: bool
+    multiplies: bool = False
 
     def check(self, node: Node) -> None:
         expect_axes(node, [self.axis])

@@ -33,6 +33,15 @@ class MatMul(Operation):
 
 
 @dataclass(frozen=True)
+class Determinant(Operation):
+    def check(self, node: Node) -> None:
+        expect_floats(node)
+        shape = node.input(0).shape
+        expect(len(shape) >= 2 and shape[-1] == shape[-2], "square matrices")
+        expect_result(node, shape[:-2])
+
+
+@dataclass(frozen=True)
 class ScaledAttention(Operation):
     """softmax(queries @ keys * scale + mask) @ values, of queries, keys, values and any mask."""
 
@@ -87,6 +96,8 @@ class Recurrent(Operation):
     activations: tuple[Activation, ...]
     # Which results the node has: 0 is the sequence, 1 the last hidden state, 2 the last cell state.
     written: tuple[int, ...]
+    # Whether the hidden state is rounded to 256 steps over its own range before each product.
+    quantises_state: bool = False
 
     arity = 2, 7
 

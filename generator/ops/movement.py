@@ -16,6 +16,8 @@ from edgeinfer.generator.ops.rules import (
 )
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
+# The members of Merge in scatter.h.
+Merge = Literal["none", "add", "mul", "max", "min"]
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,44 @@ class GatherElements(_Indexing):
     def check(self, node: Node) -> None:
         super().check(node)
         expect_result(node, node.input(1).shape)
+
+
+@dataclass(frozen=True)
+class Scatter(_Indexing):
+    """The first input with each update merged in, at its own place but along the axis.
+
+    The inputs are what to start from, which broadcasts to the result; the indices, which broadcast
+    to the updates; and the updates. One whose index is out of range is dropped.
+    """
+
+    merge: Merge = "none"
+
+    arity = 3, 3
+
+    def check(self, node: Node) -> None:
+        super().check(node)
+        x, indices, updates = node.operands
+        shape = node.outputs[0].shape
+        expect(len(x.shape) == len(updates.shape) == len(shape), "operands of the result's rank")
+        expect(broadcast(x.shape, shape) == shape, "an input that broadcasts")
+        expect(broadcast(indices.shape, updates.shape) == updates.shape, "indices that broadcast")
+        lengths = zip(with_lengths(updates.shape, {self.axis: 0}), shape, strict=True)
+        expect(all(own <= whole for own, whole in lengths), "updates within the result")
+        expect(updates.dtype == x.dtype, "updates of the input's element type")
+        expect_result(node, shape)
+
+
+@dataclass(frozen=True)
+class BitCast(Operation):
+    """The same bits, as the element type of the node's result."""
+
+    def check(self, node: Node) -> None:
+        x, dtype = node.input(0), node.outputs[0].dtype
+        expect(x.dtype.itemsize == dtype.itemsize, "element types of one width")
+        expect_result(node, x.shape, dtype)
+
+    def fold(self, node: Node) -> Array:
+        return node.input(0).data.view(node.output.dtype)
 
 
 # Their result can share its input's memory.

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from edgeinfer.generator.graph import Array, Node, Operation
+from edgeinfer.generator.graph import FLOAT, INT64, Array, Node, Operation
 from edgeinfer.generator.ops.rules import expect, expect_floats, expect_result, with_lengths
 
 Interpolation = Literal["nearest", "linear", "cubic"]
@@ -163,3 +163,23 @@ class GridSample(Operation):
         fits = len(grid) == len(x) > 2 and (grid[0], grid[-1]) == (x[0], len(x) - 2)
         expect(fits, "a grid with a coordinate for each spatial axis")
         expect_result(node, x[:2] + grid[1:-1])
+
+
+@dataclass(frozen=True)
+class RegionPool(Operation):
+    """Pools boxes into bins. The inputs are images, boxes, and the image that each box is in."""
+
+    # The members of RegionMode in region_pool.h.
+    mode: Literal["average", "max", "max_of_pixels"]
+    scale: float
+    # Along each axis of a bin. 0 is one for each pixel that it spans.
+    samples: int = 0
+    half_pixel: bool = False
+
+    arity = 3, 3
+
+    def check(self, node: Node) -> None:
+        x, boxes, images = node.operands
+        expect(len(x.shape) == 4 and x.dtype == boxes.dtype == FLOAT, "float32 images and boxes")
+        expect(boxes.shape == (*images.shape, 4) and images.dtype == INT64, "an image for each box")
+        expect_result(node, (images.size, x.shape[1], *node.outputs[0].shape[2:4]))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Graph, Links, Node, Tensor, is_a
+from edgeinfer.generator.graph import HALF, Graph, Links, Node, Tensor, is_a
 from edgeinfer.generator.passes.rewrite import origins_of, replace_nodes
 
 # kMaxElementwiseInputs in kernels/ei/ops/elementwise.h.
@@ -27,7 +27,7 @@ class _Group:
         if node.op.is_vectorised(node) != last.op.is_vectorised(last):
             return False
         # Rounding ends a layer, so that each can be checked to within one step.
-        if is_a(node, ops.Quantize):
+        if is_a(node, ops.Quantize) or node.output.dtype == HALF:
             return False
         if len(inputs) > _MAX_INPUTS or len(self.steps) == _MAX_STEPS:
             return False

@@ -10,6 +10,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, inliner, version_co
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.frontend.checks import LAST_OPSET
 from edgeinfer.generator.frontend.functions import default_opset
+from edgeinfer.generator.frontend.halves import widened
 from edgeinfer.generator.frontend.order import names_read, needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import type_of
 from edgeinfer.generator.frontend.readers.source import Refusal
@@ -39,7 +40,7 @@ def import_float(
 ) -> FloatSource:
     """Functions are inlined, but for those that hold a node named in `whole`."""
     try:
-        model = _upgraded(_inlined(_trimmed(model, inputs, outputs), whole), inputs)
+        model = _upgraded(_inlined(_trimmed(widened(model), inputs, outputs), whole), inputs)
         taken: set[str] = set()
         for node in model.graph.node:
             node.name = claim_name(node_name(node), taken)

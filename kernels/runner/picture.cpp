@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "ei/isa/portable/halves.h"
 #include "ei/runtime/classes.h"
 #include "runner/failure.h"
 #include "runner/json.h"
@@ -18,12 +19,18 @@ std::size_t batch() { return static_cast<std::size_t>(kModel.inputs[0].shape[0])
 // The number of classes, or 0 if the model is no classifier.
 int class_count() {
   const edgeinfer_tensor& output = kModel.outputs[0];
-  if (output.type != EDGEINFER_FLOAT32) return 0;
+  if (output.type != EDGEINFER_FLOAT32 && output.type != EDGEINFER_FLOAT16) return 0;
   const auto row = static_cast<std::int64_t>(output.elements / batch());
   for (int axis = 0; axis < output.rank; ++axis) {
     if (output.shape[axis] == row && row <= INT32_MAX) return static_cast<int>(row);
   }
   return 0;
+}
+
+float score(const void* scores, int index) {
+  if (kModel.outputs[0].type == EDGEINFER_FLOAT32) return static_cast<const float*>(scores)[index];
+  const Half halves[4] = {static_cast<const Half*>(scores)[index]};
+  return widen_halves<VectorOf<float, 4>::Type>(halves)[0];
 }
 
 }  // namespace
@@ -44,21 +51,25 @@ void read_picture(Session& session, const char* path) {
   const std::size_t bytes = fread(content, 1, size, file);
   fclose(file);
 
-  auto* input = static_cast<float*>(session.input(0));
+  auto* input = static_cast<char*>(session.input(0));
   if (const char* problem = kModel.input_from_bmp(kModel, content, bytes, input)) {
     fail(Exit::bad_input, "cannot use %s: %s", path, problem);
   }
   free(content);
-  const std::size_t elements = kModel.inputs[0].elements / batch();
+  const std::size_t each = kModel.inputs[0].bytes / batch();
   for (std::size_t copy = 1; copy < batch(); ++copy) {
-    memcpy(input + copy * elements, input, elements * sizeof(float));
+    memcpy(input + copy * each, input, each);
   }
 }
 
 void print_top_classes(const Session& session) {
   edgeinfer_class best[kClassesShown];
-  const auto* scores = static_cast<const float*>(session.output(0));
-  const int count = best_classes(scores, class_count(), best, kClassesShown);
+  const int classes = class_count();
+  auto* scores =
+      static_cast<float*>(allocate_or_fail(sizeof(float) * static_cast<std::size_t>(classes)));
+  for (int index = 0; index < classes; ++index) scores[index] = score(session.output(0), index);
+  const int count = best_classes(scores, classes, best, kClassesShown);
+  free(scores);
   if (count == 0) return;
   print_json_list("top_classes", static_cast<std::size_t>(count), [&](std::size_t rank) {
     const edgeinfer_class& found = best[rank];

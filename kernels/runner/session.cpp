@@ -32,6 +32,9 @@ void fill(void* data, const edgeinfer_tensor& tensor) {
     const float value = static_cast<float>((state >> 16) + 1) / 65536;
     if (tensor.type == EDGEINFER_FLOAT32) {
       static_cast<float*>(data)[at] = value;
+    } else if (tensor.type == EDGEINFER_FLOAT16) {
+      // The bits of the halves from 1/16 to 1.
+      static_cast<std::uint16_t*>(data)[at] = static_cast<std::uint16_t>(0x2c00 + (state >> 20));
     } else if (tensor.type == EDGEINFER_FLOAT64) {
       static_cast<double*>(data)[at] = value;
     } else {

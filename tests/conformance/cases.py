@@ -1,4 +1,4 @@
-"""Picks the node cases of the operators that we list, and judges our answers to them."""
+"""Picks ONNX's inference cases on numeric tensors, and judges our answers to them."""
 
 import warnings
 from dataclasses import dataclass
@@ -24,10 +24,15 @@ _CONSTANT_INPUTS = {
     "Resize": (1, 2, 3),
     "Dropout": (1, 2),
     "STFT": (1, 2, 3),
+    "MaxUnpool": (2,),
+    "MelWeightMatrix": (0, 1, 2, 3, 4),
+    **dict.fromkeys(("HannWindow", "HammingWindow", "BlackmanWindow", "If"), (0,)),
+    **dict.fromkeys(("DFT", "Col2Im"), (1, 2)),
+    "Loop": (0, 1),
     **dict.fromkeys(
         ("Reshape", "Expand", "Tile", "AffineGrid", "Squeeze", "Unsqueeze", "Split"), (1,)
     ),
-    **dict.fromkeys(("TopK", "CumSum", "CumProd", "Upsample", "OneHot"), (1,)),
+    **dict.fromkeys(("TopK", "CumSum", "CumProd", "Upsample", "OneHot", "CenterCropPad"), (1,)),
 }
 
 
@@ -40,6 +45,8 @@ class Case:
     expected: dict
     rtol: float
     atol: float
+    # Whether the table has its operator, and the kernels its element types.
+    is_listed: bool
 
 
 def _array(value):
@@ -50,12 +57,17 @@ def _array(value):
 
 def _prepare(test):
     graph = test.model.graph
-    if "_expanded" in test.name or len(graph.node) != 1 or graph.node[0].op_type not in OPERATORS:
+    if "_expanded" in test.name or len(graph.node) != 1:
         return None
     (node,) = graph.node
-    inputs, outputs = ([_array(value) for value in values] for values in test.data_sets[0])
-    if any(array is None or array.dtype not in RUNTIME_TYPES for array in inputs + outputs):
+    if "training" in test.name + node.domain or node.domain == "ai.onnx.ml":
         return None
+    inputs, outputs = ([_array(value) for value in values] for values in test.data_sets[0])
+    if any(array is None or array.dtype.kind in "OSU" for array in inputs + outputs):
+        return None
+    is_listed = node.op_type in OPERATORS and all(
+        a.dtype in RUNTIME_TYPES for a in inputs + outputs
+    )
     model = onnx.ModelProto()
     model.CopyFrom(test.model)
     # A case is written for its operator's newest version, which may be past our last opset.
@@ -67,9 +79,8 @@ def _prepare(test):
     for name in {name for index, name in enumerate(node.input) if name and index in positions}:
         model.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
     expected = dict(zip((value.name for value in graph.output), outputs, strict=True))
-    return Case(
-        test.name, node.op_type, _at_least_opset_7(model), feeds, expected, test.rtol, test.atol
-    )
+    model = model if node.domain else _at_least_opset_7(model)
+    return Case(test.name, node.op_type, model, feeds, expected, test.rtol, test.atol, is_listed)
 
 
 def _at_least_opset_7(model):
@@ -113,21 +124,27 @@ def _run_batch(cases, target):
     return {case.name: _judge(case, outputs) for case, outputs in zip(cases, results, strict=True)}
 
 
-def run(cases, target="native", batch=150):
-    """By each case's name: passed, refused or wrong, and why."""
-    verdicts, accepted = {}, []
+def refused(cases):
+    """The verdicts that need no compiler, by each case's name."""
+    verdicts = {}
     for case in cases:
         try:
             import_model(case.model)
-            accepted.append(case)
         except ModelError as error:
-            by_name = f"({case.operator})" in str(error)
-            lines = str(error).splitlines()
+            named = (f"({case.operator}): ", "input '", "output '")
+            reasons = [line for line in str(error).splitlines() if any(n in line for n in named)]
             verdicts[case.name] = (
-                ("refused", lines[1].strip()) if by_name and lines[1:] else ("wrong", str(error))
+                ("refused", reasons[0].strip()) if reasons else ("wrong", str(error))
             )
         except Exception as error:
             verdicts[case.name] = ("wrong", repr(error))
+    return verdicts
+
+
+def run(cases, target="native", batch=150):
+    """By each case's name: passed, refused or wrong, and why."""
+    verdicts = refused(cases)
+    accepted = [case for case in cases if case.name not in verdicts]
     for start in range(0, len(accepted), batch):
         verdicts |= _run_batch(accepted[start : start + batch], target)
     return verdicts

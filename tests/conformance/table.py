@@ -19,11 +19,11 @@ a weight, or anything computed from weights and shapes.
 Besides those in the table:
 
 - `If` is taken where its condition is constant.
-- `Loop` is unrolled where its trip count and conditions are constant, up to 1,000 trips. Each trip
+- `Scan` is unrolled, and so is `Loop` where its trip count and conditions are constant. Each trip
   has its own code and its own copy of the weights, so LSTM and GRU nodes are far cheaper.
 - A model's own functions are inlined. So is an operator that ONNX defines as a function, and it
   builds if the operators in that definition do.
-- Other standard operators build where all their inputs are constant, except random ones and `Scan`.
+- Other standard operators build where all their inputs are constant, except random ones.
 
 [Your own model](own-model.md) has the element types, the limits and what to do about a refusal.
 

@@ -15,7 +15,7 @@ def cases():
 
 @pytest.mark.parametrize("target", ["native", "pi-cm4"])
 def test_no_sampled_case_is_wrong(cases, target):
-    sample = list({case.operator: case for case in reversed(cases)}.values())
+    sample = list({case.operator: case for case in reversed(cases) if case.is_listed}.values())
     verdicts = run(sample, target)
     assert {name: why for name, (verdict, why) in verdicts.items() if verdict == "wrong"} == {}
     assert (

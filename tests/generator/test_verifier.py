@@ -95,6 +95,8 @@ EVERY_KIND = """
     relu = Relu(x) neg = Neg(relu) int = Cast<to=6>(x) rows = Squeeze(x, zero) rnn = RNN(rows, r, r)
     q = QuantizeLinear(x, step) d = DequantizeLinear(q, step) flipped = Transpose(x)
     h = Tanh(d) table = QuantizeLinear(h, step) s = Add(d, d) sum = QuantizeLinear(s, step)
+    put = ScatterElements(x, index, each) det = Det(x) bits = BitCast<to=6>(x)
+    boxed = RoiAlign(x, box, zero)
     p = GlobalAveragePool(d) pool = QuantizeLinear(p, step)
 """
 
@@ -107,12 +109,15 @@ def kinds(base=Operation):
 
 def test_every_kind_of_node_checks_its_result():
     results = """conv nd up dense max where mean whole pad cut join wide some each top sums lrn
-                 layer group near linear at2 attended neg int rnn table sum pool flipped"""
+                 layer group near linear at2 attended neg int rnn table sum pool flipped put det
+                 bits boxed"""
     floats = {"w": (4, 4, 2, 2), "m": (4, 4), "v": (4,), "grid": (1, 2, 2, 2), "r": (1, 4, 4)}
     model = text_model(
         "float[1,4,4,4] x",
         EVERY_KIND,
         results,
+        opset=26,
+        box=np.ones((1, 4)),
         **{name: np.ones(shape) for name, shape in floats.items()},
         **{"zero": [0], "one": [1], "two": [2], "step": 0.1, "pads": [0, 0, 1, 1] * 2},
         **{"repeats": [1, 2, 1, 1], "scales": [1.0, 1.0, 2.0, 2.0]},

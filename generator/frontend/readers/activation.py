@@ -4,7 +4,7 @@ import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import apply
-from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.frontend.readers.source import NeedsFloat, Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
 from edgeinfer.generator.ops import RELU, Activation, ActivationKind, Function
 
@@ -30,7 +30,7 @@ _OPERATORS: dict[str, tuple[ActivationKind, dict[str, float]]] = {
 def _emit(source: Source, activation: Activation) -> Tensor:
     x = source.input(0)
     if x.dtype != FLOAT:
-        raise Refusal(f"expected float32, got {x.dtype}")
+        raise NeedsFloat(f"expected float32, got {x.dtype}")
     return source.emit(activation, [x], x.shape)
 
 

@@ -5,7 +5,7 @@ from onnx import helper
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import DType, Tensor
+from edgeinfer.generator.graph import BOOL, FLOAT, HALF, DType, Tensor
 
 
 def element_type(number: int) -> DType:
@@ -16,10 +16,15 @@ def element_type(number: int) -> DType:
 
 
 def cast(source: Source, x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype == dtype else source.emit(ops.Cast(), [x], x.shape, dtype)
+    if x.dtype == dtype:
+        return x
+    # The kernels convert halves to and from float32 alone.
+    if x.value is None and HALF in (x.dtype, dtype) and FLOAT not in (x.dtype, dtype):
+        x = cast(source, x, FLOAT)
+    return source.emit(ops.Cast(), [x], x.shape, dtype)
 
 
-@reads("Cast", "CastLike", limits="Constants may also be of other integer and IEEE float types.")
+@reads("Cast", "CastLike")
 def read_cast(source: Source) -> Tensor:
     x = source.input(0)
     like = source.op_type == "CastLike"
@@ -31,3 +36,11 @@ def read_cast(source: Source) -> Tensor:
     source.attribute("saturate", 1)
     source.attribute("round_mode", "up")
     return cast(source, x, dtype)
+
+
+@reads("BitCast", limits="Not to bool.")
+def read_bit_cast(source: Source) -> Tensor:
+    x, dtype = source.input(0), element_type(source.attribute("to"))
+    if x.dtype.itemsize != dtype.itemsize or dtype == BOOL or dtype.isbuiltin != 1:
+        raise Refusal(f"expected a type of number as wide as {x.dtype}, got {dtype}")
+    return source.emit(ops.BitCast(), [x], x.shape, dtype)

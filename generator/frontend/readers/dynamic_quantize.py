@@ -8,7 +8,13 @@ import numpy as np
 
 from edgeinfer.generator.frontend.readers.cast import cast
 from edgeinfer.generator.frontend.readers.conv import emit_exact
-from edgeinfer.generator.frontend.readers.operands import apply, float_input, reshape
+from edgeinfer.generator.frontend.readers.fused import with_bias
+from edgeinfer.generator.frontend.readers.operands import (
+    apply,
+    float_input,
+    require_broadcasts,
+    reshape,
+)
 from edgeinfer.generator.frontend.readers.quantize import along_axis, quantize
 from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
@@ -24,7 +30,11 @@ _MOST_TERMS = 1 << 16
 
 @reads("DynamicQuantizeLinear")
 def read_dynamic_quantize(source: Source) -> list[Tensor]:
-    x = float_input(source, 0)
+    return quantize_by_range(source, float_input(source, 0))
+
+
+def quantize_by_range(source: Source, x: Tensor) -> list[Tensor]:
+    """The bytes, their scale and their zero point."""
     zero, one, steps = (source.literal(value, FLOAT) for value in (0, 1, 255))
     least = apply(source, Function.MIN, source.read_as("ReduceMin", [x], keepdims=0), zero)
     most = apply(source, Function.MAX, source.read_as("ReduceMax", [x], keepdims=0), zero)
@@ -48,6 +58,35 @@ def read_matmul_integer(source: Source) -> Tensor:
         right = source.folded(take_ranges(source, b, {max(len(b.shape) - 2, 0): terms}))
         parts.append(cast(source, source.read_as("MatMul", [left, right]), INT32))
     return reduce(partial(apply, source, Function.ADD), parts)
+
+
+def scaled_product(
+    source: Source, operands: list[Tensor | None], a_scale: Tensor, b_scale: Tensor
+) -> Tensor:
+    """MatMulInteger of `operands`, in the units of floats."""
+    if any(tensor and tensor.dtype not in BYTES for tensor in operands):
+        raise Refusal("expected both operands and their zero points as int8 or uint8")
+    sums = cast(source, source.read_as("MatMulInteger", operands), FLOAT)
+    scale = apply(source, Function.MUL, a_scale, b_scale)
+    scale = reshape(source, scale, ()) if scale.size == 1 else scale
+    require_broadcasts(scale, "the scale", sums.shape)
+    return apply(source, Function.MUL, sums, scale)
+
+
+@reads("com.microsoft.MatMulIntegerToFloat", limits="As MatMulInteger.")
+def read_matmul_integer_to_float(source: Source) -> Tensor:
+    source.require_inputs(4, 7)
+    operands = [source.input(0), source.input(1), source.optional(4), source.optional(5)]
+    y = scaled_product(source, operands, float_input(source, 2), float_input(source, 3))
+    return with_bias(source, y, 6)
+
+
+@reads("com.microsoft.DynamicQuantizeMatMul", limits="As MatMulInteger.")
+def read_dynamic_quantize_matmul(source: Source) -> Tensor:
+    source.require_inputs(3, 5)
+    a, scale, zero_point = quantize_by_range(source, float_input(source, 0))
+    operands = [a, source.input(1), zero_point, source.optional(3)]
+    return with_bias(source, scaled_product(source, operands, scale, float_input(source, 2)), 4)
 
 
 @reads("ConvInteger", limits="Exact, at the speed of float32; 1 to 3 spatial axes.")

@@ -15,6 +15,7 @@ from edgeinfer.generator.frontend.readers.operands import (
     transpose,
 )
 from edgeinfer.generator.frontend.readers.reduce import emit_reduce
+from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
 from edgeinfer.generator.ops import Function
@@ -32,14 +33,16 @@ class _Term(NamedTuple):
         return tuple(known.get(label, 1) for label in labels)
 
 
-@reads("Einsum", limits="Float32; finite weights; no label twice in one operand.")
+@reads("Einsum", limits="Finite weights. On integers, as MatMul.")
 def read_einsum(source: Source) -> Tensor:
     equation = source.attribute("equation").replace(" ", "")
     left, arrow, right = equation.partition("->")
     texts = left.split(",")
     if len(texts) != len(source.inputs) or not all(re.fullmatch(_TERM, t) for t in [*texts, right]):
         raise Refusal(f"expected an equation for {len(source.inputs)} operands, got {equation!r}")
-    terms = [_term(float_input(source, index), text) for index, text in enumerate(texts)]
+    is_float = source.input(0).dtype.kind == "f"
+    operands = (float_input(source, i) if is_float else source.input(i) for i in range(len(texts)))
+    terms = [_term(source, tensor, text) for tensor, text in zip(operands, texts, strict=True)]
     require_finite(*source.inputs)
     present = {label for term in terms for label in term.labels}
     if not arrow:
@@ -65,13 +68,24 @@ def _labels(text: str, hidden: int) -> list[str]:
     return [*before, *map(str, range(hidden if dots else 0, 0, -1)), *after]
 
 
-def _term(tensor: Tensor, text: str) -> _Term:
+def _term(source: Source, tensor: Tensor, text: str) -> _Term:
     labels = _labels(text, len(tensor.shape) - len(text.replace(".", "")))
-    if not len(set(labels)) == len(labels) == len(tensor.shape):
+    sizes = dict(zip(labels, tensor.shape, strict=False))
+    if tuple(map(sizes.get, labels)) != tensor.shape:
         raise Refusal(
-            f"expected a different label for each axis of {format_shape(tensor.shape)}, "
-            f"got {text!r}"
+            f"expected a label for each axis of {format_shape(tensor.shape)}, and one length for "
+            f"each label, got {text!r}"
         )
+    # A label that comes twice takes a diagonal.
+    while twice := next((label for label in labels if labels.count(label) > 1), None):
+        pair = [axis for axis, label in enumerate(labels) if label == twice][:2]
+        others, size = [axis for axis in range(len(labels)) if axis not in pair], sizes[twice]
+        moved = transpose(source, tensor, (*others, *pair))
+        flat = reshape(source, moved, (*moved.shape[:-2], size * size))
+        tensor = source.folded(
+            take_ranges(source, flat, {len(others): range(0, size * size, size + 1)})
+        )
+        labels = [*(labels[axis] for axis in others), twice]
     return _Term(tensor, labels)
 
 

@@ -16,7 +16,7 @@ def require_in_range(indices: Array, size: int) -> None:
             raise Refusal(f"expected indices from {-size} to {size - 1}, got {index}")
 
 
-def _operands(source: Source) -> tuple[Tensor, Tensor, int]:
+def indexed_operands(source: Source, elementwise: bool) -> tuple[Tensor, Tensor, int]:
     x, indices = source.input(0), source.input(1)
     if not x.shape:
         raise Refusal(f"expected {x.name!r} to have at least one axis, got a scalar")
@@ -25,12 +25,20 @@ def _operands(source: Source) -> tuple[Tensor, Tensor, int]:
         raise Refusal(f"expected int32 or int64 indices, got {indices.dtype}")
     if indices.value is not None:
         require_in_range(indices.value, x.shape[axis])
+    if elementwise and (
+        len(indices.shape) != len(x.shape)
+        or any(i != axis and length > x.shape[i] for i, length in enumerate(indices.shape))
+    ):
+        raise Refusal(
+            f"expected indices that fit within {format_shape(x.shape)} off axis {axis}, "
+            f"got {format_shape(indices.shape)}"
+        )
     return x, indices, axis
 
 
 @reads("Gather", limits=LIMITS)
 def read_gather(source: Source) -> Tensor:
-    x, indices, axis = _operands(source)
+    x, indices, axis = indexed_operands(source, elementwise=False)
     shape = x.shape[:axis] + indices.shape + x.shape[axis + 1 :]
     if x.value is None and indices.value is not None and indices.size:
         positions = indices.value.reshape(-1) % x.shape[axis]
@@ -45,12 +53,5 @@ def read_gather(source: Source) -> Tensor:
 
 @reads("GatherElements", limits=LIMITS)
 def read_gather_elements(source: Source) -> Tensor:
-    x, indices, axis = _operands(source)
-    if len(indices.shape) != len(x.shape) or any(
-        i != axis and length > x.shape[i] for i, length in enumerate(indices.shape)
-    ):
-        raise Refusal(
-            f"expected indices that fit within {format_shape(x.shape)} off axis {axis}, "
-            f"got {format_shape(indices.shape)}"
-        )
+    x, indices, axis = indexed_operands(source, elementwise=True)
     return source.emit(ops.GatherElements(axis), [x, indices], indices.shape)

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers import scatter
 from edgeinfer.generator.frontend.readers.gather import LIMITS, require_in_range
-from edgeinfer.generator.frontend.readers.operands import apply, choice, reshape
+from edgeinfer.generator.frontend.readers.operands import apply, reshape
 from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import BOOL, Shape, Tensor, format_shape
@@ -31,16 +32,9 @@ def _indexed_sizes(x: Tensor, indices: Tensor, batch: int = 0) -> Shape:
     return sizes
 
 
-@reads("GatherND", limits=LIMITS)
-def read_gather_nd(source: Source) -> Tensor:
-    x, indices, batch = source.input(0), source.input(1), source.attribute("batch_dims", 0)
-    sizes = _indexed_sizes(x, indices, batch)
-    rows, inner = math.prod(x.shape[: batch + len(sizes)]), x.shape[batch + len(sizes) :]
+def _rows(source: Source, indices: Tensor, sizes: Shape, batch: int = 0) -> Tensor:
+    """Each tuple as one index, with the batch axes and the addressed ones flattened."""
     picked = indices.shape[:-1]
-
-    def number(value: int) -> Tensor:
-        return source.literal(value, indices.dtype)
-
     first = np.arange(math.prod(picked[:batch]))
     row = source.literal(first.reshape(picked[:batch] + (1,) * len(picked[batch:])), indices.dtype)
     valid = source.literal(True, BOOL)
@@ -48,47 +42,48 @@ def read_gather_nd(source: Source) -> Tensor:
         column = take_ranges(source, indices, {len(picked): range(position, position + 1)})
         index = reshape(source, column, picked)
         for test, bound in ((Function.GREATER_OR_EQUAL, -size), (Function.LESS, size)):
-            within = apply(source, test, index, number(bound))
-            valid = apply(source, Function.AND, valid, within)
-        index = apply(source, Function.MOD, index, number(size))
-        row = apply(source, Function.ADD, apply(source, Function.MUL, row, number(size)), index)
+            valid = apply(source, Function.AND, valid, apply(source, test, index, bound))
+        index = apply(source, Function.MOD, index, size)
+        row = apply(source, Function.ADD, apply(source, Function.MUL, row, size), index)
     # One index out of range must not land on another row.
-    row = apply(source, Function.WHERE, valid, row, number(rows))
+    return apply(source, Function.WHERE, valid, row, first.size * math.prod(sizes))
+
+
+@reads("GatherND", limits=LIMITS)
+def read_gather_nd(source: Source) -> Tensor:
+    x, indices, batch = source.input(0), source.input(1), source.attribute("batch_dims", 0)
+    sizes = _indexed_sizes(x, indices, batch)
+    rows, inner = math.prod(x.shape[: batch + len(sizes)]), x.shape[batch + len(sizes) :]
+    row = _rows(source, indices, sizes, batch)
     table = reshape(source, x, (rows, *inner))
-    return source.emit(ops.Gather(axis=0), [table, row], picked + inner)
+    return source.emit(ops.Gather(axis=0), [table, row], indices.shape[:-1] + inner)
 
 
-@reads("ScatterND", limits="Constant indices, none twice; no reduction.")
+@reads("ScatterND", limits=f"No constant index twice without a reduction. {scatter.LIMITS}")
 def read_scatter_nd(source: Source) -> Tensor:
     x, indices, updates = (source.input(index) for index in range(3))
-    choice(source, "reduction", ("none",))
-    tuples = source.constant(1, "indices")
-    sizes = _indexed_sizes(x, indices)
+    merge, sizes = scatter.read_merge(source), _indexed_sizes(x, indices)
     inner = x.shape[len(sizes) :]
-    if updates.shape != (expected := indices.shape[:-1] + inner):
-        raise Refusal(
-            f"expected updates of shape {format_shape(expected)}, got {format_shape(updates.shape)}"
-        )
+    scatter.require_shape(updates, "updates", indices.shape[:-1] + inner)
     if updates.size == 0:
         return x
-    tuples = tuples.reshape(-1, len(sizes)) % sizes
-    written = np.ravel_multi_index(tuple(tuples.T), sizes)
-    box = tuple(map(int, tuples[-1] - tuples[0] + 1))
-    in_box = ((tuples >= tuples[0]) & (tuples <= tuples[-1])).all()
-    if in_box and math.prod(box) == len(tuples) and (np.diff(written) > 0).all():
-        corner = tuple(map(int, tuples[0]))
-        return _with_box(source, x, reshape(source, updates, box + inner), corner)
-
-    if len(np.unique(written)) != len(written):
-        raise Refusal("expected each index once, got one twice, for which ONNX defines no result")
-    rows = math.prod(sizes)
-    source.reserve_table(rows, 0)
-    table = np.arange(rows, dtype=np.int32)
-    table[written] = rows + np.arange(len(written))
-    parts = [reshape(source, x, (rows, *inner)), reshape(source, updates, (len(written), *inner))]
-    both = source.emit(ops.Concat(axis=0), parts, (rows + len(written), *inner))
-    y = source.emit(ops.Gather(axis=0), [both, source.literal(table, table.dtype)], (rows, *inner))
-    return reshape(source, y, x.shape)
+    if indices.value is not None and merge == "none":
+        tuples = indices.value.reshape(-1, len(sizes)) % sizes
+        written = np.ravel_multi_index(tuple(tuples.T), sizes)
+        box = tuple(map(int, tuples[-1] - tuples[0] + 1))
+        in_box = ((tuples >= tuples[0]) & (tuples <= tuples[-1])).all()
+        if in_box and math.prod(box) == len(tuples) and (np.diff(written) > 0).all():
+            corner = tuple(map(int, tuples[0]))
+            return _with_box(source, x, reshape(source, updates, box + inner), corner)
+        if len(np.unique(written)) != len(written):
+            raise Refusal("expected each index once, got one twice, for which ONNX has no result")
+    rows, width = _rows(source, indices, sizes), math.prod(inner)
+    inputs = [
+        reshape(source, x, (math.prod(sizes), width)),
+        reshape(source, rows, (rows.size, 1)),
+        reshape(source, updates, (rows.size, width)),
+    ]
+    return reshape(source, source.emit(ops.Scatter(0, merge), inputs, inputs[0].shape), x.shape)
 
 
 def _with_box(source: Source, x: Tensor, box: Tensor, corner: Shape) -> Tensor:

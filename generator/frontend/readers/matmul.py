@@ -1,4 +1,4 @@
-"""Gemm and MatMul. A constant matrix on the right makes a dense layer."""
+"""Gemm, MatMul and Det. A constant matrix on the right makes a dense layer."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import (
+    apply,
     derived,
     flag,
     float_input,
@@ -15,6 +16,7 @@ from edgeinfer.generator.frontend.readers.operands import (
     reshape,
     transpose,
 )
+from edgeinfer.generator.frontend.readers.reduce import emit_reduce
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
 from edgeinfer.generator.ops import Function
@@ -43,9 +45,11 @@ def read_gemm(source: Source) -> Tensor:
     return y if c is None else source.emit(Function.ADD, [y, c], shape)
 
 
-@reads("MatMul", limits=_LIMITS)
+@reads("MatMul", limits="Finite weights. On integers, every product is stored.")
 def read_matmul(source: Source) -> Tensor:
-    a, b = float_input(source, 0, 1), float_input(source, 1, 1)
+    a, b = source.input(0), source.input(1)
+    if not (a.dtype == b.dtype and a.dtype.kind in "iu" and a.shape and b.shape):
+        a, b = float_input(source, 0, 1), float_input(source, 1, 1)
     require_finite(a, b)
     rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
     y = emit_matmul(
@@ -54,6 +58,14 @@ def read_matmul(source: Source) -> Tensor:
         b if columns else reshape(source, b, (b.size, 1)),
     )
     return reshape(source, y, y.shape[:-2] + rows + columns)
+
+
+@reads("Det", limits="Float32.")
+def read_determinant(source: Source) -> Tensor:
+    x = float_input(source, 0, 2)
+    if x.shape[-1] != x.shape[-2] or not x.shape[-1]:
+        raise Refusal(f"expected square matrices, got {format_shape(x.shape)}")
+    return source.emit(ops.Determinant(), [x], x.shape[:-2])
 
 
 def _matrix(source: Source, index: int, transposed: str) -> Tensor:
@@ -86,7 +98,12 @@ def emit_matmul(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None
         raise Refusal(f"expected batch axes that broadcast, got {operands}") from None
     shape = (*batch, a.shape[-2], b.shape[-1])
     if a.shape[-1] == 0:  # A sum of no terms.
-        return Tensor.constant(source.origin.name, np.broadcast_to(np.float32(0), shape))
+        return Tensor.constant(source.origin.name, np.broadcast_to(a.dtype.type(0), shape))
+    if a.dtype.kind != "f":
+        left = reshape(source, a, (*a.shape, 1))
+        right = reshape(source, b, (*b.shape[:-2], 1, *b.shape[-2:]))
+        terms = apply(source, Function.MUL, left, right)
+        return reshape(source, emit_reduce(source, terms, "sum", (len(shape) - 1,)), shape)
     if b.value is None or b.size == 0 or any(length != 1 for length in b.shape[:-2]):
         return source.emit(ops.MatMul(), [a, b], shape)
     w = rearranged(b, lambda array: array.reshape(b.shape[-2:]).T)

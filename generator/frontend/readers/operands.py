@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.frontend.readers.source import Refusal, Source
-from edgeinfer.generator.graph import FLOAT, Array, Shape, Tensor, format_shape
+from edgeinfer.generator.frontend.readers.source import NeedsFloat, Refusal, Source
+from edgeinfer.generator.graph import FLOAT, INT64, Array, Shape, Tensor, format_shape
 from edgeinfer.generator.ops import Function
 from edgeinfer.generator.ops.rules import broadcast
 
@@ -18,7 +18,7 @@ _FUNCTIONS = {function.name.replace("_", ""): function for function in Function}
 def float_input(source: Source, index: int, least_rank: int = 0) -> Tensor:
     tensor = source.input(index)
     if tensor.dtype != FLOAT:
-        raise Refusal(f"expected {tensor.name!r} to be float32, got {tensor.dtype}")
+        raise NeedsFloat(f"expected {tensor.name!r} to be float32, got {tensor.dtype}")
     if len(tensor.shape) < least_rank:
         raise Refusal(
             f"expected {tensor.name!r} to have at least {least_rank} axes, "
@@ -143,7 +143,16 @@ def function_named(op_type: str) -> Function:
     return _FUNCTIONS[op_type.upper()]
 
 
-def apply(source: Source, function: Function, *inputs: Tensor) -> Tensor:
-    """Emit an elementwise node whose inputs broadcast."""
+def apply(source: Source, function: Function, *operands: Tensor | float) -> Tensor:
+    """Emit an elementwise node whose inputs broadcast. A number takes the last tensor's type."""
+    dtype = [each.dtype for each in operands if isinstance(each, Tensor)][-1]
+    inputs = [x if isinstance(x, Tensor) else source.literal(x, dtype) for x in operands]
     shape = broadcast_shape(*(tensor.shape for tensor in inputs))
-    return source.emit(function, inputs, shape, function.result_type(list(inputs)))
+    return source.emit(function, inputs, shape, function.result_type(inputs))
+
+
+def counting(source: Source, count: int, axis: int, rank: int) -> Tensor:
+    """0, 1, 2... along one axis of `rank`."""
+    source.reserve_table(count, axis)
+    shape = tuple(count if each == axis else 1 for each in range(rank))
+    return source.literal(np.arange(count).reshape(shape), INT64)

@@ -3,18 +3,25 @@ Quantize, so that the passes meet one form of quantised model."""
 
 from typing import Any
 
+import numpy as np
+
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.fused import (
+    in_channels_first,
+    in_channels_last,
+    with_bias,
+)
 from edgeinfer.generator.frontend.readers.operands import (
     apply,
     broadcast_shape,
     flag,
     function_named,
     reshape,
-    transpose,
 )
 from edgeinfer.generator.frontend.readers.quantize import dequantize, parameters, quantize
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import BOOL, BYTES, INT32, Tensor, format_shape
+from edgeinfer.generator.graph import BOOL, BYTES, FLOAT, INT32, Array, Tensor
+from edgeinfer.generator.limits import MAX_TENSOR_BYTES, format_bytes
 from edgeinfer.generator.ops import Function
 
 _WINDOW = ("auto_pad", "kernel_shape", "pads", "strides")
@@ -52,11 +59,18 @@ def _bias(source: Source, index: int, factor: float = 1.0) -> Tensor | None:
     return source.folded(source.emit(ops.Dequantize(), inputs, shape, scale.dtype))
 
 
-@reads("QLinearConv", limits=f"{_LIMITS} As Conv.")
+@reads("QLinearConv", "com.microsoft.QLinearConv", limits=f"{_LIMITS} As Conv.")
 def read_qlinear_conv(source: Source) -> Tensor:
-    inputs = [_operand(source, 0), _operand(source, 3, axis=0), _bias(source, 8)]
-    attributes = source.attributes_among(*_WINDOW, "dilations", "group")
-    return _result(source, source.read_as("Conv", inputs, **attributes), 6)
+    source.require_inputs(8, 9)
+    x, channels_last = _operand(source, 0), flag(source, "channels_last")
+    x = in_channels_first(source, x) if channels_last else x
+    inputs = [x, _operand(source, 3, axis=0), _bias(source, 8)]
+    window, groups = (
+        source.attributes_among(*_WINDOW, "dilations"),
+        source.typed_attribute("group", 1),
+    )
+    y = _result(source, source.read_as("Conv", inputs, group=groups, **window), 6)
+    return in_channels_last(source, y) if channels_last else y
 
 
 @reads("QLinearMatMul", limits=_LIMITS)
@@ -104,14 +118,11 @@ def read_qlinear_softmax(source: Source) -> Tensor:
 def read_qlinear_pool(source: Source) -> Tensor:
     source.require_inputs(4, 5)
     x, op = _operand(source, 0), source.op_type.removeprefix("QLinear")
-    rank, channels_last = len(x.shape), flag(source, "channels_last")
-    if rank < 3:
-        raise Refusal(f"expected at least 3 axes, got shape {format_shape(x.shape)}")
-    if channels_last:
-        x = transpose(source, x, (0, rank - 1, *range(1, rank - 1)))
+    if channels_last := flag(source, "channels_last"):
+        x = in_channels_first(source, x)
     names = (*_WINDOW, "ceil_mode", "count_include_pad") if op == "AveragePool" else ()
     y = _result(source, source.read_as(op, [x], **source.attributes_among(*names)), 3)
-    return transpose(source, y, (0, *range(2, rank), 1)) if channels_last else y
+    return in_channels_last(source, y) if channels_last else y
 
 
 @reads("com.microsoft.QLinearConcat", limits=_LIMITS)
@@ -132,3 +143,35 @@ def read_qlinear_where(source: Source) -> Tensor:
         raise Refusal(f"expected truth values as the condition, got {condition.dtype}")
     y = source.read_as("Where", [condition, _operand(source, 1), _operand(source, 4)])
     return _result(source, y, 7, like=1)
+
+
+@reads("com.microsoft.MatMulNBits", limits="Constant weights of 2, 4 or 8 bits, stored as floats.")
+def read_matmul_n_bits(source: Source) -> Tensor:
+    source.require_inputs(3, 6)
+    source.attribute("accuracy_level", 0)  # The least that will do.
+    depth, count = source.typed_attribute("K", 0), source.typed_attribute("N", 0)
+    bits, block = source.typed_attribute("bits", 4), source.typed_attribute("block_size", 0)
+    if bits not in (2, 4, 8) or min(depth, count, block) < 1 or source.optional(4):
+        raise Refusal("expected 2, 4 or 8 bits, positive K, N and block_size, and no g_idx")
+    blocks = -(-depth // block)
+
+    def unpacked(index: int, role: str, length: int) -> Array:
+        packed = source.constant(index, role).reshape(count, -1)
+        if packed.dtype != np.uint8 or packed.shape[1] != -(-length * bits // 8):
+            raise Refusal(f"expected {role} as {count} rows of {length} packed values")
+        shifts = np.arange(0, 8, bits, dtype=np.uint8)
+        values: Array = (packed[..., None] >> shifts) & ((1 << bits) - 1)
+        return values.reshape(count, -1)[:, :length].astype(FLOAT)
+
+    if (nbytes := count * blocks * block * FLOAT.itemsize) > MAX_TENSOR_BYTES:
+        raise Refusal(f"its weights take {format_bytes(nbytes)}, over the limit for one tensor")
+    weights = unpacked(1, "weights", blocks * block).reshape(count, blocks, block)
+    if (zero_points := source.optional(3)) is None:
+        weights -= 1 << bits - 1
+    elif zero_points.dtype == FLOAT:
+        weights -= source.constant(3, "zero points").reshape(count, blocks, 1)
+    else:
+        weights -= unpacked(3, "zero points", blocks)[..., None]
+    weights *= source.constant(2, "scales").reshape(count, blocks, 1)
+    matrix = source.literal(weights.reshape(count, -1)[:, :depth].T, FLOAT)
+    return with_bias(source, source.read_as("MatMul", [source.input(0), matrix]), 5)

@@ -3,9 +3,13 @@
 import numpy as np
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.cast import cast
+from edgeinfer.generator.frontend.readers.dynamic_quantize import quantize_by_range
 from edgeinfer.generator.frontend.readers.matmul import emit_matmul
 from edgeinfer.generator.frontend.readers.operands import (
+    apply,
     choice,
+    counting,
     flag,
     float_input,
     require_finite,
@@ -14,8 +18,8 @@ from edgeinfer.generator.frontend.readers.operands import (
     transpose,
 )
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
-from edgeinfer.generator.ops import RELU, Activation
+from edgeinfer.generator.graph import BYTES, FLOAT, INT64, Tensor, format_shape
+from edgeinfer.generator.ops import RELU, Activation, Function
 
 _CELLS: dict[str, ops.Cell] = {"LSTM": "lstm", "GRU": "gru", "RNN": "rnn"}
 _USUAL = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh"), "RNN": ("tanh",)}
@@ -35,6 +39,10 @@ _ACTIVATIONS = {
 
 @reads(*_CELLS, limits="Float32; finite weights; no Affine or ScaledTanh activation.")
 def read_recurrent(source: Source) -> list[Tensor]:
+    return _recurrent(source, quantises_state=False)
+
+
+def _recurrent(source: Source, quantises_state: bool) -> list[Tensor]:
     x, r = float_input(source, 0), float_input(source, 2, 3)
     if len(x.shape) != 3 or x.size == 0:
         raise Refusal(f"expected steps, batch and features, got {format_shape(x.shape)}")
@@ -79,6 +87,7 @@ def read_recurrent(source: Source) -> list[Tensor]:
         linear_before_reset=bool(source.attribute("linear_before_reset", 0)),
         activations=_activations(source, directions),
         written=wanted,
+        quantises_state=quantises_state,
     )
     results = source.emit_many(recurrent, inputs, [(shapes[index], FLOAT) for index in wanted])
     sequence_axes = (1, 0, 2, 3) if batch_first else (0, 2, 1, 3)
@@ -88,6 +97,42 @@ def read_recurrent(source: Source) -> list[Tensor]:
     }
     # The importer does not look at the places of outputs that have no name.
     return [outputs.get(index, x) for index in range(3)]
+
+
+@reads("com.microsoft.DynamicQuantizeLSTM", limits="As LSTM, at the speed of float32.")
+def read_dynamic_quantize_lstm(source: Source) -> list[Tensor]:
+    """The input is rounded over its whole range, and the state over its range at each step."""
+    source.require_inputs(12, 12)
+    source.typed_attribute("hidden_size", 0)
+    x = float_input(source, 0, 3)
+    if x.shape[1] > 1:
+        source.warn(
+            "each sequence's state is rounded on its own. ONNX Runtime rounds several together, "
+            "as its threads share them out, so parity may fail."
+        )
+    if lengths := _lengths(source, *x.shape[:2]):
+        longest = source.read_as("ReduceMax", [cast(source, lengths, INT64)])
+        runs = apply(source, Function.LESS, counting(source, x.shape[0], 0, 3), longest)
+        x = apply(source, Function.WHERE, runs, x, 0)
+    weights = []
+    for index, scale in ((1, 8), (2, 10)):
+        integers = source.input(index)
+        if len(integers.shape) != 3 or integers.dtype not in BYTES:
+            raise Refusal(f"expected {integers.name!r} as 8-bit integers with three axes")
+        pair = (
+            reshape(source, t, (integers.shape[0], 1, t.size // integers.shape[0]))
+            for t in (float_input(source, scale), source.input(scale + 1))
+        )
+        floats = source.folded(_steps_to_floats(source, integers, *pair))
+        weights.append(transpose(source, floats, (0, 2, 1)))
+    x = _steps_to_floats(source, *quantize_by_range(source, x))
+    source.inputs, source.op_type = [x, *weights, *source.inputs[3:8]], "LSTM"
+    return _recurrent(source, quantises_state=True)
+
+
+def _steps_to_floats(source: Source, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
+    steps = apply(source, Function.SUB, cast(source, x, FLOAT), cast(source, zero_point, FLOAT))
+    return apply(source, Function.MUL, steps, scale)
 
 
 def _lengths(source: Source, steps: int, batch: int) -> Tensor | None:

@@ -6,15 +6,16 @@ import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import choice, distinct_axes, flag
-from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
+from edgeinfer.generator.frontend.readers.resize_integers import interpolate_integers
+from edgeinfer.generator.frontend.readers.source import NeedsFloat, Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
 from edgeinfer.generator.ops import Interpolation
 from edgeinfer.generator.ops.sampling import ROUNDINGS, TRANSFORMS, Method, Sampling
 
-_LIMITS = "Constant scales, sizes and region; linear and cubic on float32."
+_LIMITS = "Constant scales, sizes and region. Integers are rounded as by ONNX Runtime."
 
 
-@reads("Upsample", limits="Constant scales; linear on float32.")
+@reads("Upsample", limits="Constant scales.")
 def read_upsample(source: Source) -> Tensor:
     """Also Resize as opset 10 had it."""
     x = source.input(0)
@@ -109,8 +110,10 @@ def _emit(source: Source, x: Tensor, samplings: dict[int, Sampling], fill: float
         outside = any(sampling.outside().any() for sampling in changed.values())
         value = source.literal(fill, x.dtype) if outside else None
         return source.emit(ops.ResizeNearest(samplings=changed), [x, value], shape)
+    if x.dtype.kind in "iu":
+        return interpolate_integers(source, x, changed, fill)
     if x.dtype != FLOAT:
-        raise Refusal(f"expected float32 for {mode} interpolation, got {x.dtype}")
+        raise NeedsFloat(f"expected numbers for {mode} interpolation, got {x.dtype}")
     # Interpolation is separable, and the kernel takes two axes at a time.
     while changed:
         pair = dict(changed.popitem() for _ in range(min(len(changed), 2)))

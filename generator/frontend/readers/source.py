@@ -30,6 +30,10 @@ class BadValues(Refusal):
     """A refusal that holds even for a node that could be folded into a constant."""
 
 
+class NeedsFloat(Refusal):
+    """The kernel is for float32 alone. A node on doubles is then read again, on floats."""
+
+
 @dataclass
 class Source:
     """Attributes are plain Python: int, float, str, tuples of those, or an array.
@@ -133,8 +137,7 @@ class Source:
         inner = replace(self, opset=opset, inputs=list(inputs), attributes=attributes)
         inner.output_names, inner.op_type = self.output_names[:1], op_type
         result = OPERATORS[op_type].read(inner)
-        assert isinstance(result, Tensor), op_type
-        return result
+        return result if isinstance(result, Tensor) else result[0]
 
     def emit(
         self,

@@ -37,6 +37,7 @@ class CumulativeSum(_AlongLines):
 
     exclusive: bool = False
     reverse: bool = False
+    multiplies: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,8 +101,10 @@ def lower_cumulative_sum(builder: Builder, node: Node[ops.CumSum]) -> None:
     x_view = builder.view(x)
     y_view = builder.output(y, memory_order(x_view))
     op = _along(CumulativeSum, x_view, y_view, node.op.axis)
-    op = replace(op, exclusive=node.op.exclusive, reverse=node.op.reverse)
-    builder.call(node, op, "running sum", [(x, x_view)], [(y, y_view)], flops=x.size)
+    multiplies = node.op.multiplies
+    op = replace(op, exclusive=node.op.exclusive, reverse=node.op.reverse, multiplies=multiplies)
+    kernel = "running product" if multiplies else "running sum"
+    builder.call(node, op, kernel, [(x, x_view)], [(y, y_view)], flops=x.size)
 
 
 @lowers(ops.ArgBest)

@@ -1,7 +1,7 @@
 """Each elementwise operation as a C++ expression, in which {0}, {1}... are the operands."""
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import BOOL, FLOAT, Node
+from edgeinfer.generator.graph import BOOL, DOUBLE, Node
 from edgeinfer.generator.ops import Function
 from edgeinfer.generator.program import float_literal
 
@@ -44,6 +44,19 @@ _SCALAR = {
     Function.NEG: "negate({0})",
     Function.SIGN: "static_cast<{T}>(({0} > 0) - is_negative({0}))",
 }
+# On single doubles. A function that is not here is the C library's of its name in lower case.
+_DOUBLE = {
+    **{function: _VECTOR[function] for function in (*ops.ARITHMETIC, Function.NEG)},
+    Function.MAX: "is_less({0}, {1}) || __builtin_isnan({1}) ? {1} : {0}",
+    Function.MIN: "is_less({1}, {0}) || __builtin_isnan({1}) ? {1} : {0}",
+    Function.POW: "__builtin_pow({0}, static_cast<double>({1}))",
+    Function.PRELU: "{0} < 0 ? {0} * {1} : {0}",
+    Function.IS_NAN: "__builtin_isnan({0})",
+    Function.ROUND: "__builtin_nearbyint({0})",
+    Function.RECIPROCAL: "1 / {0}",
+    Function.ABS: "__builtin_fabs({0})",
+    Function.SIGN: "{0} > 0 ? 1.0 : {0} < 0 ? -1.0 : {0}",
+}
 _EITHER = {
     Function.MOD: "floored_remainder({0}, {1})",
     Function.FMOD: "truncated_remainder({0}, {1})",
@@ -65,6 +78,8 @@ def expression(node: Node[ops.Elementwise]) -> str:
             return _EITHER[function]
         case Function() as function if vectorised:
             return _VECTOR.get(function, f"{function.name.lower()}({{0}})")
+        case Function() as function if node.input(0).dtype == DOUBLE:
+            return _DOUBLE.get(function, f"__builtin_{function.name.lower()}({{0}})")
         case Function() as function:
             return _SCALAR[function]
         case ops.Activation(kind) as activation:
@@ -88,7 +103,8 @@ def expression(node: Node[ops.Elementwise]) -> str:
 def _cast(node: Node, vectorised: bool) -> str:
     source = node.input(0).dtype
     if not vectorised:
-        return "to_integer<{T}>({0})" if source == FLOAT else "static_cast<{T}>({0})"
+        truncates = source.kind == "f" and node.output.dtype.kind in "iu"
+        return "to_integer<{T}>({0})" if truncates else "static_cast<{T}>({0})"
     if node.output.dtype == BOOL:
         return "{0} != Vec{{}}"
     return "{0} ? splat(1.0f) : Vec{{}}" if source == BOOL else "{0}"

@@ -53,6 +53,15 @@ def lower_interleave(builder: Builder, node: Node[ops.Interleave]) -> None:
     builder.call(node, copy_op(origin, target), "interleave", [(x, x_view)], [(y, y_view)])
 
 
+@lowers(ops.BitCast)
+def lower_bit_cast(builder: Builder, node: Node[ops.BitCast]) -> None:
+    x, y = node.input(0), node.output
+    source = builder.view(x)
+    target = builder.output(y, source.order)
+    op = replace(copy_op(replace(source, dtype=y.dtype), target), source=source)
+    builder.call(node, op, "copy", [(x, source)], [(y, target)])
+
+
 @lowers(ops.Expand)
 def lower_expand(builder: Builder, node: Node[ops.Expand]) -> None:
     source = builder.view(node.input(0))

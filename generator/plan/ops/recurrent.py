@@ -40,6 +40,7 @@ class Recurrent(Parameters):
     clip: float = 0.0
     couples_forget: bool = False
     linear_before_reset: bool = False
+    quantises_state: bool = False
 
 
 @lowers(ops.Recurrent)
@@ -60,6 +61,7 @@ def lower_recurrent(builder: Builder, node: Node[ops.Recurrent]) -> None:
         clip=node.op.clip,
         couples_forget=node.op.couples_forget,
         linear_before_reset=node.op.linear_before_reset,
+        quantises_state=node.op.quantises_state,
         **{name: view for name, (_, view) in zip(names, reads + writes, strict=True)},
         activations=node.op.activations,
     )

@@ -65,6 +65,13 @@ inline Vec floored_remainder(Vec a, Vec b) {
   return rest == Vec{} ? with_sign_of(rest, b) : moved;
 }
 
+inline double truncated_remainder(double a, double b) { return __builtin_fmod(a, b); }
+
+inline double floored_remainder(double a, double b) {
+  const double rest = truncated_remainder(a, b);
+  return rest == 0 ? __builtin_copysign(rest, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
 EI_NOINLINE inline Vec power(Vec base, Vec exponent) {
   return each_lane(base, exponent, [](float x, float y) { return __builtin_powf(x, y); });
 }
@@ -138,14 +145,14 @@ EI_INLINE T shift_right(T a, T count) {
 }
 
 // Rounds towards zero. ONNX leaves the rest open: NaN gives 0, what does not fit 32 or 64 bits
-// saturates, and bytes are the low bits of the 32.
+// saturates, and narrower types are the low bits of the 32.
 template <class T>
 EI_INLINE T to_integer(double value) {
-  using Wide = std::conditional_t<sizeof(T) == 8, std::int64_t, std::int32_t>;
+  using Wide = std::conditional_t<sizeof(T) >= 4, T, std::int32_t>;
   constexpr Wide kLeast = std::numeric_limits<Wide>::min();
   if (value != value) return 0;
   if (value <= static_cast<double>(kLeast)) return static_cast<T>(kLeast);
-  if (value >= -static_cast<double>(kLeast)) return static_cast<T>(~kLeast);
+  if (value >= static_cast<double>(~kLeast)) return static_cast<T>(~kLeast);
   return static_cast<T>(static_cast<Wide>(value));
 }
 

@@ -1,6 +1,7 @@
 #include "ei/ops/recurrent.h"
 
 #include "ei/ops/fold.h"
+#include "ei/ops/math.h"
 
 namespace EI_NAMESPACE {
 namespace {
@@ -27,6 +28,21 @@ const float* offset_or_null(const float* base, Index offset) {
   return base ? base + offset : nullptr;
 }
 
+// To 256 steps over a range that holds the values and zero.
+void round_to_steps(float* values, Index length) {
+  float least = 0, most = 0;
+  for (Index i = 0; i < length; ++i) {
+    least = values[i] < least ? values[i] : least;
+    most = values[i] > most ? values[i] : most;
+  }
+  if (least == most) return;
+  const Vec step = splat((most - least) / 255), zero_point = round(splat(-least) / step);
+  const auto rounded = [&](Vec x) {
+    return (clamp(round(x / step) + zero_point, Vec{}, splat(255.0f)) - zero_point) * step;
+  };
+  assign(values, length, rounded, values);
+}
+
 // One sequence in one direction.
 class Sequence {
  public:
@@ -51,6 +67,7 @@ class Sequence {
     copy_or_clear(gates_, projected, pitch_);
     add_to(gates_, input_bias_, pitch_);
     if (op_.cell == Cell::gru) return step_gru();
+    if (op_.quantises_state) round_to_steps(hidden_, size_);
     add_state(hidden_, 0, pitch_, gates_);
     if (op_.cell == Cell::lstm) return step_lstm();
     open(0, gates_, size_);

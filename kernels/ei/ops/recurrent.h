@@ -36,6 +36,7 @@ struct Recurrent {
   float clip = 0;                           // Bounds the gates before their activation, unless 0.
   bool couples_forget = false;              // LSTM: forget = 1 - input.
   bool linear_before_reset = false;         // GRU.
+  bool quantises_state = false;  // LSTM: the weights see it as DynamicQuantizeLinear rounds it.
 };
 
 // The two states, a spare line and the gates.

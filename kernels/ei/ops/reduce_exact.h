@@ -1,8 +1,9 @@
-// Reductions of integers and booleans. Sums and products wrap around.
+// Reductions of integers, booleans and doubles. Integer sums and products wrap around.
 #pragma once
 
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "ei/ops/reduction.h"
 
@@ -13,7 +14,10 @@ struct ReduceExact : ReduceOperands<T> {};
 
 template <class T>
 T reduce_exactly(const ReduceExact<T>& op, const T* from) {
-  using Wide = std::int64_t;
+  using Limits = std::numeric_limits<T>;
+  // Unsigned, because signed overflow is undefined.
+  using Bits = std::conditional_t<Limits::is_integer, std::uint64_t, T>;
+  using Wide = std::conditional_t<Limits::is_integer && Limits::is_signed, std::int64_t, Bits>;
   const auto fold = [&](Wide total, auto merge) {
     for (Index line = 0, lines = op.reduced.count(); line < lines; ++line) {
       const T* values = from + op.reduced.at(line)[0];
@@ -23,23 +27,26 @@ T reduce_exactly(const ReduceExact<T>& op, const T* from) {
     }
     return total;
   };
-  // Unsigned, because signed overflow is undefined.
-  const auto bits = [](Wide value) { return static_cast<std::uint64_t>(value); };
+  const auto bits = [](Wide value) { return static_cast<Bits>(value); };
   const auto add = [&](Wide a, Wide b) { return bits(a) + bits(b); };
   const auto add_square = [&](Wide a, Wide b) { return bits(a) + bits(b) * bits(b); };
   Wide result = 0;
   switch (op.kind) {
     case Reduction::max:
-      result = fold(std::numeric_limits<T>::min(), [](Wide a, Wide b) { return a > b ? a : b; });
+      result = fold(Limits::is_integer ? Limits::min() : static_cast<T>(-Limits::infinity()),
+                    [](Wide a, Wide b) { return a > b || a != a ? a : b; });
       break;
     case Reduction::min:
-      result = fold(std::numeric_limits<T>::max(), [](Wide a, Wide b) { return a < b ? a : b; });
+      result = fold(Limits::is_integer ? Limits::max() : Limits::infinity(),
+                    [](Wide a, Wide b) { return a < b || a != a ? a : b; });
       break;
     case Reduction::product:
       result = fold(1, [&](Wide a, Wide b) { return bits(a) * bits(b); });
       break;
     case Reduction::l1:
-      result = fold(0, [&](Wide a, Wide b) { return bits(a) + (b < 0 ? -bits(b) : bits(b)); });
+      result = fold(0, [&](Wide a, Wide b) {
+        return bits(a) + (b > 0 || !Limits::is_signed ? bits(b) : -bits(b));
+      });
       break;
     case Reduction::sum_square:
       result = fold(0, add_square);
@@ -48,7 +55,7 @@ T reduce_exactly(const ReduceExact<T>& op, const T* from) {
       result = static_cast<Wide>(__builtin_sqrt(static_cast<double>(bits(fold(0, add_square)))));
       break;
     case Reduction::mean:
-      result = fold(0, add) / max(op.terms(), 1);
+      result = fold(0, add) / static_cast<Wide>(max(op.terms(), 1));
       break;
     default:
       result = fold(0, add);

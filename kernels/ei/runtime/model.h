@@ -78,7 +78,7 @@ struct Model {
   // Null without preprocessing: the picture code is then left out of the bundle.
   const Preprocessing* preprocessing;
   const char* (*input_from_bmp)(const Model& model, const void* file, std::size_t bytes,
-                                float* input);
+                                void* input);
   void (*infer)(const CallFrame& frame);
 };
 

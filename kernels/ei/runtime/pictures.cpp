@@ -62,14 +62,14 @@ Status frame_from_bmp(const void* file, std::size_t bytes, edgeinfer_frame* fram
   return report(EDGEINFER_ERROR_PICTURE, fault, problem);
 }
 
-Status input_from_frame(const Model& model, const edgeinfer_frame* frame, float* input,
+Status input_from_frame(const Model& model, const edgeinfer_frame* frame, void* input,
                         const char** problem) {
   if (!frame || !input) return bad_argument(problem);
   const char* fault = preprocess(*model.preprocessing, convert<Frame>(*frame), input);
   return report(EDGEINFER_ERROR_PICTURE, fault, problem);
 }
 
-const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, float* input) {
+const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, void* input) {
   Frame frame;
   const char* fault = read_bmp(static_cast<const std::uint8_t*>(file), bytes, frame);
   return fault ? fault : preprocess(*model.preprocessing, frame, input);

@@ -8,10 +8,10 @@ namespace EI_NAMESPACE::runtime {
 
 Status frame_from_bmp(const void* file, std::size_t bytes, edgeinfer_frame* frame,
                       const char** problem);
-Status input_from_frame(const Model& model, const edgeinfer_frame* frame, float* input,
+Status input_from_frame(const Model& model, const edgeinfer_frame* frame, void* input,
                         const char** problem);
 // Both steps, for one picture of the input. Returns what is wrong with the file, or null.
-const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, float* input);
+const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, void* input);
 
 int boxes_from_candidates(const edgeinfer_candidates* candidates, float min_score,
                           float max_overlap, edgeinfer_box* boxes, int capacity);

@@ -1,5 +1,6 @@
 #include "ei/vision/preprocess.h"
 
+#include "ei/isa/portable/halves.h"
 #include "ei/vision/resize.h"
 
 namespace EI_NAMESPACE {
@@ -42,8 +43,8 @@ ResizeAxis visible_part(int source_size, Index resized_size, Index corner, int i
           static_cast<int>(end), stride};
 }
 
-void fill_bars(const Preprocessing& p, const Placement& picture, Index step, float value,
-               float* plane) {
+template <class T>
+void fill_bars(const Preprocessing& p, const Placement& picture, Index step, T value, T* plane) {
   const auto fill = [&](Index y, Index begin, Index end) {
     for (Index x = begin; x < end; ++x) plane[(y * p.width + x) * step] = value;
   };
@@ -62,7 +63,7 @@ Placement place(const Preprocessing& p, int frame_width, int frame_height) {
   return {p.width, p.height, 0, 0};
 }
 
-const char* preprocess(const Preprocessing& p, const Frame& frame, float* input) {
+const char* preprocess(const Preprocessing& p, const Frame& frame, void* input) {
   const PixelReader reader(frame, p.colour == Colour::grey);
   if (reader.fault()) return reader.fault();
   const Placement picture = place(p, frame.width, frame.height);
@@ -80,9 +81,11 @@ const char* preprocess(const Preprocessing& p, const Frame& frame, float* input)
 
   ResizeTarget target{};
   target.channels = channels;
+  target.halves = p.halves;
+  const Index element_bytes = p.halves ? sizeof(Half) : sizeof(float);
   for (int c = 0; c < channels; ++c) {
     const int colour = p.colour == Colour::bgr ? 2 - c : c;
-    target.origin[colour] = input + c * plane_size + corner;
+    target.origin[colour] = static_cast<char*>(input) + (c * plane_size + corner) * element_bytes;
     target.gain[colour] = p.gain[c];
     target.offset[colour] = p.offset[c];
   }
@@ -91,7 +94,13 @@ const char* preprocess(const Preprocessing& p, const Frame& frame, float* input)
   }
   for (int c = 0; c < channels && p.fit == Fit::letterbox; ++c) {
     const float value = static_cast<float>(p.fill) * p.gain[c] + p.offset[c];
-    fill_bars(p, picture, step, value, input + c * plane_size);
+    if (p.halves) {
+      Half halves[4];
+      narrow_to_halves(halves, VectorOf<float, 4>::Type{value});
+      fill_bars(p, picture, step, halves[0], static_cast<Half*>(input) + c * plane_size);
+    } else {
+      fill_bars(p, picture, step, value, static_cast<float*>(input) + c * plane_size);
+    }
   }
   return nullptr;
 }

@@ -12,6 +12,7 @@ enum class Colour { rgb, bgr, grey };
 struct Preprocessing {
   int width = 0, height = 0;  // The model's input.
   bool channels_last = false;
+  bool halves = false;  // The input is float16, and otherwise float32.
   Fit fit = Fit::stretch;
   Filter filter = Filter::bilinear;
   int shorter_side = 0;  // Before a crop. 0: the input's shorter side.
@@ -32,6 +33,6 @@ Placement place(const Preprocessing& preprocessing, int frame_width, int frame_h
 
 // Writes one picture to `input` and returns null; or returns what is wrong with the frame, as a
 // string literal. Allocates nothing, and takes under 64 KiB of stack.
-const char* preprocess(const Preprocessing& preprocessing, const Frame& frame, float* input);
+const char* preprocess(const Preprocessing& preprocessing, const Frame& frame, void* input);
 
 }  // namespace EI_NAMESPACE

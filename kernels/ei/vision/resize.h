@@ -13,14 +13,15 @@ constexpr int kMaxTaps = 2048;
 struct ResizeAxis {
   int source_size, resized_size;
   int begin, end;  // The part of the resized picture that is wanted.
-  Index stride;    // Between its pixels in the result, in floats.
+  Index stride;    // Between its pixels in the result, in elements.
 };
 
 // Pixel (x.begin, y.begin) of the resized picture goes to origin[c], as level * gain + offset.
 // Channels are red, green and blue; a reader's one grey channel goes to all of them.
 struct ResizeTarget {
   int channels;
-  float* origin[3];
+  void* origin[3];
+  bool halves;  // The elements are float16, and otherwise float32.
   float gain[3], offset[3];
 };
 

@@ -72,6 +72,51 @@ def test_other_open_sizes_show_the_flag():
         import_model(model, shapes={"x": (1, 4, 5, 7)})
 
 
+def suggested(model):
+    """The shapes in the refusal's flags, which must build."""
+    flags = shlex.split(refusal(model).splitlines()[-1])[1::2]
+    shapes = {f.split("=")[0]: tuple(map(int, f.split("=")[1].split("x"))) for f in flags}
+    import_model(model, shapes=shapes)
+    return shapes
+
+
+def test_a_suggested_shape_builds():
+    body = "c = Conv<strides=[2], pads=[1,1]>(x, w) t = Transpose<perm=[0,2,1]>(c) y = Add(t, at)"
+    speech = text_model("float[N,a,b] x", body, w=np.ones((8, 40, 3)), at=np.ones((150, 8)))
+    assert suggested(speech) == {"x": (1, 40, 300)}
+    body = "c = Conv<strides=[8,8]>(x, w) f = Flatten(c) y = Gemm(f, d)"
+    flat = text_model("float[N,C,H,W] x", body, w=np.ones((2, 1, 8, 8)), d=np.ones((50, 3)))
+    assert suggested(flat) == {"x": (1, 1, 40, 40)}
+    assert suggested(text_model("float[N,T] x", "y = Neg(x)")) == {"x": (1, 16000)}
+    tokens = text_model("int64[batch,tokens] ids, int64[batch,tokens] mask", "y = Add(ids, mask)")
+    assert suggested(tokens) == {"ids": (1, 128)}
+
+
+def test_a_suggested_shape_comes_from_the_metadata():
+    model = text_model("float[N,3,H,W] x, float[N,T,C] sound", "y = Relu(x)")
+    onnx.helper.set_model_props(model, {"imgsz": "[384, 640]", "T": "39", "channels": "2"})
+    assert suggested(model) == {"x": (1, 3, 384, 640), "sound": (1, 39, 2)}
+
+
+def test_open_sizes_inputs_and_nodes_are_refused_in_one_run():
+    body = """a = Relu(x) n = NonZero(a) m = local.Mystery(text)
+              y = If(c) <then_branch = t () => (float[] r) { r = local.Hidden(x) },
+                         else_branch = e () => (float[] r) { r = Abs(x) }>"""
+    message = refusal(text_model("float[N,3,H,W] x, string[1] text, bool c", body, "y n m"))
+    for part in ("x=1x3x224x224", "input 'text'", "(NonZero)", "(Mystery)", "(If)", "(Hidden)"):
+        assert part in message
+
+
+def test_a_refusal_of_many_nodes_is_brief_and_its_cut_works():
+    branches = " ".join(f"b{i} = Neg(stem) n{i} = NonZero(b{i})" for i in range(300))
+    model = text_model(
+        "float[2] x", f"stem = Relu(x) {branches}", " ".join(f"n{i}" for i in range(300))
+    )
+    message = refusal(model)
+    assert len(message) < 500 and "and 297 more (NonZero)" in message
+    assert import_model(model, cut_at=shlex.split(message.splitlines()[-1])[1::2]).nodes
+
+
 def test_a_pin_reaches_inputs_that_share_the_axis():
     model = text_model("int64[batch,tokens] ids, int64[batch,tokens] mask", "y = Add(ids, mask)")
     assert import_model(model, shapes={"ids": (2, 9)}).inputs[1].shape == (2, 9)
@@ -114,7 +159,7 @@ def test_a_node_that_nothing_needs_is_not_refused():
         ("y = Relu<alpha=1.0>(x)", "'alpha' is not defined"),
         ("y = Flatten<axis=1.0>(x)", "axis as INT, got FLOAT"),
         ("y = Relu(x, x)", "expected 1 inputs, got 2"),
-        ("y = Cast<to=11>(x)", "got float64"),
+        ("y = Cast<to=16>(x)", "got bfloat16"),
         ("y = Concat<axis=2>(x, x)", "axis from -2 to 1"),
         ("a = Neg(b) b = Neg(a) y = Neg(b)", "cycle: node '[ab]'"),
         ("y = Neg(nothing)", "'nothing', which nothing defines"),
@@ -138,10 +183,11 @@ def test_opsets_out_of_range(opset):
     assert f"opset {opset}" in refusal(text_model("float[2] x", "y = Neg(x)", opset=opset))
 
 
-def test_a_wrongly_declared_output_is_refused():
+def test_a_stale_output_shape_is_a_warning():
     model = text_model("float[2] x", "y = Neg(x)")
     model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", 1, [3]))
-    assert "as [3], which the model declares, got 2" in refusal(model)
+    (warning,) = import_model(model).warnings
+    assert "as [3], which the model declares, got 2" in warning
 
 
 def test_nodes_out_of_order_are_sorted():

@@ -91,15 +91,12 @@ def test_attention_written_as_einsum_is_one_layer():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('y = Einsum<equation="ii->i">(x)', "a different label for each axis of 2x2"),
-        ('y = Einsum<equation="ijk">(x)', "a different label for each axis of 2x2"),
+        ('y = Einsum<equation="ijk">(x)', "a label for each axis of 2x2"),
         ('y = Einsum<equation="ij,jk">(x)', "an equation for 1 operands"),
         ('y = Einsum<equation="ij->k">(x)', "the result's labels once each"),
         ("y = GatherND(x, far)", "expected indices from -2 to 1, got 2"),
         ("y = ScatterND(x, far, x)", "expected indices from -2 to 1, got 2"),
         ("y = ScatterND(x, twice, x)", "expected each index once"),
-        ('y = ScatterND<reduction="add">(x, twice, x)', "reduction to be one of none"),
-        ("i = Cast<to=7>(x) y = ScatterND(x, i, x)", "expected constant indices"),
     ],
 )
 def test_refusals(body, message):

@@ -139,6 +139,11 @@ def operators():
     yield case((2, 7, 19), "y = MatMul(x, m)", more="float[2,19,21] m")
     body = "a = MatMul(x, k) b = Add(a, m) c = Softmax(b) y = MatMul(c, v)"
     yield case((2, 7, 5), body, more="float[2,5,19] k, float[2,19,3] v, float[7,19] m")
+    scatter = {"more": "int64[3,1] i, float[3,19,5,7] u", "feeds": {"i": [[1], [2], [-3]]}}
+    yield case(picture, "y = ScatterND(x, i, u)", **scatter)
+    yield case((3, 5, 5), "y = Det(x)")
+    body = "y = RoiAlign<output_height=2>(x, r, i) z = MaxRoiPool<pooled_shape=[2,3]>(x, s)"
+    yield case(picture, body, "y z", r=[[-2, -2, 9.0, 9]], i=[1], s=[[1, -2, -2, 9.0, 9]])
     lstm = {"w": normal(1, 28, 5), "r": normal(1, 28, 7)}
     yield case((3, 2, 5), "y = LSTM<hidden_size=7>(x, w, r)", **lstm)
 
