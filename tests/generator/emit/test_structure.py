@@ -53,14 +53,18 @@ def wave(count, step):
     return np.sin(np.arange(1, count + 1) ** 2 * step)
 
 
-def float_layer(name):
+def float_layer(name, writes_halves=False):
     operator, x, shapes, attributes = LAYERS[name]
     constants = {
         f"w{index}": wave(np.prod(shape), index + 0.1).reshape(shape).astype(np.float32)
         for index, shape in enumerate(shapes)
     }
-    node = helper.make_node(operator, ["x", *constants], ["y"], **attributes)
-    return make_model([node], {"x": x}, {"y": None}, constants)
+    nodes = [helper.make_node(operator, ["x", *constants], ["y"], **attributes)]
+    if writes_halves and operator == "Conv" and len(x) == 4:
+        # Only a tensor on its way to another layer is stored as halves.
+        constants["next"] = wave(8 * shapes[0][0], 0.7).reshape(8, -1, 1, 1).astype(np.float32)
+        nodes.append(helper.make_node("Conv", ["y", "next"], ["z"]))
+    return make_model(nodes, {"x": x}, {nodes[-1].output[0]: None}, constants)
 
 
 def integer_layer(name):
@@ -85,10 +89,10 @@ def packing(program):
 
 def packings(target, precision):
     """Of each layer under each algorithm, whichever the planner prefers today."""
-    names, make = (INTEGER_LAYERS, integer_layer) if precision == "int8" else (LAYERS, float_layer)
-    options = {"precision": "fp16"} if precision == "fp16" else {}
-    for name in names:
-        model = make(name)
+    is_int8 = precision == "int8"
+    options = {"precision": precision} if precision.startswith("fp16") else {}
+    for name in INTEGER_LAYERS if is_int8 else LAYERS:
+        model = integer_layer(name) if is_int8 else float_layer(name, precision == "fp16-fast")
         tunings = {
             f"{name}, {choice['algorithm']}": {decision.key: choice}
             for call in plan_model(model, target, **options).calls
