@@ -1,12 +1,14 @@
 """Pictures through Pillow: what `edgeinfer run` feeds a model, and the C++ code's reference."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
@@ -14,6 +16,27 @@ from edgeinfer.core.preprocessing import MAX_PICTURE_SIDE, Filter, PictureShape,
 
 # Above a 108-megapixel phone photo; two copies at four bytes a pixel stay near 1 GB.
 MAX_PICTURE_PIXELS = 128_000_000
+
+_TAGS = ExifTags.Base
+_WHITE_IS_ZERO, _PLANAR = 0, 2
+# By EXIF orientation. Pillow's own function also writes the EXIF data back, and fails if any other
+# entry is malformed.
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# By a file's first bytes.
+_WHY_UNOPENED = {
+    (b"\xff\xd8\xff",): "is a JPEG whose header or EXIF data is damaged. Save it again without "
+    "its metadata.",
+    (b"II*\0", b"MM\0*"): "is a TIFF that is damaged, or of a kind that Pillow cannot read. Save "
+    "it as PNG.",
+}
 
 
 def load_picture(path: Path) -> Image.Image:
@@ -29,22 +52,46 @@ def load_picture(path: Path) -> Image.Image:
                 pixels = image.width * image.height
                 if pixels > MAX_PICTURE_PIXELS or max(image.size) > MAX_PICTURE_SIDE:
                     raise UsageError(too_large)
+                tiff_tags = dict(getattr(image, "tag_v2", {}))
+                _check_planes(tiff_tags, path)
                 image.load()
-                ImageOps.exif_transpose(image, in_place=True)
-                return _opaque(_eight_bit(image, path))
+                turn = _UPRIGHT.get(image.getexif().get(_TAGS.Orientation, 1))
+                picture = _opaque(_eight_bit(image, tiff_tags, path))
+        return picture if turn is None else picture.transpose(turn)
+    except UsageError:
+        raise
     except Image.DecompressionBombError as error:
         raise UsageError(too_large) from error
     except UnidentifiedImageError as error:
-        raise UsageError(
-            f"{path} is not a picture that Pillow can open. Pass a PNG, JPEG, BMP or the like, "
-            "or an array as .npy or .npz."
-        ) from error
-    except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all three on damage.
+        raise UsageError(f"{path} {_why_unopened(path)}") from error
+    except Exception as error:  # On damage, Pillow's parsers raise errors of any kind.
         reason = getattr(error, "strerror", None) or error
         raise UsageError(f"Cannot read the picture {path}: {reason}.") from error
 
 
-def _eight_bit(image: Image.Image, path: Path) -> Image.Image:
+def _why_unopened(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(4)
+    return next(
+        (reason for starts, reason in _WHY_UNOPENED.items() if start.startswith(starts)),
+        "is not a picture that Pillow can open. Pass a PNG, JPEG, BMP or the like, or an array as "
+        ".npy or .npz.",
+    )
+
+
+def _check_planes(tiff_tags: Mapping[int, Any], path: Path) -> None:
+    """Pillow reads the planes of an uncompressed TIFF as plain bytes, whatever they hold."""
+    is_raw = tiff_tags.get(_TAGS.Compression, 1) == 1
+    is_plain = set(tiff_tags.get(_TAGS.BitsPerSample, ())) == {8}
+    is_plain &= tiff_tags.get(_TAGS.PhotometricInterpretation) != _WHITE_IS_ZERO
+    if tiff_tags.get(_TAGS.PlanarConfiguration) == _PLANAR and is_raw and not is_plain:
+        raise UsageError(
+            f"{path} is an uncompressed planar TIFF that is white-is-zero or not 8-bit, which "
+            "Pillow misreads. Save it as PNG, or as a TIFF that is interleaved or compressed."
+        )
+
+
+def _eight_bit(image: Image.Image, tiff_tags: Mapping[int, Any], path: Path) -> Image.Image:
     """Pillow narrows 16-bit colour as it reads, but would clip 16-bit grey at 255."""
     if image.mode != "F" and not image.mode.startswith("I"):
         return image
@@ -54,7 +101,11 @@ def _eight_bit(image: Image.Image, path: Path) -> Image.Image:
             f"{path} has floating-point, signed or 32-bit pixels, whose white level is unknown. "
             "Save it with 8 or 16 bits, or pass the model's input as .npy."
         )
-    narrowed = np.rint(np.arange(65536) / 257).astype(np.uint8)[levels]
+    # Nor does it scale 12 bits, or invert more than 8.
+    white = 4095 if tiff_tags.get(_TAGS.BitsPerSample) == (12,) else 65535
+    table = np.rint(np.arange(white + 1) * 255 / white).astype(np.uint8)
+    is_inverted = tiff_tags.get(_TAGS.PhotometricInterpretation) == _WHITE_IS_ZERO
+    narrowed = (table[::-1] if is_inverted else table)[levels]
     if "transparency" in image.info:
         narrowed[levels == image.info["transparency"]] = 255
     return Image.fromarray(narrowed)

@@ -94,3 +94,52 @@ def test_mean_and_deviation_are_in_the_models_order_and_a_batch_is_filled():
 def test_a_sliver_is_refused_rather_than_blown_up():
     with pytest.raises(UsageError, match="too narrow"):
         preprocess(Image.new("L", (30_000, 1)), Preprocessing(resize="crop"), model_input(224, 224))
+
+
+def directory(entries):
+    """A little-endian TIFF header and one directory, of {tag: (type, count, four bytes)}."""
+    rows = [struct.pack("<HHI4s", tag, *entry) for tag, entry in sorted(entries.items())]
+    return b"II*\0" + struct.pack("<IH", 8, len(rows)) + b"".join(rows) + bytes(4)
+
+
+def short(value):
+    return 3, 1, struct.pack("<I", value)
+
+
+def grey_tiff(path, pixels, width, bits, photometric=1, planar=1):
+    tags = {
+        256: width,
+        257: 1,
+        258: bits,
+        262: photometric,
+        273: 200,
+        279: len(pixels),
+        284: planar,
+    }
+    header = directory({tag: short(value) for tag, value in tags.items()})
+    path.write_bytes(header.ljust(200, b"\0") + pixels)
+    return path
+
+
+def test_white_is_zero_and_twelve_bits_are_honoured(tmp_path):
+    inverted = grey_tiff(tmp_path / "a.tif", struct.pack("<3H", 0, 25700, 65535), 3, 16, 0)
+    assert np.asarray(load_picture(inverted)).tolist() == [[255, 155, 0]]
+    twelve = grey_tiff(tmp_path / "b.tif", bytes.fromhex("fff333"), 2, 12)
+    assert np.asarray(load_picture(twelve)).tolist() == [[255, 51]]
+
+
+@pytest.mark.parametrize(("bits", "photometric"), [(16, 1), (8, 0)])
+def test_planes_that_pillow_misreads_are_refused(tmp_path, bits, photometric):
+    with pytest.raises(UsageError, match="planar TIFF"):
+        load_picture(grey_tiff(tmp_path / "a.tif", bytes(4), 2, bits, photometric, planar=2))
+
+
+def test_a_malformed_exif_resolution_is_passed_over_or_named(tmp_path):
+    def load(resolution, unit=None):
+        exif = directory({274: short(6), 282: resolution, 296: unit or short(2)})
+        Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=b"Exif\0\0" + exif)
+        return load_picture(tmp_path / "a.jpg")
+
+    assert load((2, 3, b"72")).size == load(short(72), unit=(2, 3, b"in")).size == (4, 8)
+    with pytest.raises(UsageError, match="EXIF data is damaged"):
+        load((7, 1, b"H"))
