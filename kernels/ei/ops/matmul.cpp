@@ -7,6 +7,8 @@ namespace EI_NAMESPACE {
 namespace {
 
 constexpr int kPanelChannels = kFloatTile.vectors * kLanes;
+// A long sum is a sum of parts this long: small terms are lost less against a small total.
+constexpr Index kPartDepth = 128;
 
 EI_INLINE void transpose_square(const float* from, Index from_step, float* to, Index to_step) {
   Quad a, b, c, d;
@@ -55,10 +57,16 @@ void pack_panel(const RightMatrix matrix, const float* from, Index columns, floa
 }  // namespace
 
 void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels) {
-  for (Index column = columns.begin; column < columns.end; column += kPanelChannels) {
-    pack_panel(matrix, matrix.data + offset + column * matrix.column_step,
-               min(kPanelChannels, columns.end - column),
-               panels + (column - columns.begin) * matrix.depth);
+  RightMatrix part = matrix;
+  for (Index first = 0; first < matrix.depth; first += kPartDepth) {
+    part.depth = min(kPartDepth, matrix.depth - first);
+    const float* from = matrix.data + offset + first * matrix.depth_step;
+    float* to = panels + first * round_up(columns.size(), kLanes);
+    for (Index column = columns.begin; column < columns.end; column += kPanelChannels) {
+      pack_panel(part, from + column * matrix.column_step,
+                 min(kPanelChannels, columns.end - column),
+                 to + (column - columns.begin) * part.depth);
+    }
   }
 }
 
@@ -67,19 +75,27 @@ void multiply_rows(const float* left, Index left_step, Index rows, Index depth, 
   constexpr Index kMostRows = 12 * kFloatTile.rows;
   const void* inputs[kMostRows];
   void* outputs[kMostRows];
+  Epilogue accumulate;
+  accumulate.residual.data = reinterpret_cast<const std::byte*>(output);
   Gemm gemm;
   gemm.inputs = inputs;
-  gemm.depth = static_cast<int>(depth);
   gemm.weights = {&kFp32, kFloatTile.vectors, panels};
-  gemm.output = {0, outputs, nullptr, 0, static_cast<int>(columns)};
-  for (Index part = 0, parts = divide_up(rows, kMostRows); part < parts; ++part) {
-    const Range some = share(rows, parts, part);
+  gemm.output = {0, outputs, outputs, 0, static_cast<int>(columns)};
+  for (Index block = 0, blocks = divide_up(rows, kMostRows); block < blocks; ++block) {
+    const Range some = share(rows, blocks, block);
     for (Index row = some.begin; row < some.end; ++row) {
       inputs[row - some.begin] = left + row * left_step;
       outputs[row - some.begin] = output + row * output_step;
     }
     gemm.output.pixels = static_cast<int>(some.size());
-    multiply(gemm);
+    Index first = 0;
+    do {
+      gemm.input_offset = first;
+      gemm.depth = static_cast<int>(min(kPartDepth, depth - first));
+      gemm.weights.values = panels + first * round_up(columns, kLanes);
+      gemm.epilogue = first == 0 ? &kNoEpilogue : &accumulate;
+      multiply(gemm);
+    } while ((first += kPartDepth) < depth);
   }
 }
 

@@ -32,7 +32,7 @@ inline Index scratch_bytes(const MatMul& op) {
 void run(const Workers& workers, const MatMul& op);
 
 // Writes `columns` of the matrix at `offset` as the panels of the fp32 microkernel, at its full
-// width.
+// width: one set of panels for each part of a long sum.
 void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels);
 
 // output = left * panels, for `rows` rows.

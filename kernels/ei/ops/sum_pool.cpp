@@ -30,7 +30,7 @@ Vec raised(Vec value, float power) {
 template <class T, class Term, class Finish>
 void pool(const Workers& workers, const SumPool<T>& op, const Term& term, const Finish& finish) {
   const auto pixel = [&](Index image, const Position& at, Index offset) {
-    const float inverse = 1 / divisor(op, at);
+    const float terms = divisor(op, at);
     for (Index channel = 0; channel < op.channels; channel += kBlockWidth) {
       const int count = static_cast<int>(min(kBlockWidth, op.channels - channel));
       ColumnBlock sum = splat_block(0);
@@ -41,7 +41,7 @@ void pool(const Workers& workers, const SumPool<T>& op, const Term& term, const 
         });
       });
       for_each_part(count, [&](int part, int first, int lanes) {
-        store_floats(op.output + offset + channel + first, finish(sum.part[part], inverse), lanes);
+        store_floats(op.output + offset + channel + first, finish(sum.part[part], terms), lanes);
       });
     }
   };
@@ -52,7 +52,7 @@ template <class T>
 void average(const Workers& workers, const SumPool<T>& op) {
   pool(
       workers, op, [](Vec value) { return value; },
-      [](Vec sum, float inverse) { return sum * inverse; });
+      [](Vec sum, float terms) { return sum / terms; });
 }
 
 }  // namespace

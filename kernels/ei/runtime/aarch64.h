@@ -20,8 +20,9 @@ inline bool is_present(const CpuFeature& feature) {
 }
 
 constexpr std::uint64_t kModeBitsToSet = 1u << 24;  // Flush to zero.
-// FZ16 would lose halves below 6e-5, which cost no time, and AHP would hide their overflow.
-constexpr std::uint64_t kModeBitsToClear = 1u << 19 | 1u << 26;
+// All else, with the rounding mode and the traps. FZ16 would lose halves below 6e-5, which cost no
+// time, and AHP would hide their overflow.
+constexpr std::uint64_t kModeBitsToClear = 0x06c89f07;
 
 inline std::uint64_t float_mode() {
   std::uint64_t mode;

@@ -113,7 +113,7 @@ Status Context::run(const void* const* inputs, void* const* outputs, LayerHook h
   if (const Status status = check_tensors(model, inputs, outputs)) return status;
   if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
   const Weights::Lease lease(*weights_);
-  const FlushDenormals flush;
+  const FixedFloatMode float_mode;
   frame_.weights_start = lease.tensors();
   frame_.inputs = inputs;
   frame_.outputs = outputs;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ei/runtime/thread_pool.h"
 #include "ei/vision/bmp.h"
 #include "ei/vision/boxes.h"
 
@@ -65,6 +66,7 @@ Status frame_from_bmp(const void* file, std::size_t bytes, edgeinfer_frame* fram
 Status input_from_frame(const Model& model, const edgeinfer_frame* frame, void* input,
                         const char** problem) {
   if (!frame || !input) return bad_argument(problem);
+  const FixedFloatMode float_mode;
   const char* fault = preprocess(*model.preprocessing, convert<Frame>(*frame), input);
   return report(EDGEINFER_ERROR_PICTURE, fault, problem);
 }
@@ -72,6 +74,7 @@ Status input_from_frame(const Model& model, const edgeinfer_frame* frame, void* 
 const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, void* input) {
   Frame frame;
   const char* fault = read_bmp(static_cast<const std::uint8_t*>(file), bytes, frame);
+  const FixedFloatMode float_mode;
   return fault ? fault : preprocess(*model.preprocessing, frame, input);
 }
 

@@ -41,10 +41,10 @@ void pin(pthread_t thread, int core) {
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_(runtime::float_mode()) {
+FixedFloatMode::FixedFloatMode() : saved_(runtime::float_mode()) {
   runtime::set_float_mode((saved_ | runtime::kModeBitsToSet) & ~runtime::kModeBitsToClear);
 }
-FlushDenormals::~FlushDenormals() { runtime::set_float_mode(saved_); }
+FixedFloatMode::~FixedFloatMode() { runtime::set_float_mode(saved_); }
 
 bool ThreadPool::start(int threads, int spin_microseconds, const int* cores, int core_count) {
   threads_ = threads;
@@ -104,7 +104,7 @@ void ThreadPool::wake(pthread_cond_t& signal, const std::atomic<int>& sleepers) 
 }
 
 void ThreadPool::serve(int worker) {
-  const FlushDenormals flush;
+  const FixedFloatMode float_mode;
   for (std::uint32_t seen = 0;;) {
     wait_until([&] { return generation_.load() != seen; }, work_arrived_, sleeping_helpers_);
     seen = generation_.load();

@@ -12,13 +12,14 @@ namespace EI_NAMESPACE {
 
 constexpr int kMaxThreads = 64;
 
-// Denormal operands can cost a hundred cycles each, so they count as zero while this lives.
-class FlushDenormals {
+// While this lives, the thread rounds to nearest and traps on nothing, whatever the application
+// has set. Denormal operands can cost a hundred cycles each, so they count as zero.
+class FixedFloatMode {
  public:
-  FlushDenormals();
-  ~FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  FixedFloatMode();
+  ~FixedFloatMode();
+  FixedFloatMode(const FixedFloatMode&) = delete;
+  FixedFloatMode& operator=(const FixedFloatMode&) = delete;
 
  private:
   std::uint64_t saved_ = 0;

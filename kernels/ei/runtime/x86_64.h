@@ -41,8 +41,9 @@ inline bool is_present(const CpuFeature& feature) {
          (saved_state() & feature.saved_state) == feature.saved_state;
 }
 
-constexpr std::uint64_t kModeBitsToSet = 0x8040;  // Flush to zero, denormals are zero.
-constexpr std::uint64_t kModeBitsToClear = 0;
+// Flush to zero, denormals are zero, and every exception is masked.
+constexpr std::uint64_t kModeBitsToSet = 0x8040 | 0x1f80;
+constexpr std::uint64_t kModeBitsToClear = 0x6000;  // Round to nearest.
 
 inline std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
 inline void set_float_mode(std::uint64_t mode) {

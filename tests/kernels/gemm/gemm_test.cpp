@@ -221,7 +221,7 @@ int main(int, char** arguments) {
   // An application may have asked to flush subnormal halves, and for halves without infinities.
   __asm__ volatile("msr fpcr, %0" : : "r"(std::uint64_t{1 << 19 | 1 << 26}));
 #endif
-  const FlushDenormals as_in_an_inference;
+  const FixedFloatMode as_in_an_inference;
   const Format formats[] = {
       {"fp32", kFp32},
       {"fp16_staged", kFp16Staged},

@@ -3,6 +3,7 @@
 // The system's headers come after _GNU_SOURCE.
 #include <dirent.h>
 #include <errno.h>
+#include <fenv.h>
 #include <float.h>
 #include <pthread.h>
 #include <sched.h>
@@ -204,6 +205,29 @@ static void denormals(void) {
   net_context_free(context);
 }
 
+static void rounding_modes(void) {
+  const int modes[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
+  float nearest[NET_OUTPUT_0_ELEMENTS];
+  net_context* single = make_context(weights, 1);
+  OK(net_infer(single, input, nearest));
+  for (int mode = 0; mode < 3; ++mode) {
+    fesetround(modes[mode]);
+    // Its helpers inherit the mode.
+    net_context* threaded = make_context(weights, 3);
+    for (int turn = 0; turn < 2; ++turn) {
+      feenableexcept(FE_INEXACT);
+      const edgeinfer_status status = net_infer(turn ? threaded : single, input, output);
+      fedisableexcept(FE_INEXACT);
+      OK(status);
+      CHECK(memcmp(output, nearest, sizeof nearest) == 0);
+    }
+    volatile float one = 1, tiny = FLT_EPSILON / 8;
+    CHECK(modes[mode] == FE_UPWARD ? one + tiny > 1 : one - tiny < 1);
+    net_context_free(threaded);
+  }
+  net_context_free(single);
+}
+
 static int refusals;
 
 static void* infer_until_refused(void* context) {
@@ -278,6 +302,7 @@ int main(int argc, char** argv) {
   CASE(own_arena);
   CASE(threads_and_cores);
   CASE(denormals);
+  CASE(rounding_modes);
   CASE(one_inference_at_a_time);
   CASE(pictures);
   CHECK(chosen);
