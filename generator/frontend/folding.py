@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.disputes import with_explicit_padding
 from edgeinfer.generator.frontend.protos import check_size, static_tensor, type_of
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Array, Node, Quantised, Tensor, is_a
@@ -112,7 +113,7 @@ def _run_in_onnxruntime(
     # onnx.reference would be lighter, but it reads some older opsets by the newest rules.
     given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor}
     graph = helper.make_graph(
-        [node],
+        [with_explicit_padding(node, [tensor.shape if tensor else () for tensor in inputs])],
         "constant",
         [helper.make_value_info(name, type_of(tensor)) for name, tensor in given.items()],
         [onnx.ValueInfoProto(name=name) for name in node.output if name],

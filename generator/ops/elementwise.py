@@ -22,6 +22,15 @@ def _divide(a: Array, b: Array) -> Array:
     return result
 
 
+def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind == "f" or exponent.dtype.kind == "f":
+        return np.asarray(np.power(base, exponent))
+    # A reciprocal is truncated, as the kernel's is, and that of zero saturates.
+    odd = (exponent % 2).astype(base.dtype)
+    reciprocal = np.select([base == 0, abs(base) == 1], [np.iinfo(base.dtype).max, base**odd])
+    return np.where(exponent < 0, reciprocal, base ** np.maximum(exponent, 0))
+
+
 def _prelu(x: Array, slope: Array) -> Array:
     return np.where(x < 0, x * slope, x)
 
@@ -37,7 +46,7 @@ class Function(Elementwise, Enum):
     MIN = np.minimum, 2
     MOD = np.mod, 2
     FMOD = np.fmod, 2
-    POW = np.power, 2
+    POW = _power, 2
     PRELU = _prelu, 2
 
     EQUAL = np.equal, 2, BOOL

@@ -41,7 +41,9 @@ class Linear(Operation):
     residual_last: bool = False
     # Set for an int8 layer, whose integer weights are those in `weights.quantised`.
     encodings: Encodings | None = None
-    # Plain float32 sums at any precision, with no Winograd transform.
+    # No Winograd transform of floats.
+    plain: bool = False
+    # That too, and float32 at any precision, with nothing folded into its weights.
     exact: bool = False
 
     arity = 2, len(LinearInputs._fields)

@@ -21,6 +21,8 @@ TRANSFORMS = (
     "tf_crop_and_resize",
 )
 ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+# ONNX Runtime takes a coordinate this near to half way as a tie.
+_NEAR_TIE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Sampling:
             case "pytorch_half_pixel" if self.count == 1:
                 found = x
             case "half_pixel_symmetric":
-                found = real(self.size / 2) * (1 - self.count / (scale * self.size)) + found
+                offset = real(self.size / 2) * (1 - self.count / (scale * self.size))
+                found = (offset + (x.astype(np.float64) + 0.5) / scale - 0.5).astype(real)
             case "tf_crop_and_resize" if self.count == 1:
                 found = x + 0.5 * (start + end) * last
             case "tf_crop_and_resize":
@@ -78,12 +81,12 @@ class Sampling:
             self.coordinates(), np.arange(self.size)
         )
 
-    def nearest(self) -> Array:
+    def nearest(self, real: type[np.floating] = np.float32) -> Array:
         """In float32, as the engines that models are trained and checked on: it decides ties."""
-        x = self.coordinates(np.float32).astype(np.float64)
+        x = self.coordinates(real).astype(np.float64)
         rounded = {
-            "round_prefer_floor": np.ceil(x - 0.5),
-            "round_prefer_ceil": np.floor(x + 0.5),
+            "round_prefer_floor": np.ceil(x - 0.5 - _NEAR_TIE),
+            "round_prefer_ceil": np.floor(x + 0.5 + _NEAR_TIE),
             "floor": np.floor(x),
             "ceil": np.ceil(x),
         }[self.method.rounding]
@@ -129,12 +132,28 @@ class _Resize(Operation):
         counts = {axis: sampling.count for axis, sampling in self.samplings.items()}
         expect_result(node, with_lengths(shape, counts))
 
+    def _shrinking_first(self) -> list[tuple[int, Sampling]]:
+        """The order in which no partial result is larger than both ends."""
+        return sorted(self.samplings.items(), key=lambda item: item[1].count > item[1].size)
+
+
+def _along(values: Array, axis: int, like: Array) -> Array:
+    return values.reshape(-1, *(1,) * (like.ndim - axis - 1))
+
 
 @dataclass(frozen=True)
 class ResizeNearest(_Resize):
     """A second input is the value for positions outside the first."""
 
     arity = 1, 2
+
+    def fold(self, node: Node) -> Array:
+        x = node.input(0).data
+        for axis, sampling in self._shrinking_first():
+            x = x.take(sampling.nearest(), axis)
+            if fill := node.optional(1):
+                x = np.where(_along(sampling.outside(), axis, x), fill.data, x)
+        return x
 
 
 @dataclass(frozen=True)
@@ -147,6 +166,15 @@ class Interpolate(_Resize):
     def check(self, node: Node) -> None:
         expect_floats(node)
         super().check(node)
+
+    def fold(self, node: Node) -> Array:
+        x = node.input(0).data
+        for axis, sampling in self._shrinking_first():
+            positions, weights = sampling.weighted()
+            taps = zip(positions.T, weights.T, strict=True)
+            total = sum(x.take(at, axis) * _along(weight, axis, x) for at, weight in taps)
+            x = np.where(_along(sampling.outside(), axis, x), self.fill, total)
+        return x
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
 from edgeinfer.generator.passes.hoist_over_views import hoist_over_views
 from edgeinfer.generator.passes.keep_bytes import keep_bytes
+from edgeinfer.generator.passes.keep_sums_plain import keep_sums_plain
 from edgeinfer.generator.passes.merge_heads import merge_heads
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
@@ -24,6 +25,8 @@ PASSES: tuple[Callable[[Graph], None], ...] = (
     fuse_attention,
     fold_padding,
     hoist_over_views,
+    # Before anything is folded into the layers that it marks.
+    keep_sums_plain,
     # A scale can be folded only before an activation is fused behind it.
     fold_into_weights,
     keep_bytes,

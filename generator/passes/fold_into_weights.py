@@ -10,16 +10,23 @@ from edgeinfer.generator.graph import Array, Graph, Links, Node, Tensor, is_a
 from edgeinfer.generator.ops import Function, bias_of, inputs_of, is_plain
 from edgeinfer.generator.passes.rewrite import absorb
 
+_LEAST_NORMAL = 2.0**-126
+_PRECISION = 2.0**-24
+
 
 def fold_into_weights(graph: Graph) -> None:
     links = Links(graph)
     folded: set[Node] = set()
     for node in filter(is_plain, graph.nodes):
+        if node.op.exact:
+            continue
         shift = bias_of(node).astype(np.float64)
         scale = np.ones_like(shift)
         count, is_scaled = len(folded), False
         while (reader := links.sole_reader(node.output)) and (step := _affine(node, reader)):
             with np.errstate(all="ignore"):
+                if reader.op is not Function.ADD and _underflows(node, scale * step[0]):
+                    break
                 scale, shift = scale * step[0], shift * step[0] + step[1]
             # Not by the factors' values: unscaled weights may be shared with another layer.
             is_scaled |= reader.op is not Function.ADD
@@ -51,6 +58,16 @@ def _affine(node: Node, reader: Node) -> tuple[Array | float, Array | float] | N
     if divides_by_zero_or_data or not np.isfinite(values).all():
         return None
     return (values if reader.op is Function.MUL else 1 / values), 0.0
+
+
+def _underflows(node: Node, scale: Array) -> bool:
+    """Whether a weight would count as zero, though a large input could make it matter."""
+    magnitudes = np.abs(inputs_of(node).weights.data).reshape(len(scale), -1)
+    # Weight decay leaves some that are next to nothing already, and beside their neighbours too.
+    floors = np.minimum(magnitudes.max(1, initial=0) * _PRECISION, _LEAST_NORMAL / _PRECISION)
+    counted = magnitudes >= np.maximum(floors, _LEAST_NORMAL)[:, None]
+    least = magnitudes.min(1, where=counted, initial=np.inf)
+    return bool(((least * np.abs(scale) < _LEAST_NORMAL) & (scale != 0)).any())
 
 
 def _apply(node: Node, scale: Array, shift: Array, is_scaled: bool) -> None:

@@ -20,7 +20,7 @@ def merge_heads(graph: Graph) -> None:
     families: defaultdict[object, list[Node]] = defaultdict(list)
     for node in filter(is_plain, graph.nodes):
         if is_a(node, ops.Conv) and node.op.groups == 1 and node.output.shape[1] < _NARROW:
-            families[node.input(0), node.op.window, node.output.shape[2:]].append(node)
+            families[node.input(0), node.op, node.output.shape[2:]].append(node)
     replacements: dict[Node, list[Node]] = {}
     for heads in families.values():
         if len(heads) > 1:

@@ -22,6 +22,7 @@ from edgeinfer.generator.frontend.readers.operands import (
 )
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.frontend.readers.window import (
+    dispute_same_padding,
     per_axis,
     read_filters,
     read_padding,
@@ -95,6 +96,8 @@ def _read_window(source: Source, sizes: Shape, kernel: Shape) -> tuple[Window, S
         count = full - pads[axis] - pads[rank + axis]
         if wanted or auto_pad.startswith("SAME"):
             count = wanted[axis] if wanted else size * stride
+            if count > full and not wanted:
+                dispute_same_padding(source, "a kernel smaller than its stride")
             before[axis] = (max(full - count, 0) + (auto_pad != "SAME_UPPER")) // 2
         if before[axis] >= 2**31:
             raise Refusal(f"expected padding under 2**31 on axis {axis + 2}, got {before[axis]}")

@@ -1,5 +1,7 @@
 """MaxPool, AveragePool and LpPool. The global pools are reductions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgeinfer.generator import ops
@@ -48,6 +50,8 @@ def read_average_pool(source: Source) -> Tensor:
     count_pads = flag(source, "count_include_pad")
     if not count_pads:
         _require_input_in_each_window(x, sweep)
+    elif source.origin.op_type == "QLinearAveragePool":
+        sweep = _counting_whole_windows(source, x, sweep)
     elif _dilated_window_overhangs(x, sweep):
         raise Refusal(
             "expected ceil_mode=0 with count_include_pad and dilations: ONNX and ONNX Runtime "
@@ -59,6 +63,20 @@ def read_average_pool(source: Source) -> Tensor:
         if max(sweep.window.dilations) == 1:
             return source.emit(ops.Reduce(kind="mean", axes=axes), [x], shape)
     return source.emit(ops.SumPool(sweep.window, sweep.pads_after, count_pads), [x], shape)
+
+
+def _counting_whole_windows(source: Source, x: Tensor, sweep: Sweep) -> Sweep:
+    window = sweep.window
+    axes = zip(sweep.sizes, window.strides, window.kernel, window.pads, x.shape[2:], strict=True)
+    reach = [(count - 1) * stride + k - pad - size for count, stride, k, pad, size in axes]
+    pads_after = tuple(map(max, reach, sweep.pads_after))
+    if pads_after != sweep.pads_after:
+        source.warn(
+            "with ceil_mode and count_include_pad, ONNX Runtime divides the last window by the "
+            "whole kernel, where ONNX's AveragePool does not. The bundle follows ONNX Runtime, "
+            "whose operator this is."
+        )
+    return replace(sweep, pads_after=pads_after)
 
 
 @reads("LpPool", limits=f"Float32; {_LIMITS}")

@@ -105,6 +105,7 @@ def _emit(source: Source, x: Tensor, samplings: dict[int, Sampling], fill: float
             changed[axis] = sampling
     if not changed:
         return x
+    _warn_of_disputes(source, changed, keeps_size=shape == x.shape)
     mode = next(iter(changed.values())).method.mode
     if mode == "nearest":
         outside = any(sampling.outside().any() for sampling in changed.values())
@@ -120,3 +121,28 @@ def _emit(source: Source, x: Tensor, samplings: dict[int, Sampling], fill: float
         partial = tuple(shape[i] if i in pair else n for i, n in enumerate(x.shape))
         x = source.emit(ops.Interpolate(samplings=pair, fill=fill, mode=mode), [x], partial)
     return x
+
+
+def _warn_of_disputes(source: Source, changed: dict[int, Sampling], keeps_size: bool) -> None:
+    method = next(iter(changed.values())).method
+    unscaled_crop = method.mode == "nearest" and any(s.scale == 1 for s in changed.values())
+    if keeps_size or unscaled_crop:
+        if method.transform == "tf_half_pixel_for_nn" or source.opset < 11:
+            raise Refusal(
+                "expected a scale of 1 or a size that changes: ONNX resamples such a tensor, and "
+                "ONNX Runtime copies it"
+            )
+        source.warn(
+            "it resamples an axis whose size does not change, which ONNX Runtime would copy. "
+            "The bundle follows the ONNX specification."
+        )
+    elif method.mode == "nearest" and method.rounding.startswith("round"):
+        moved = sum(
+            np.count_nonzero(s.nearest() != s.nearest(np.float64)) for s in changed.values()
+        )
+        if moved:
+            source.warn(
+                f"{moved} of its rows and columns lie half way between two pixels, and float32 "
+                "rounds them the other way than nearest_mode says. The bundle picks the pixels "
+                "that ONNX Runtime does."
+            )

@@ -9,6 +9,8 @@ from edgeinfer.generator.ops import SPATIAL_AXES, Window
 
 # The kernels count a window's positions in 32 bits.
 _LARGEST_VALUE = 1 << 24
+# What it does is their definition, whatever ONNX says of the operators that they are made of.
+_ONNX_RUNTIMES_OWN = ("QLinearAveragePool", "FusedConv")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ def read_padding(source: Source, rank: int) -> tuple[str, Shape]:
     return auto_pad, pads
 
 
+def dispute_same_padding(source: Source, cause: str) -> None:
+    if source.origin.op_type in _ONNX_RUNTIMES_OWN:
+        raise Refusal(f"expected explicit pads: ONNX Runtime misreads SAME padding with {cause}")
+    source.warn(
+        f"ONNX and ONNX Runtime can disagree on SAME padding with {cause}. The bundle follows the "
+        "ONNX specification; explicit pads would suit both."
+    )
+
+
 def read_filters(source: Source, x: Tensor) -> tuple[Tensor, int]:
     """A convolution's weights, and its number of groups."""
     w = float_input(source, 1)
@@ -76,7 +87,13 @@ def read_sweep(source: Source, sizes: Shape, kernel: Shape, ceil_mode: bool = Fa
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         span = (kernel[axis] - 1) * dilations[axis] + 1
         if auto_pad.startswith("SAME"):
-            total = max((size - 1) // stride * stride + span - size, 0)
+            total = (size - 1) // stride * stride + span - size
+            if dilations[axis] > 1:
+                dispute_same_padding(source, "dilation")
+            elif total < -1 or (total < 0 and source.op_type == "MaxPool"):
+                # ONNX Runtime crops by half of it, or for MaxPool gives up.
+                dispute_same_padding(source, "a kernel smaller than its stride")
+            total = max(total, 0)
             before[axis] = (total + (auto_pad == "SAME_LOWER")) // 2
             after[axis] = total - before[axis]
         padded = before[axis] + size + after[axis]

@@ -17,7 +17,7 @@ _MOST = 1 << 20
 def ranked_candidates(layer: Layer, machine: Machine, options: PlanOptions) -> list[Candidate]:
     found = list(direct.candidates(layer, machine))
     # In floats the transforms round, in ways that no compensation of the sums can undo.
-    exact = options.accumulate == "kahan" or layer.op.exact
+    exact = options.accumulate == "kahan" or layer.op.exact or layer.op.plain
     for algorithm in (integer_winograd,) if exact else (integer_winograd, winograd, stem):
         if options.enabled("winograd") and algorithm.applies(layer):
             found += algorithm.candidates(layer, machine)

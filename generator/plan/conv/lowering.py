@@ -97,7 +97,11 @@ def _lower_layer(builder: Builder, node: Node) -> None:
         traffic = machine.activation_traffic(node.input(0).nbytes, node.output.nbytes)
     else:
         ranked = ranked_candidates(layer, machine, builder.options)
-        decision, traffic = decide(layer.key, ranked, builder.options)
+        options = builder.options
+        if layer.op.plain and "winograd" in str(options.tuning.get(layer.key, {}).get("algorithm")):
+            # Tuned by a release that allowed it here.
+            options = replace(options, tuning={})
+        decision, traffic = decide(layer.key, ranked, options)
     kernel = _kernel(builder, layer, operands, decision.chosen if decision else None)
     overwrites = layer.residual is not None and kernel.may_overwrite_residual
     builder.call(

@@ -9,7 +9,7 @@ from tests.support.convnet import ConvNet
 
 
 def convolutions(program):
-    return [call.operator for call in program.calls if call.op.struct.endswith("Conv")]
+    return [call.operator for call in program.calls if "Conv" in call.op.struct]
 
 
 def test_a_bottleneck_is_three_layers():
