@@ -12,6 +12,7 @@ from edgeinfer.checking.parity.expected import Expected
 from edgeinfer.checking.parity.limits import BY_LAYER, Limits
 from edgeinfer.checking.parity.result import LayerParity, ParityResult
 from edgeinfer.checking.parity.rules import apply_rule
+from edgeinfer.checking.parity.winograd import winograd_notes
 from edgeinfer.checking.runner import Inference, Runner
 from edgeinfer.core.arrays import conform_all, write_npz
 from edgeinfer.core.errors import DeviceError
@@ -59,6 +60,7 @@ def run_parity(
         inference = runner.infer(expected.inputs, layers=layers)
         result = _judge(manifest, inference, expected, limits, given)
     if not result.passed and not inference.layers:
+        first = inference
         try:
             with progress.step("Comparing layer by layer"):
                 inference = runner.infer(expected.inputs, layers=True)
@@ -66,7 +68,13 @@ def run_parity(
             result.notes.append(f"The layers could not be compared: {error}")
         else:
             again = _judge(manifest, inference, expected, limits, given)
-            result = _confirmed(result, again, expected)
+            # A device that is right every other time is broken.
+            if again.passed and not _same_outputs(first, inference):
+                result.notes.append(
+                    "A second run passed, so the device does not repeat its results."
+                )
+            else:
+                result = again
     if dump is not None:
         actual = inference.tensors()
         write_npz(dump / "inputs.npz", expected.inputs)
@@ -75,12 +83,11 @@ def run_parity(
     return ParityRun(result, expected.inputs, inference)
 
 
-def _confirmed(failure: ParityResult, again: ParityResult, expected: Expected) -> ParityResult:
-    """Only a tie can overturn a failure: a device that is right every other time is broken."""
-    if again.passed and not expected.ties:
-        failure.notes.append("A second run passed, so the device does not repeat its results.")
-        return failure
-    return again
+def _same_outputs(first: Inference, second: Inference) -> bool:
+    return all(
+        np.array_equal(value, second.outputs[name], equal_nan=True)
+        for name, value in first.outputs.items()
+    )
 
 
 def _judge(
@@ -121,10 +128,8 @@ def _half_nodes(bad: LayerParity, manifest: Manifest, expected: Expected) -> lis
 def _notes(
     manifest: Manifest, inference: Inference, expected: Expected, layers: list[LayerParity]
 ) -> list[str]:
-    notes = [
-        f"{name!r} breaks a tie the other way; the reference went on from the device's choice."
-        for name in expected.ties
-    ]
+    notes = expected.tie_notes()
+    notes += winograd_notes(manifest, expected.inputs | inference.tensors(), layers)
     for name in inference.outputs:
         value = expected.values[name]
         if value.size > 1 and (np.isnan(value).all() or (value == value.flat[0]).all()):

@@ -30,6 +30,7 @@ def compare(
             relative_error=0,
             budget_used=0,
             cosine=0,
+            is_comparable=False,
             problem=f"is {_kind(actual)} where the reference is {_kind(expected)}",
         )
     finite = np.isfinite(actual) & np.isfinite(expected)

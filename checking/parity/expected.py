@@ -1,11 +1,11 @@
 """The reference's side of a parity check, for one bundle and one set of inputs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from onnx import ModelProto
 
-from edgeinfer.checking.parity.ties import is_tie, selections
+from edgeinfer.checking.parity.ties import is_tie, selections, taken_by
 from edgeinfer.checking.reference.halves import unrounded
 from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.checking.reference.samples import SAMPLE_FILE, sample_inputs
@@ -54,7 +54,7 @@ class Expected:
         self._outputs = [info.name for info in manifest.outputs]
         self._assemblies = {name: Assembly(name, self.oracle.written_by) for name in self._outputs}
         self._selections = selections(self.oracle, self._outputs)
-        # The index tensors in which the reference follows the device.
+        # The results of selections in which the reference follows the device.
         self.ties: dict[str, Array] = {}
         self.values: dict[str, Array] = {}
 
@@ -66,18 +66,41 @@ class Expected:
         self.values = self.oracle.evaluate(self._feeds, names)
         for choice in choices:
             if is_tie(choice, actual[choice.indices], self.values, tolerance):
-                self.ties[choice.indices] = actual[choice.indices]
+                self.ties |= taken_by(choice, actual[choice.indices], self.values)
                 self.values = self.oracle.evaluate(self._feeds, names, self.ties)
 
     def compute_stepwise(self, actual: Mapping[str, Array], tolerance: float) -> None:
         """As `compute`, but each tensor is made from the nearest ones before it in `actual`."""
         self.values = self.oracle.evaluate_stepwise(self._feeds, self._needed(actual), actual)
-        self.ties = {
-            each.indices: actual[each.indices]
-            for each in self._selections
-            if each.indices in actual and is_tie(each, actual[each.indices], self.values, tolerance)
-        }
+        self.ties = {}
+        for each in self._selections:
+            if each.indices in actual and is_tie(
+                each, actual[each.indices], self.values, tolerance
+            ):
+                self.ties |= taken_by(each, actual[each.indices], self.values)
         self.values |= self.ties
+
+    def in_float64(self, names: Sequence[str]) -> dict[str, Array]:
+        """With the same indices selected, or a tie would pass for the reference's own error."""
+        indices = [each.indices for each in self._selections]
+        selected = self.oracle.evaluate(self._feeds, indices, self.ties)
+        return self.oracle.evaluate_in_float64(selected, names)
+
+    def rounded_otherwise(self, names: Sequence[str], trials: int) -> Iterator[dict[str, Array]]:
+        return self.oracle.evaluate_rounded_otherwise(self._feeds | self.ties, names, trials)
+
+    def tie_notes(self) -> list[str]:
+        return [
+            f"{each.indices!r} "
+            + (
+                "breaks a tie the other way"
+                if each.is_ordered
+                else "has no order, and is the same set"
+            )
+            + "; the reference went on from the device's choice."
+            for each in self._selections
+            if each.indices in self.ties
+        ]
 
     def pairs(self, actual: Mapping[str, Array]) -> list[tuple[str, Array, Array]]:
         """Those that the model has: the name, the device's value and the reference's."""

@@ -26,13 +26,26 @@ class TensorParity(BaseModel):
     steps: int | None = None
     # Why it failed, or empty.
     problem: str = ""
+    # Why it passed although it is outside its budget, or empty.
+    evidence: str = ""
+    # False if its shape or type is not the reference's. The figures above are then 0.
+    is_comparable: bool = True
 
     @property
     def error_text(self) -> str:
         """The figure that its rule looks at."""
+        if not self.is_comparable:
+            return "wrong shape or type"
         if self.steps is not None:
             return f"{self.steps} step{'s' * (self.steps != 1)}"
         return f"{self.max_abs_error:.1e}" if self.snr_db is None else db_text(self.snr_db)
+
+    @property
+    def figures(self) -> tuple[str, str, str]:
+        """The mean error, the cosine and the budget used."""
+        if not self.is_comparable:
+            return "-", "-", "-"
+        return f"{self.mean_abs_error:.1e}", f"{self.cosine:.7f}", f"{self.budget_used:.1%}"
 
 
 class LayerParity(BaseModel):
@@ -87,6 +100,8 @@ class ParityResult(Limits):
     @property
     def error_text(self) -> str:
         """The figure that the precision's rule looks at."""
+        if unlike := next((each for each in self.outputs if not each.is_comparable), None):
+            return unlike.error_text
         tensors = [tensor for layer in self.layers for tensor in layer.tensors]
         judged = self.outputs + tensors if self.precision in BY_LAYER else self.outputs
         ratios = [each.snr_db for each in judged if each.snr_db is not None]
@@ -113,6 +128,8 @@ class ParityResult(Limits):
         else:
             used = max((output.budget_used for output in self.outputs), default=0.0)
             text = f"Parity passed: largest error {self.max_abs_error:.2g}, {used:.1%} of budget."
+        if self.passed:
+            text += self._evidence_text()
         layer = next((each for each in self.layers if each.jumped or not each.passed), None)
         if layer is None or layer.worst is None:
             return text
@@ -126,6 +143,15 @@ class ParityResult(Limits):
         if self.keep_float:
             text += f" To compute it in fp32, set {keep_float_setting(self.keep_float)}."
         return text
+
+    def _evidence_text(self) -> str:
+        tensors = [*self.outputs, *(tensor for layer in self.layers for tensor in layer.tensors)]
+        excused = {each.name: each for each in tensors if each.evidence}
+        if not excused:
+            return ""
+        first, *others = excused.values()
+        text = f" {first.name!r} is outside its budget, and passes on evidence: {first.evidence}."
+        return text + (f" Other tensors that pass on evidence: {len(others)}." if others else "")
 
 
 def keep_float_setting(nodes: list[str]) -> str:

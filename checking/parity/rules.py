@@ -10,6 +10,7 @@ from edgeinfer.checking.parity.compare import (
     compare_quantised,
     top_class_problem,
 )
+from edgeinfer.checking.parity.evidence import Finding, weigh_evidence
 from edgeinfer.checking.parity.expected import Expected
 from edgeinfer.checking.parity.layers import judge_layers
 from edgeinfer.checking.parity.limits import Limits
@@ -33,21 +34,24 @@ def apply_rule(
 
 def _fp32(manifest: Manifest, inference: Inference, expected: Expected, limits: Limits) -> Findings:
     expected.compute(inference.tensors(), limits.tolerance)
+    findings: list[Finding] = []
 
     def compare_all(tensors: Mapping[str, Array]) -> list[TensorParity]:
-        return [
-            compare(name, actual, right, limits.tolerance, expected.parts(name))
+        found = [
+            (compare(name, actual, right, limits.tolerance, expected.parts(name)), actual)
             for name, actual, right in expected.pairs(tensors)
         ]
+        findings.extend(found)
+        return [result for result, _ in found]
 
-    outputs = compare_all(inference.outputs)
+    outputs, *compared = map(compare_all, (inference.outputs, *inference.layers))
+    weigh_evidence(findings, inference, expected, limits.tolerance)
     if is_classifier(manifest) and (scores := outputs[0]).passed:
         ((_, actual, right),) = expected.pairs(inference.outputs)
         scores.problem = top_class_problem(actual, right)
         scores.passed = not scores.problem
     if not inference.layers:
         return outputs, []
-    compared = list(map(compare_all, inference.layers))
     return outputs, judge_layers(manifest.layers, compared, expected.inputs)
 
 

@@ -2,6 +2,7 @@
 
 Rounding may break a tie the other way, and then all that is gathered by those indices differs too.
 So the device's choice is checked to be a tie, and the reference goes on from that choice.
+In a TopK that is not sorted, any order is such a choice.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,13 +22,22 @@ class Selection:
     scores: str
     indices: str
     axis: int
+    # For a TopK that is not sorted, its other result.
+    unordered_values: str | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.unordered_values is None
 
 
 def selections(oracle: Oracle, outputs: Sequence[str]) -> list[Selection]:
     default_axis = {"ArgMax": 0, "ArgMin": 0, "TopK": -1}
     return [
         Selection(
-            node.input[0], node.output[-1], attribute(node, "axis", default_axis[node.op_type])
+            node.input[0],
+            node.output[-1],
+            attribute(node, "axis", default_axis[node.op_type]),
+            None if attribute(node, "sorted", 1) else node.output[0],
         )
         for node in nodes_for(oracle.model.graph, outputs)
         if node.op_type in default_axis
@@ -47,9 +57,24 @@ def is_tie(
     repeated = (np.diff(np.sort(chosen, axis), axis=axis) == 0).any()
     if repeated or chosen.min() < 0 or chosen.max() >= scores.shape[axis]:
         return False
+    if not selection.is_ordered:
+        chosen, right = (
+            np.take_along_axis(each, np.take_along_axis(scores, each, axis).argsort(axis), axis)
+            for each in (chosen, right)
+        )
     ours, theirs = (np.take_along_axis(scores, each, axis) for each in (chosen, right))
     if scores.dtype.kind != "f":
         return bool(np.array_equal(ours, theirs))
     scale = np.take_along_axis(np.broadcast_to(scales(scores), scores.shape), right, axis)
     margin = tolerance * scale + ABSOLUTE_TOLERANCE
     return bool(np.isclose(ours, theirs, rtol=0, atol=margin, equal_nan=True).all())
+
+
+def taken_by(
+    selection: Selection, chosen: Array, expected: Mapping[str, Array]
+) -> dict[str, Array]:
+    """The results of the selection that change when the reference makes the device's choice."""
+    results = {selection.indices: chosen}
+    if values := selection.unordered_values:
+        results[values] = np.take_along_axis(expected[selection.scores], chosen, selection.axis)
+    return results

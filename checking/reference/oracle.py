@@ -1,6 +1,7 @@
 """The expected values: the user's own graph, run by an engine that we did not write."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from onnx import ModelProto, helper
 
 from edgeinfer.checking.reference.exact_gemm import make_gemms_exact
 from edgeinfer.checking.reference.halves import in_float32
+from edgeinfer.checking.reference.node_by_node import NodeByNode
+from edgeinfer.checking.reference.rounding import Rounder
 from edgeinfer.checking.reference.structure import nodes_for, writers
-from edgeinfer.core.errors import ToolError, UsageError
+from edgeinfer.generator.frontend.disputes import may_be_disputed
 from edgeinfer.generator.frontend.order import names_read
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.onnx_runtime import IR_VERSION, load_onnxruntime, open_session
@@ -27,6 +30,7 @@ class Oracle:
         self._question: object = None
         self._prepared = ModelProto()
         self._session: Any = None
+        self._by_node: NodeByNode | None = None
 
     def evaluate(
         self,
@@ -49,10 +53,29 @@ class Oracle:
         wanted = [name for name in dict.fromkeys(names) if name not in feeds]
         return {**feeds, **(self._computed(given, wanted) if wanted else {})}
 
+    def evaluate_in_float64(
+        self, given: Mapping[str, Array], names: Sequence[str]
+    ) -> dict[str, Array]:
+        """`given` has the feeds and any replaced tensors, here and below."""
+        wanted = [name for name in dict.fromkeys(names) if name not in given]
+        values = NodeByNode(self._trimmed(given, wanted), float64=True).run(given)
+        return {**given, **dict(zip(wanted, values, strict=True))}
+
+    def evaluate_rounded_otherwise(
+        self, given: Mapping[str, Array], names: Sequence[str], trials: int
+    ) -> Iterator[dict[str, Array]]:
+        """Each time with other changes the size of a rounding, to the inputs and every result."""
+        wanted = [name for name in dict.fromkeys(names) if name not in given]
+        by_node = NodeByNode(self._trimmed(given, wanted))
+        for rounder in map(Rounder, range(trials)):
+            nudged = {name: rounder.nudged(value) for name, value in given.items()}
+            values = by_node.run(nudged, rounder.result_of)
+            yield {**given, **dict(zip(wanted, values, strict=True))}
+
     def _computed(self, given: Mapping[str, Array], wanted: list[str]) -> dict[str, Array]:
         question = (wanted, [(name, value.dtype, value.shape) for name, value in given.items()])
         if question != self._question:
-            self._question, self._session = question, None
+            self._question, self._session, self._by_node = question, None, None
             self._prepared = self._trimmed(given, wanted)
         graph = self._prepared.graph
         used = {info.name: given[info.name] for info in graph.input}
@@ -100,31 +123,17 @@ class Oracle:
         return model
 
     def _run(self, model: ModelProto, names: list[str], feeds: dict[str, Array]) -> Sequence[Any]:
-        onnxruntime = load_onnxruntime()
-        try:
-            self._session = self._session or open_session(model)
-            self.engine = f"ONNX Runtime {onnxruntime.__version__}"
-            return list(self._session.run(names, feeds))
-        except Exception as error:  # Neither engine has a base class for its errors.
-            bad_input = onnxruntime.capi.onnxruntime_pybind11_state.InvalidArgument
-            if self._session is None or not isinstance(error, bad_input):
-                return self._second_opinion(model, names, feeds, error)
-            raise UsageError(
-                f"ONNX Runtime, the reference, refuses these inputs: {error}\n"
-                "Give inputs that suit the model with --input, or in the parity settings."
-            ) from error
-
-    def _second_opinion(
-        self, model: ModelProto, names: list[str], feeds: dict[str, Array], refusal: Exception
-    ) -> Sequence[Any]:
-        from onnx.reference import ReferenceEvaluator
-
-        self.engine = f"onnx.reference {onnx.__version__} (ONNX Runtime cannot run the model)"
-        try:
-            with np.errstate(all="ignore"):
-                return list(ReferenceEvaluator(model).run(names, feeds))
-        except Exception as error:
-            raise ToolError(
-                f"There is no reference to compare with. ONNX Runtime says: {refusal}\n"
-                f"onnx.reference says: {error}\nExport the model again with another opset."
-            ) from error
+        self.engine = f"ONNX Runtime {load_onnxruntime().__version__}"
+        if self._by_node is None and (self._session or not may_be_disputed(model)):
+            # If it fails, running node by node finds out where and why.
+            with suppress(Exception):
+                self._session = self._session or open_session(model)
+                return list(self._session.run(names, feeds))
+        self._by_node = self._by_node or NodeByNode(model)
+        values = self._by_node.run(feeds)
+        if operators := ", ".join(sorted(self._by_node.stood_in_for)):
+            self.engine = (
+                f"onnx.reference {onnx.__version__} for {operators} (ONNX Runtime cannot compute "
+                f"it here) and {self.engine} for any other nodes"
+            )
+        return values

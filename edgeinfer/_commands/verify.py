@@ -121,11 +121,5 @@ def _print_parity(parity: ParityResult, layers: bool) -> None:
 
 def _cells(tensor: TensorParity, jumped: bool = False) -> tuple[str, ...]:
     remark = "jumps" if tensor.snr_db is None else "noisiest"
-    return (
-        tensor.name,
-        tensor.error_text,
-        f"{tensor.mean_abs_error:.1e}",
-        f"{tensor.cosine:.7f}",
-        f"{tensor.budget_used:.1%}",
-        "FAILED" if not tensor.passed else remark if jumped else "ok",
-    )
+    passed = "on evidence" if tensor.evidence else remark if jumped else "ok"
+    return tensor.name, tensor.error_text, *tensor.figures, passed if tensor.passed else "FAILED"

@@ -10,6 +10,7 @@ import skimage.data
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
+from edgeinfer.checking.parity import check_parity
 from edgeinfer.generator.frontend.importer import import_model
 from tests.support.compiled import (
     assert_close,
@@ -17,6 +18,7 @@ from tests.support.compiled import (
     compile_model,
     onnxruntime_outputs,
 )
+from tests.support.measured import here, make_bundle, with_weight
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 slow = pytest.mark.slow
@@ -161,3 +163,21 @@ def test_the_onnx_packages_light_models(name):
     logits = model.graph.output[-1].name
     one, other = (compiled.run({image.name: x})[logits] for x in (first, 2 * second))
     assert np.abs(one - other).max() > 100 * 1e-4 * np.abs(one).max()
+
+
+@slow
+def test_yolox_passes_on_evidence_and_a_wrong_layer_does_not(tmp_path):
+    model = onnx.load(data_file("yolox_nano.onnx"))
+    compiled = compile_model(model)
+    noise = [np.random.default_rng(seed).normal(size=(1, 3, 416, 416)) for seed in range(3)]
+    with here(make_bundle(tmp_path / "right", compiled, model)) as staged:
+        results = [check_parity(staged, inputs={"images": x}) for x in noise]
+    assert all(result.passed for result in results)
+    assert any(result.outputs[0].evidence for result in results)
+
+    layer = [node for node in model.graph.node if node.op_type == "Conv"][60]
+    wrong = with_weight(model, layer.input[1], lambda w: w * 1.01)
+    with here(make_bundle(tmp_path / "wrong", compiled, wrong)) as staged:
+        result = check_parity(staged, inputs={"images": noise[0]})
+    assert not result.passed
+    assert next(each.name for each in result.layers if not each.passed) == layer.name

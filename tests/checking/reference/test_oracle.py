@@ -78,3 +78,25 @@ def test_parts_follow_concat_through_transposes_and_reshapes():
     assembly = Assembly("z", oracle.written_by)
     values = oracle.evaluate({"x": X[None]}, list(assembly.names()))
     assert assembly.parts(values).tolist() == [0, 1, 2, 0, 1, 2]
+
+
+def test_float64_keeps_small_terms_and_leaves_sizes_in_float32():
+    model = parse(
+        """net (float[1, 1, 10] x) => (float[1, 1, 7] y) {
+            size = Shape<start = 2>(x)
+            real = Cast<to = 1>(size)
+            share = Mul(real, most)
+            end = Cast<to = 7>(share)
+            part = Slice(x, start, end, axis)
+            raised = Conv(part, one, large)
+            y = Sub(raised, large)
+        }""",
+        most=np.float32(0.7),
+        start=[0],
+        axis=[2],
+        one=np.float32([[[1]]]),
+        large=np.float32([2**30]),
+    )
+    feeds = {"x": np.ones((1, 1, 10), np.float32)}
+    assert Oracle(model).evaluate(feeds, ["y"])["y"].ravel().tolist() == [0] * 7
+    assert Oracle(model).evaluate_in_float64(feeds, ["y"])["y"].ravel().tolist() == [1] * 7
