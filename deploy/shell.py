@@ -18,7 +18,7 @@ HEARTBEAT = b"\0"
 # group of its own, which is killed when `clock` runs out or, as the connection closes, when
 # standard input ends. The script travels in the environment, where `pgrep -f` cannot match it.
 # It runs without setsid too, so that the preflight can report that as missing. The heartbeat also
-# notices a job that was killed outright, and so could not stop the clock.
+# notices when the job or this shell is killed outright, and ends what is left.
 _SUPERVISOR = """\
 exec 3<&0
 sleep {seconds} >/dev/null 2>&1 3<&- &
@@ -28,15 +28,16 @@ script={script} $(command -v setsid) sh -c \\
   {input} 3<&- &
 job=$!
 lifeline= heart= expired=
-if {heartbeat}; then
-  while sleep 1 >/dev/null && kill -0 $$ && printf '\\0'; do
-    kill -0 $job || kill -9 $clock
-  done 2>/dev/null 3<&- &
-  heart=$!
-fi
 if {watch_input}; then
   {{ read -r _ <&3; kill -9 $job; kill -9 -$job; kill -9 $clock; }} >/dev/null 2>&1 &
   lifeline=$!
+fi
+if {heartbeat}; then
+  while sleep 1 >/dev/null && printf '\\0'; do
+    kill -0 $$ || {{ kill -9 $job; kill -9 -$job; kill -9 $clock $lifeline; break; }}
+    kill -0 $job || kill -9 $clock
+  done 2>/dev/null 3<&- &
+  heart=$!
 fi
 {{
   wait $clock && expired=1 && kill -9 $job
