@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from edgeinfer.checking.accuracy_loss import measure_accuracy_loss
+from edgeinfer.checking.parity.limits import BY_LAYER
 from edgeinfer.core.errors import CheckFailed
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.benchmark import benchmark
@@ -59,7 +60,7 @@ def check_steps(
         if entry.baseline.regressed:
             raise CheckFailed(culprit + entry.baseline.summary)
 
-    depth = " layer by layer" if options.layers or model.manifest.precision == "int8" else ""
+    depth = " layer by layer" if options.layers or model.manifest.precision in BY_LAYER else ""
     details: tuple[str, ...] = ()
     if data := request.data:
         details = (f"compare with the float model on the {len(data.files)} files in {data.folder}",)

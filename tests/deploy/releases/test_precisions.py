@@ -16,7 +16,7 @@ from tests.support.sshd import toml_table
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["int8", "fp16"])
+@pytest.fixture(params=["int8", "fp16", "fp16-fast"])
 def precision(request, tmp_path, server, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(original(), "net.onnx")
