@@ -1,5 +1,6 @@
 """What the readers and writers of edgeinfer's files share."""
 
+import os
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +37,16 @@ def read_toml(path: Path, newest: int, what: str, way_out: str = "") -> dict[str
         raise UsageError(f"Cannot read {what} {path}: {reason}. {way_out}".rstrip()) from error
     refuse_newer(fields.get("format_version"), newest, path)
     return fields
+
+
+def require_writable(directory: Path, what: str, flag: str) -> None:
+    """`directory` need not exist yet."""
+    nearest = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
+    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
+        raise UsageError(
+            f"Cannot write {what} to {directory}: {nearest} is not a writable folder. "
+            f"Name another folder with {flag}."
+        )
 
 
 @contextmanager

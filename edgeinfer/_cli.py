@@ -23,6 +23,7 @@ COMMANDS = (
     "deploy",
     "status",
     "rollback",
+    "package",
     "tune",
     "doctor",
     "targets",

@@ -4,11 +4,14 @@ Names come from models, files and devices, so no text is read as markup or as a 
 """
 
 import json
+import os
 import re
+import sys
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import click
 import rich.progress
@@ -17,17 +20,17 @@ from rich.console import Console
 from rich.text import Text
 
 from edgeinfer.core.progress import Advance, Progress
+from edgeinfer.core.text import encodable, encodable_json
 
-# Control characters but tab and newline, those that reverse the text's direction, and the
-# surrogates that stand for a file name's undecodable bytes.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters but tab and newline, and those that reverse the text's direction.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 _stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def printable(text: str) -> str:
     """`text` with whatever a terminal would obey spelled out as an escape."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], encodable(text).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
@@ -39,9 +42,17 @@ def print_text(text: str = "", *, colour: str | None = None) -> None:
     click.secho(printable(text), fg=colour)
 
 
+def print_path(path: Path) -> None:
+    """A script must be able to open what it reads, so it gets a name's undecodable bytes too."""
+    if sys.stdout.isatty() or _UNSAFE.search(str(path)):
+        print_text(str(path))
+    else:
+        click.echo(os.fsencode(path))
+
+
 def print_json(document: object) -> None:
     """One JSON document on stdout. For a pydantic model, pass `model_dump(mode="json")`."""
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
+    click.echo(json.dumps(encodable_json(document), indent=2, allow_nan=False))
 
 
 def print_table(

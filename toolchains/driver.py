@@ -33,6 +33,8 @@ def run_conan(
     """
     home = scratch / "conan"
     home.mkdir(parents=True, exist_ok=True)
+    # The nearest .conanrc above the working directory overrides CONAN_HOME, so this is the nearest.
+    (scratch / ".conanrc").write_text(f"conan_home=./{home.name}\n")
     # JSON is YAML. Conan refuses a compiler that is newer than the versions that it lists.
     known = {"compiler": {toolchain.family: {"version": [str(toolchain.version)]}}}
     (home / "settings_user.yml").write_text(json.dumps(known))
@@ -44,7 +46,7 @@ def run_conan(
         *("--settings", f"compiler.version={toolchain.version}"),
         *("--settings", "compiler.cppstd=17"),
     ]
-    environment = toolchain.environment() | {"CONAN_HOME": str(home), "PYTHONUTF8": "1"}
+    environment = toolchain.environment() | {"PYTHONUTF8": "1"}
     return run_tool(purpose, command, environment, scratch)
 
 

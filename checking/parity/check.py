@@ -29,6 +29,8 @@ class ParityRun:
     result: ParityResult
     inputs: Mapping[str, Array]
     inference: Inference
+    # For each output, which of its values were concatenated from which tensor.
+    parts: Mapping[str, Array | None]
 
 
 def check_parity(runner: Runner, **arguments: Any) -> ParityResult:
@@ -80,7 +82,8 @@ def run_parity(
         write_npz(dump / "inputs.npz", expected.inputs)
         write_npz(dump / "device.npz", actual)
         write_npz(dump / "reference.npz", {n: v for n, v in expected.values.items() if n in actual})
-    return ParityRun(result, expected.inputs, inference)
+    parts = {name: expected.parts(name) for name in inference.outputs}
+    return ParityRun(result, expected.inputs, inference, parts)
 
 
 def _same_outputs(first: Inference, second: Inference) -> bool:

@@ -30,20 +30,28 @@ def amplitudes(actual: Array, expected: Array, parts: Array | None) -> list[tupl
     With `parts`, there is a pair for each scale in the tensor, and else one for all of it.
     """
     finite = np.isfinite(actual) & np.isfinite(expected)
-    signal = expected[finite].astype(np.float64)
-    noise = actual[finite] - signal
+    noise = actual[finite] - expected[finite].astype(np.float64)
+    levels = signal_levels(expected, finite, parts)
+    return [(level, _rms(noise[within])) for within, level in levels] or [(0, 0)]
+
+
+def signal_levels(
+    expected: Array, counted: Array, parts: Array | None
+) -> list[tuple[Array, float]]:
+    """For each scale among the `counted` values: which of them have it, and their signal."""
+    signal = expected[counted].astype(np.float64)
     if not signal.size:
-        return [(0, 0)]
+        return []
     if parts is None:
-        return [(_rms(signal), _rms(noise))]
-    scale = np.broadcast_to(scales(expected.astype(np.float64), parts), expected.shape)[finite]
-    pairs = []
+        return [(np.ones(signal.size, bool), _rms(signal))]
+    scale = np.broadcast_to(scales(expected.astype(np.float64), parts), expected.shape)[counted]
+    levels = []
     for level in np.unique(scale):
         within = scale == level
         # A part that may be small by cancellation counts as if it reached its scale.
         peak = np.abs(signal[within]).max()
-        pairs.append((level * (_rms(signal[within]) / peak if peak else 1), _rms(noise[within])))
-    return pairs
+        levels.append((within, level * (_rms(signal[within]) / peak if peak else 1)))
+    return levels
 
 
 def snr_db(actual: Array, expected: Array, parts: Array | None = None) -> float:

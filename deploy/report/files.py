@@ -1,13 +1,15 @@
 """Where a report goes, and writing it there."""
 
-import os
 import re
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
+from pydantic_core import to_json
+
+from edgeinfer.core import files
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.files import replacing
+from edgeinfer.core.text import encodable, encodable_json
 from edgeinfer.deploy.report.page import render_page
 from edgeinfer.deploy.report.schema import Report
 
@@ -22,20 +24,19 @@ def default_directory(root: Path, device: str) -> Path:
 
 def require_writable(directory: Path) -> None:
     """For before the work, which may be an hour's soak or change what a device has in service."""
-    nearest = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
-    if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
-        raise UsageError(
-            f"Cannot write the report to {directory}: {nearest} is not a writable folder. "
-            "Name another folder with --report."
-        )
+    files.require_writable(directory, "the report", "--report")
 
 
 def write_report(report: Report, directory: Path) -> Path:
     """Returns the page's path."""
-    texts = {"report.json": report.model_dump_json(indent=1), "report.html": render_page(report)}
+    document = encodable_json(report.model_dump())
+    texts = {
+        "report.json": to_json(document, indent=1, inf_nan_mode="null").decode(),
+        "report.html": encodable(render_page(report)),
+    }
     try:
         for name, text in texts.items():
-            with replacing(directory / name) as draft:
+            with files.replacing(directory / name) as draft:
                 draft.write_text(text + "\n", encoding="utf-8")
     except OSError as error:
         raise UsageError(

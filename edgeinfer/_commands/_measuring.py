@@ -30,6 +30,14 @@ def _not_a_model(ctx: click.Context, parameter: click.Parameter, bundle: Path) -
 
 
 bundle_argument = click.argument("bundle", type=click.Path(path_type=Path), callback=_not_a_model)
+bundles_argument = click.argument(
+    "bundles",
+    metavar="BUNDLE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(path_type=Path),
+    callback=lambda ctx, parameter, paths: tuple(_not_a_model(ctx, parameter, p) for p in paths),
+)
 device_option = click.option(
     "--device", metavar="DEVICE", help="A device from edgeinfer.toml.  [default: this machine]"
 )

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from edgeinfer._commands._option_flags import build_flags, typed_flags
-from edgeinfer._console import TerminalProgress, print_text
+from edgeinfer._console import TerminalProgress, print_path
 from edgeinfer.core.errors import UsageError
 
 
@@ -55,4 +55,4 @@ def command(model: str | None, target: str, bundle: Path | None, force: bool, **
             progress=progress,
         )
         here = Path.cwd()
-        print_text(str(built.relative_to(here) if built.is_relative_to(here) else built))
+        print_path(built.relative_to(here) if built.is_relative_to(here) else built)

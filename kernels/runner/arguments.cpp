@@ -27,6 +27,7 @@ constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
   --samples N         --input holds N samples: run each once, untimed, and --output them all
   --layers            also time each layer
   --serve             for each number on a line of stdin, time that many inferences
+  --check FILE        run the input in a package's check.bin; exit with 1 if the outputs differ
 )";
 
 int whole_number(const char* what, const char* text, int least, int most) {
@@ -54,6 +55,7 @@ int parse_runs(const char* what, const char* text) { return whole_number(what, t
 
 Arguments parse_arguments(int count, char** words) {
   Arguments arguments;
+  const char* not_for_check = nullptr;
   for (int at = 1; at < count; ++at) {
     char* flag = words[at];
     char* joined = strchr(flag, '=');
@@ -68,6 +70,7 @@ Arguments parse_arguments(int count, char** words) {
       if (joined) fail(Exit::bad_input, "%s takes no value", flag);
       return true;
     };
+    if (!is("--check") && !is("--threads") && !is("--weights")) not_for_check = flag;
     if (is("--threads")) {
       arguments.threads = whole_number(flag, value(), 1, EDGEINFER_MAX_THREADS);
     } else if (is("--runs")) {
@@ -88,6 +91,8 @@ Arguments parse_arguments(int count, char** words) {
       arguments.output = value();
     } else if (is("--dump")) {
       arguments.dump = value();
+    } else if (is("--check")) {
+      arguments.check = value();
     } else if (is("--layers")) {
       arguments.layers = on();
     } else if (is("--serve")) {
@@ -99,6 +104,8 @@ Arguments parse_arguments(int count, char** words) {
       fail(Exit::bad_input, "unknown option '%s'; see --help", flag);
     }
   }
+  if (arguments.check && not_for_check)
+    fail(Exit::bad_input, "give --check or %s, not both", not_for_check);
   if (arguments.input && arguments.image)
     fail(Exit::bad_input, "give --input or --image, not both");
   if (arguments.samples &&

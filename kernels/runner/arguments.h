@@ -15,6 +15,7 @@ struct Arguments {
   const char* output = nullptr;
   const char* dump = nullptr;
   const char* image = nullptr;
+  const char* check = nullptr;
   bool layers = false;
   bool serve = false;
 };

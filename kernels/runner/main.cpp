@@ -7,6 +7,7 @@
 
 #include "ei/runtime/cpu.h"
 #include "runner/arguments.h"
+#include "runner/check.h"
 #include "runner/failure.h"
 #include "runner/json.h"
 #include "runner/picture.h"
@@ -112,6 +113,12 @@ void run_main(int count, char** words) {
   char beside[PATH_MAX];
   if (!arguments.weights) find_weights(count > 0 ? words[0] : "", beside);
   Session session(arguments.weights ? arguments.weights : beside, arguments.threads);
+  if (arguments.check) {
+    const double budget_used = check_outputs(session, arguments.check);
+    begin_report(session);
+    print_json_number("budget_used", budget_used);
+    return end_report();
+  }
   if (arguments.samples) {
     session.run_samples(arguments.samples, arguments.input, arguments.output);
     begin_report(session);

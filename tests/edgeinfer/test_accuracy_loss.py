@@ -122,6 +122,17 @@ def test_trouble_with_the_accuracy_loss_never_fails_parity():
     assert "could not be measured" in loss_of("ours")["notes"][0]
 
 
+def test_names_in_latin_1_are_spelt_out_in_the_reports():
+    Path("data").rename("donn\udce9es")
+    Path("donn\udce9es/dark/3.npy").rename("donn\udce9es/dark/\udce0.npy")
+    Path("donn\udce9es/dark/caf\udce9.npy").write_text("not an array")
+    printed = loss_of("ours --data donn\udce9es --report out")
+    assert printed == json.loads(Path("out/report.json").read_text())["devices"][0]["price"]
+    assert (printed["data"], printed["samples"]) == (r"donn\xe9es", len(IMAGES))
+    assert r"caf\xe9.npy" in printed["notes"][0]
+    assert r"caf\xe9.npy" in Path("out/report.html").read_text()
+
+
 def test_mistakes_are_refused_before_any_work(tmp_path):
     onnx.save(detector(), "detector.onnx")
     assert "quantised from" in edgeinfer("verify ours --float-model detector.onnx", 2).stderr

@@ -3,7 +3,7 @@ from edgeinfer._console import TerminalProgress, print_error, print_table, print
 
 def test_foreign_text_cannot_steer_the_terminal(capsys):
     hostile = "[bold]a[/]\x1b]0;title\x07\r:smile:\u202e\udcff"
-    shown = r"[bold]a[/]\x1b]0;title\x07\r:smile:\u202e\udcff"
+    shown = r"[bold]a[/]\x1b]0;title\x07\r:smile:\u202e\xff"
     print_text(hostile)
     print_error(hostile)
     with TerminalProgress().step(hostile):

@@ -85,6 +85,15 @@ def test_a_bundle_s_recipe_passes_conan_create(tmp_path):
     assert list(tmp_path.glob(f"conan/p/b/*/p/lib/{library_of(bundle).name}"))
 
 
+def test_a_conanrc_above_the_temporary_folder_is_not_obeyed(tmp_path):
+    (tmp_path / ".conanrc").write_text(f"conan_home={tmp_path}/users-home\n")
+    scratch = tmp_path / "tmp=é" / "scratch"
+    toolchain = find_toolchain(load_profile("native"), ToolchainChoice())
+    run_conan("conan graph", ["graph", "info", ROOT], toolchain, scratch)
+    assert (scratch / "conan/settings.yml").is_file()
+    assert not (tmp_path / "users-home").exists()
+
+
 def test_the_root_recipe_passes_conan_create(tmp_path):
     # A copy, since Conan builds the test package inside its folder.
     for name in ("kernels", "tests/package"):

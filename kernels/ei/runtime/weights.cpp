@@ -1,6 +1,7 @@
 #include "ei/runtime/weights.h"
 
 #include <errno.h>
+#include <sched.h>
 
 #include "ei/runtime/cpu.h"
 
@@ -28,14 +29,32 @@ Status discard(T* object, Status status) {
 
 }  // namespace
 
+// Only the thread that forks lives on in the child, so no other's lease would ever end. What the
+// mutex guards changes by single stores, and is whole wherever the fork fell. pthread_atfork()
+// would need a global list of all weights.
+pthread_mutex_t& Weights::mutex() {
+  const pid_t self = getpid();
+  for (pid_t owner; (owner = process_.load(std::memory_order_acquire)) != self;) {
+    if (owner == -self || !process_.compare_exchange_strong(owner, -self)) {
+      sched_yield();
+      continue;
+    }
+    pthread_mutex_init(&mutex_, nullptr);
+    pthread_cond_init(&lease_ended_, nullptr);
+    if (current_) current_->leases = 0;
+    process_.store(self, std::memory_order_release);
+  }
+  return mutex_;
+}
+
 Weights::Lease::Lease(Weights& weights) : weights_(weights) {
-  const Lock lock(weights_.mutex_);
+  const Lock lock(weights_.mutex());
   version_ = weights_.current_;
   ++version_->leases;
 }
 
 Weights::Lease::~Lease() {
-  const Lock lock(weights_.mutex_);
+  const Lock lock(weights_.mutex());
   if (--version_->leases == 0) pthread_cond_broadcast(&weights_.lease_ended_);
 }
 
@@ -63,7 +82,7 @@ Status Weights::replace(const Source& source) {
 
   Version* old;
   {
-    const Lock lock(mutex_);
+    const Lock lock(mutex());
     old = current_;
     current_ = fresh;
     while (old && old->leases > 0) pthread_cond_wait(&lease_ended_, &mutex_);
@@ -73,14 +92,14 @@ Status Weights::replace(const Source& source) {
 }
 
 void Weights::retain() {
-  const Lock lock(mutex_);
+  const Lock lock(mutex());
   ++owners_;
 }
 
 void Weights::release() {
   bool last;
   {
-    const Lock lock(mutex_);
+    const Lock lock(mutex());
     last = --owners_ == 0;
   }
   if (last) destroy(this);

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
 
 #include "ei/runtime/weights_file.h"
 
@@ -52,7 +55,12 @@ class Weights {
     int leases = 0;
   };
 
+  // The mutex, which in a child of fork() is first freed of what the parent's threads held.
+  pthread_mutex_t& mutex();
+
   const Model* model_ = nullptr;
+  // The process to which the mutex and the leases belong; negated while a child takes them over.
+  std::atomic<pid_t> process_{getpid()};
   pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
   pthread_cond_t lease_ended_ = PTHREAD_COND_INITIALIZER;
   Version* current_ = nullptr;

@@ -50,6 +50,11 @@ def test_four_threads_see_old_or_new_weights_through_1000_swaps(tmp_path):
     assert new >= 100
 
 
+def test_a_child_forked_during_inferences_and_updates_can_update_the_weights(bundle):
+    program = link_c_program(PROGRAMS / "forks.c", *bundle)
+    assert check_call([program], cwd=program.parent) == "40 children\n"
+
+
 def test_an_inference_allocates_nothing(bundle):
     program = link_c_program(PROGRAMS / "allocations.c", *bundle, link=["-Wl,--wrap=mmap"])
     for_set_up, for_inferences = map(int, check_call([program], cwd=program.parent).split())

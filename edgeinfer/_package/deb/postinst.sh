@@ -1,0 +1,3 @@
+if [ "$1" = configure ]; then
+  "${DPKG_ROOT:-}$folder/activate"
+fi
