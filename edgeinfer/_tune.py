@@ -23,7 +23,7 @@ from edgeinfer.deploy.benchmark.flags import throttling
 from edgeinfer.deploy.benchmark.monitor import Monitor
 from edgeinfer.deploy.benchmark.paired import time_in_turns
 from edgeinfer.deploy.benchmark.result import Telemetry
-from edgeinfer.deploy.benchmark.runs import MAX_THREADS
+from edgeinfer.deploy.benchmark.runs import time_runs
 from edgeinfer.deploy.device import Device
 from edgeinfer.deploy.staging import Staged, staged
 from edgeinfer.generator.options import Choice
@@ -92,11 +92,10 @@ def tune_model(
         with (
             open_device(device, read_manifest(baseline), settings, progress) as opened,
             staged(opened, baseline, progress) as current,
-            _watched(opened, progress) as cores,
+            _watched(opened, progress),
         ):
-            tuner = _Tuner(
-                current, lambda choices: build("trial", choices), threads or cores, progress
-            )
+            threads = threads or time_runs(current, None).threads
+            tuner = _Tuner(current, lambda choices: build("trial", choices), threads, progress)
             trials = tuner.explore(search, deadline)
             result = TuneResult(
                 model=request.name,
@@ -132,11 +131,11 @@ def _start_search(request: BuildRequest, progress: Progress) -> Search:
 
 
 @contextmanager
-def _watched(device: Device, progress: Progress) -> Iterator[int]:
-    """Yields the cores that a model can use, and warns afterwards if the device throttled."""
+def _watched(device: Device, progress: Progress) -> Iterator[None]:
+    """Warns afterwards if the device throttled."""
     monitor = Monitor(device)
     before = monitor.read()
-    yield min(before.cores or 1, MAX_THREADS)
+    yield
     if causes := throttling(Telemetry(before=before, during=[], after=monitor.read())):
         progress.warn(
             f"{device.name} was throttled ({', '.join(causes)}), which can mislead tuning. "

@@ -28,15 +28,16 @@ class Runs(BaseModel):
 
 def time_runs(
     staged: Staged,
-    threads: int,
+    threads: int | None,
     *,
     runs: int = 1,
     warmup: int = 0,
     duration: float | None = None,
     layers: bool = False,
 ) -> Runs:
-    """`duration`, in seconds, takes the place of `runs`."""
-    arguments: list[str | int | float] = ["--threads", threads, "--warmup", warmup]
+    """`duration`, in seconds, takes the place of `runs`. Without `threads`, the context chooses."""
+    arguments: list[str | int | float] = ["--threads", threads] if threads else []
+    arguments += ["--warmup", warmup]
     arguments += ["--duration", duration] if duration else ["--runs", runs]
     arguments += ["--layers"] if layers else []
     answer = staged.runner(arguments, timeout=staged.time_limit(runs + warmup) + (duration or 0))

@@ -29,7 +29,7 @@ _SHOWN_ITEMS = 16
     help="Save every output there, under its ONNX name.",
 )
 @device_option
-@click.option("--threads", metavar="N", type=click.IntRange(min=1), help="[default: every core]")
+@click.option("--threads", metavar="N", type=click.IntRange(min=1), help="[default: the big cores]")
 def command(
     bundle: Path,
     inputs: tuple[str, ...],

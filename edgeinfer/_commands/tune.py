@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     "--threads",
     metavar="N",
     type=click.IntRange(min=1),
-    help="The number that your application uses.  [default: every core]",
+    help="The number that your application uses.  [default: the big cores]",
 )
 @click.option(
     "--budget",

@@ -15,7 +15,7 @@ constexpr double kMaxSeconds = 1e7;
 
 constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
 
-  --threads N         threads to use (default: every core that this process may use)
+  --threads N         threads to use (default: the big cores, within the CPU quota)
   --runs N            timed inferences (default: 1)
   --warmup N          untimed inferences before them (default: 0)
   --duration SECONDS  go on running until this long has passed

@@ -1,7 +1,5 @@
 #include "ei/runtime/context.h"
 
-#include "ei/runtime/cpu.h"
-
 namespace EI_NAMESPACE::runtime {
 namespace {
 
@@ -10,12 +8,13 @@ static_assert(EDGEINFER_MAX_THREADS == kMaxThreads);
 // Longer than the gap between two layers, and far shorter than that between two camera frames.
 constexpr int kDefaultSpinMicroseconds = 1000;
 
-// 0 if the options are out of range.
-int thread_count(int threads, int core_count) {
-  if (threads < 0 || threads > kMaxThreads || core_count < 0) return 0;
-  if (threads > 0) return threads;
-  const int cores = core_count > 0 ? core_count : available_cores();
-  return cores < kMaxThreads ? cores : kMaxThreads;
+// No threads if the options are out of range.
+Cores choose_cores(int threads, int core_count) {
+  if (threads < 0 || threads > kMaxThreads || core_count < 0) return {0};
+  if (threads > 0) return {threads};
+  Cores cores = core_count > 0 ? Cores{core_count} : default_cores();
+  if (cores.threads > kMaxThreads) cores.threads = kMaxThreads;
+  return cores;
 }
 
 bool usable(const void* data, const edgeinfer_tensor& tensor) {
@@ -58,7 +57,7 @@ edgeinfer_options default_options() {
 }
 
 std::size_t arena_bytes(const Model& model, int threads) {
-  const auto count = static_cast<std::size_t>(thread_count(threads, 0));
+  const auto count = static_cast<std::size_t>(choose_cores(threads, 0).threads);
   // One alignment to spare, so that the caller's memory may start anywhere.
   return count ? model.alignment + model.arena_bytes + count * model.scratch_bytes : 0;
 }
@@ -80,7 +79,7 @@ Context::~Context() { weights_->release(); }
 
 Status Context::start(const edgeinfer_options& options) {
   const Model& model = weights_->model();
-  const int threads = thread_count(options.threads, options.core_count);
+  const auto [threads, big_cores] = choose_cores(options.threads, options.core_count);
   bool valid = threads > 0 && options.spin_microseconds >= 0;
   valid = valid && (options.cores || options.core_count == 0);
   for (const std::uint64_t word : options.reserved) valid = valid && word == 0;
@@ -96,6 +95,8 @@ Status Context::start(const edgeinfer_options& options) {
     return EDGEINFER_ERROR_ARENA;
   }
   if (kDebug && !checks_.start(model)) return EDGEINFER_ERROR_MEMORY;
+  big_cores_ = big_cores;
+  const StayOnCores inherited_by_helpers(big_cores_);
   if (!pool_.start(threads, options.spin_microseconds, options.cores, options.core_count)) {
     return EDGEINFER_ERROR_THREADS;
   }
@@ -114,6 +115,7 @@ Status Context::run(const void* const* inputs, void* const* outputs, LayerHook h
   if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
   const Weights::Lease lease(*weights_);
   const FixedFloatMode float_mode;
+  const StayOnCores stay(big_cores_);
   frame_.weights_start = lease.tensors();
   frame_.inputs = inputs;
   frame_.outputs = outputs;

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "ei/runtime/call_frame.h"
+#include "ei/runtime/cores.h"
 #include "ei/runtime/debug_checks.h"
 #include "ei/runtime/thread_pool.h"
 #include "ei/runtime/weights.h"
@@ -34,6 +35,7 @@ class Context {
   DebugChecks checks_;
   CallFrame frame_;
   std::atomic<bool> busy_{false};
+  cpu_set_t big_cores_{};
   ThreadPool pool_;
 };
 

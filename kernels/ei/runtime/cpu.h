@@ -9,7 +9,4 @@ namespace EI_NAMESPACE::runtime {
 // The name of the first of `features` that this CPU lacks; null if it has all.
 const char* missing_feature(Span<CpuFeature> features);
 
-// The number of cores that the calling thread may run on.
-int available_cores();
-
 }  // namespace EI_NAMESPACE::runtime

@@ -58,8 +58,8 @@ typedef struct edgeinfer_tensor {
 
 /* Start from the model's default_options() and change what you need. */
 typedef struct edgeinfer_options {
-  /* Counts the calling thread. 0: one for each of `cores`, or else for each core that the calling
-     thread may run on. */
+  /* Counts the calling thread. 0: one for each of `cores`, or else for each big core that the
+     calling thread may run on, as far as the cgroup's CPU quota goes. */
   int threads;
   /* How long an idle thread spins before it sleeps. */
   int spin_microseconds;

@@ -46,7 +46,8 @@ def test_a_duration_keeps_it_running(net):
 def test_threads_default_to_the_affinity_mask(net):
     core = min(os.sched_getaffinity(0))
     assert json.loads(check_call(["taskset", "-c", core, *net.command()]))["threads"] == 1
-    assert net.runner()["threads"] == min(len(os.sched_getaffinity(0)), 64)
+    # Fewer under a quota or on big and little cores, which test_cores.py covers.
+    assert 1 <= net.runner()["threads"] <= len(os.sched_getaffinity(0))
 
 
 def test_the_default_input_is_fixed_and_not_zero(net, tmp_path):
