@@ -114,7 +114,7 @@ def thread_counts(cores: int) -> list[int]:
 def _speed_up(precision: str, cpu_features: tuple[str, ...]) -> int:
     """How many times as many multiplications as in fp32 one instruction makes at best."""
     if precision == "int8":
-        return 4 if {"asimddp", "avx512_vnni"} & set(cpu_features) else 2
+        return 4 if {"asimddp", "avx512_vnni", "avx_vnni"} & set(cpu_features) else 2
     return 2 if precision == "fp16" and "asimdhp" in cpu_features else 1
 
 

@@ -5,7 +5,7 @@ import re
 from edgeinfer.profiles import host_architecture
 from tests.support.compiled import check_call
 
-_MULTIPLIES = ("fmla", "vfmadd", "vpdp", "vpmaddwd", "sdot", "smull", "smlal")
+_MULTIPLIES = ("fmla", "vfmadd", "vpdp", "{vex} vpdp", "vpmaddwd", "sdot", "smull", "smlal")
 
 
 def disassemble(profile, built):
@@ -29,7 +29,9 @@ def innermost_loops(listing):
 def spills(loop):
     """The loop only reads its operands, so any vector that it stores or stacks is a spill."""
     arm = r"^(str|stp|stur|st1)\s+\{?[qv]|^ld\w+\s+[qv].*\[sp"
-    x86 = r"%[xyz]mm\d+,\S*\(|\(%r[sb]p\),%[yz]mm"
+    # A loop that advances %rbp uses it as a pointer like any other.
+    stack = "rsp" if any(text.endswith(",%rbp") for text in loop) else "r[sb]p"
+    x86 = rf"%[xyz]mm\d+,\S*\(|\(%{stack}\),%[yz]mm"
     return [text for text in loop if re.search(f"{arm}|{x86}", text)]
 
 

@@ -126,12 +126,13 @@ _TABLE = {
     ("avx512", False): _Row(
         "PMADDWD", 2, 2, (6, 4), (6, 4), most_float_rows=8, stages_halves=False
     ),
+    ("avx2", True): _Row("VNNI", 4, 1, (6, 2), (6, 2), most_float_rows=8),
     ("avx2", False): _Row("PMADDWD", 2, 2, (6, 2), (6, 2), most_float_rows=8),
     ("neon", True): _Row("SDOT", 4, 1, (6, 4), (6, 4), 128, int16_group=1, int16_depth_unit=8),
     ("neon", False): _Row("SMLAL", 2, 1, (4, 2), (6, 4), 128, int16_group=1, int16_depth_unit=8),
     ("portable", False): _Row("portable", 2, 2, (4, 2), (6, 2)),
 }
-_DOT_PRODUCTS = {"avx512": "avx512_vnni", "neon": "asimddp"}
+_DOT_PRODUCTS = {"avx512": "avx512_vnni", "avx2": "avx_vnni", "neon": "asimddp"}
 _HALF_ARITHMETIC = {"neon": "asimdhp"}
 
 

@@ -1,4 +1,4 @@
-// Integer arithmetic with AVX2, AVX-512 BW and VNNI. Include ei/simd/integers.h.
+// Integer arithmetic with AVX2 or AVX-512 BW, with VNNI or without. Include ei/simd/integers.h.
 //
 // Without VNNI, operands are widened to 16 bits: VPMADDUBSW would be faster, but it saturates.
 #pragma once
@@ -10,11 +10,15 @@ namespace EI_NAMESPACE {
 using Register = __m512i;
 #define EI_X86(name) _mm512_##name
 #define EI_X86_UNMASKED(name, ...) _mm512_maskz_##name(kEveryLane, __VA_ARGS__)
+#define EI_X86_VNNI(name, sum, a, b) __asm__(#name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 constexpr TileShape kInt8Tile{6, 4};
 #else
 using Register = __m256i;
 #define EI_X86(name) _mm256_##name
 #define EI_X86_UNMASKED(name, ...) _mm256_##name(__VA_ARGS__)
+// Unless told, assemblers choose the AVX-512 encoding, which a CPU with only AVX-VNNI lacks.
+#define EI_X86_VNNI(name, sum, a, b) \
+  __asm__("%{vex%} " #name " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
 constexpr TileShape kInt8Tile{6, 2};
 #endif
 constexpr TileShape kInt16Tile = kInt8Tile;
@@ -32,7 +36,7 @@ using Operand = std::uint8_t;
 EI_INLINE IntVec load_weights(const std::int8_t* from) { return load_as<IntVec>(from); }
 
 EI_INLINE void add_pair_products(IntVec& sum, IntVec a, IntVec b) {
-  __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  EI_X86_VNNI(vpdpwssd, sum, a, b);
 }
 #else
 using Operand = std::int16_t;
@@ -55,7 +59,7 @@ struct IntSum {
   EI_INLINE void start(IntVec first) { value = first; }
   EI_INLINE void add(IntVec operands, IntVec weights) {
 #if defined(EI_DOT_PRODUCT)
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(value) : "v"(operands), "v"(weights));
+    EI_X86_VNNI(vpdpbusd, value, operands, weights);
 #else
     add_pair_products(value, operands, weights);
 #endif
@@ -203,5 +207,6 @@ class Lookup {
 
 #undef EI_X86
 #undef EI_X86_UNMASKED
+#undef EI_X86_VNNI
 
 }  // namespace EI_NAMESPACE
