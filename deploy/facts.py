@@ -51,7 +51,7 @@ class Facts:
     glibc: tuple[int, ...] | None
     board: str
     cpu_features: frozenset[str] | None
-    cpu_part: int | None
+    cpu_parts: frozenset[int]
     cores: int | None
     available_memory_bytes: int | None
     # The device's `directory` as an absolute path. It may not exist yet.
@@ -112,7 +112,7 @@ def parse_facts(output: str) -> Facts:
         glibc=(int(glibc[1]), int(glibc[2])) if glibc else None,
         board=safe_excerpt(single.get("board", ""), 100),
         cpu_features=frozenset.intersection(*features) if features else None,
-        cpu_part=int(parts[-1], 16) if parts else None,
+        cpu_parts=frozenset(int(part, 16) for part in parts),
         cores=len(values("cpuinfo", r"processor\s*: ([0-9]+)")) or None,
         available_memory_bytes=sum(map(int, memory + swap)) * 1024 if memory else None,
         directory=single.get("directory", ""),

@@ -55,7 +55,7 @@ def preflight(
 
 def fitting_target(facts: Facts) -> str | None:
     try:
-        return best_profile(facts.architecture, facts.cpu_features or set(), facts.cpu_part).name
+        return best_profile(facts.architecture, facts.cpu_features or set(), facts.cpu_parts).name
     except UsageError:
         return None
 

@@ -145,7 +145,7 @@ def _check_device(device: Device, target: str) -> Iterator[Finding]:
         yield from judged("target", f"{profile.name}, emulated by {' '.join(device.emulator)}")
     else:
         known_parts = load_profile(fitting).cpu_parts if fitting else ()
-        is_other_board = facts.cpu_part in set(known_parts) - set(profile.cpu_parts)
+        is_other_board = facts.cpu_parts & (set(known_parts) - set(profile.cpu_parts))
         yield from judged(
             "target",
             f"{profile.name} runs on it",

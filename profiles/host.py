@@ -9,9 +9,9 @@ from pathlib import Path
 
 @cache
 def _cpuinfo(field: str) -> list[str]:
+    """Each core's value."""
     text = Path("/proc/cpuinfo").read_text()
-    match = re.search(rf"^(?:{field})\s*:(.*)$", text, re.MULTILINE)
-    return match[1].split() if match else []
+    return re.findall(rf"^(?:{field})\s*:(.*)$", text, re.MULTILINE)
 
 
 def host_architecture() -> str:
@@ -19,12 +19,11 @@ def host_architecture() -> str:
 
 
 def host_features() -> frozenset[str]:
-    return frozenset(_cpuinfo("flags|Features"))
+    return frozenset(word for line in _cpuinfo("flags|Features")[:1] for word in line.split())
 
 
-def host_cpu_part() -> int | None:
-    words = _cpuinfo("CPU part")
-    return int(words[0], 16) if words else None
+def host_cpu_parts() -> frozenset[int]:
+    return frozenset(int(part, 16) for part in _cpuinfo("CPU part"))
 
 
 def runs_here(architecture: str, cpu_features: Iterable[str]) -> bool:

@@ -13,7 +13,7 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import read_toml
 from edgeinfer.core.suggestions import suggest
 from edgeinfer.core.validation import describe_problems
-from edgeinfer.profiles.host import host_architecture, host_cpu_part, host_features
+from edgeinfer.profiles.host import host_architecture, host_cpu_parts, host_features
 from edgeinfer.profiles.schema import FORMAT_VERSION, Profile
 
 _BUILTIN = resources.files("edgeinfer.profiles")
@@ -33,7 +33,7 @@ def builtin_names() -> list[str]:
 def load_profile(target: str) -> Profile:
     """`target` is a built-in name, `native`, or a file's path."""
     if target == "native":
-        return best_profile(host_architecture(), host_features(), host_cpu_part())
+        return best_profile(host_architecture(), host_features(), host_cpu_parts())
     if target in builtin_names():
         return _validate(_builtin_fields(target), target)
     path = Path(target).expanduser()
@@ -44,8 +44,8 @@ def load_profile(target: str) -> Profile:
     return _validate(_extended({"name": name} | fields, str(path)), str(path))
 
 
-def best_profile(architecture: str, features: Set[str], cpu_part: int | None = None) -> Profile:
-    """The built-in profile that gets the most from such a CPU."""
+def best_profile(architecture: str, features: Set[str], cpu_parts: Set[int]) -> Profile:
+    """The built-in profile that gets the most from a CPU with these kinds of core."""
     fitting = [
         profile
         for profile in map(load_profile, builtin_names())
@@ -54,16 +54,21 @@ def best_profile(architecture: str, features: Set[str], cpu_part: int | None = N
     if not fitting:
         raise UsageError(f"No built-in target runs on {architecture}. Name one with --target.")
 
-    def merit(profile: Profile) -> tuple[bool, bool, int, bool, int, int]:
+    def merit(profile: Profile) -> tuple[int, ...]:
         # An unknown core that has a board's features is likely of that board's generation.
+        parts = set(profile.cpu_parts)
         vectorised = profile.isa != "portable"
         rate = profile.lanes * profile.flop_per_cycle
         return (
-            cpu_part in profile.cpu_parts,
+            bool(parts) and parts == cpu_parts,
+            # Beside any other kind, in-order cores are the little ones, which go unused.
+            not profile.is_in_order,
+            bool(parts) and parts <= cpu_parts,
             vectorised,
             rate,
-            not profile.cpu_parts,
+            not parts,
             profile.l2_kib,
+            -len(parts),
             len(profile.cpu_features),
         )
 

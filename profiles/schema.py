@@ -21,6 +21,7 @@ class Profile(BaseModel):
     description: str = ""
     architecture: Literal["x86_64", "aarch64"]
     isa: Isa
+    schedule: Literal["out-of-order", "cortex-a53", "cortex-a55"] = "out-of-order"
     compiler_flags: tuple[str, ...]
     # As /proc/cpuinfo spells them.
     cpu_features: tuple[str, ...]
@@ -45,6 +46,10 @@ class Profile(BaseModel):
         return _LANES[self.isa]
 
     @property
+    def is_in_order(self) -> bool:
+        return self.schedule != "out-of-order"
+
+    @property
     def tile_channels(self) -> int:
         return self.tile_vectors * self.lanes
 
@@ -56,6 +61,8 @@ class Profile(BaseModel):
     def _check(self) -> Self:
         if _ARCHITECTURE.get(self.isa, self.architecture) != self.architecture:
             raise ValueError(f"isa {self.isa} does not exist on {self.architecture}")
+        if self.is_in_order and self.isa != "neon":
+            raise ValueError(f"schedule {self.schedule} is for isa neon, not {self.isa}")
         # NEON holds an input vector for each pixel; the others broadcast one value at a time.
         operands = self.tile_pixels + 2 if self.isa == "neon" else self.tile_vectors + 1
         needed = self.tile_pixels * self.tile_vectors + operands

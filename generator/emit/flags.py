@@ -1,4 +1,6 @@
-"""How a bundle's C++ is compiled, whatever the target."""
+"""How a bundle's C++ is compiled."""
+
+from edgeinfer.profiles import Profile
 
 # Results must not depend on where the compiler fuses a multiply-add, nor on a consumer's
 # -ffast-math. The rest keeps the C++ library out of the link.
@@ -13,8 +15,6 @@ COMMON_FLAGS = (
     "-Wextra",
     "-Wpedantic",
 )
-# GCC's early scheduler hoists loads until a NEON tile no longer fits the registers.
-GCC_ARM_FLAGS = ("-fno-schedule-insns",)
 
 _BASELINE = (
     "ei/runtime/",
@@ -24,6 +24,14 @@ _BASELINE = (
     "model/api.cpp",
     "model/description.cpp",
 )
+
+
+def gcc_flags(profile: Profile) -> tuple[str, ...]:
+    """What GCC needs beside the profile's own flags."""
+    # Its early scheduler hoists loads until a NEON tile no longer fits the registers. In-order
+    # cores cannot do without it, and their tiles' loops leave it nothing to move.
+    unscheduled = profile.architecture == "aarch64" and not profile.is_in_order
+    return ("-fno-schedule-insns",) if unscheduled else ()
 
 
 def is_baseline(path: str) -> bool:

@@ -46,6 +46,8 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
         config["EI_KAHAN"] = 1
     if has_dot_product(profile):
         config["EI_DOT_PRODUCT"] = 1
+    if profile.is_in_order:
+        config[f"EI_SCHEDULE_{profile.schedule.upper().replace('-', '_')}"] = 1
     return Program(
         profile=profile,
         inputs=inputs,

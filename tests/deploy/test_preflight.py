@@ -39,7 +39,7 @@ def cpu_problems(facts, target):
 
 def test_a_healthy_board():
     facts = board()
-    assert (facts.cores, facts.cpu_part, facts.free_disk_bytes) == (4, 0xD08, 1234 * 1024)
+    assert (facts.cores, facts.cpu_parts, facts.free_disk_bytes) == (4, {0xD08}, 1234 * 1024)
     assert facts.available_memory_bytes == 100_000 * 1024
     assert cpu_problems(facts, "pi-cm4") == []
     assert preflight.system_problems(facts) == preflight.system_warnings(facts) == []
@@ -51,7 +51,12 @@ def test_a_healthy_board():
         (board(), "orin-nx", ["lacks", "asimddp", '"pi-cm4" would fit']),
         (board(features=A76, part="0xd0b"), "x86-avx2", ["is aarch64", '"pi-5" would fit']),
         (board(features=A76, part="0xd42"), "x86-avx2", ['"orin-nx" would fit']),
-        (board(part="0xd03"), "pi-5", ['"aarch64" would fit']),
+        (board(part="0xd03"), "pi-5", ['"pi-3" would fit']),
+        (
+            board(features=A76, part="0xd05", more="cpuinfo CPU part\t: 0xd0b\n"),
+            "x86-avx2",
+            ['"rk3588" would fit'],
+        ),
         (
             board("x86_64", "avx2 fma sse4_2 f16c"),
             "x86-avx512",
@@ -102,7 +107,8 @@ def test_memory():
 def test_nonsense_is_unknown_and_harmless():
     facts = parse_facts(f"machine \x1b[2J\ndisk x {'9' * 9000} 1% /\nmounts a\ncpuinfo CPU part: z")
     assert facts.architecture == r"\x1b[2J"
-    assert facts.free_disk_bytes is facts.cpu_part is facts.available_memory_bytes is None
+    assert facts.free_disk_bytes is facts.available_memory_bytes is None
+    assert not facts.cpu_parts
 
 
 @pytest.mark.parametrize(

@@ -6,29 +6,33 @@ from edgeinfer.profiles.loader import best_profile
 
 A76 = {"asimd", "crc32", "atomics", "asimdrdm", "asimddp", "fphp", "asimdhp"}
 AVX2 = {"avx2", "fma", "sse4_2", "f16c"}
+AVX512 = AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
 
 
 @pytest.mark.parametrize(
-    ("architecture", "features", "part", "name"),
+    ("architecture", "features", "parts", "name"),
     [
-        ("aarch64", {"asimd", "crc32"}, 0xD08, "pi-cm4"),
-        ("aarch64", {"asimd", "crc32"}, 0xD03, "aarch64"),
-        ("aarch64", A76, 0xD0B, "pi-5"),
-        ("aarch64", A76, 0xD42, "orin-nx"),
-        ("aarch64", A76, 0xD0C, "pi-5"),
-        ("x86_64", AVX2, None, "x86-avx2"),
-        ("x86_64", AVX2 | {"avx512f"}, None, "x86-avx2"),
-        ("x86_64", AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq"}, None, "x86-avx512"),
-        (
-            "x86_64",
-            AVX2 | {"avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512_vnni"},
-            None,
-            "x86-avx512-vnni",
-        ),
+        ("aarch64", {"asimd", "crc32"}, {0xD08}, "pi-cm4"),
+        ("aarch64", {"asimd", "crc32"}, {0xD03}, "pi-3"),
+        ("aarch64", {"asimd", "crc32"}, {0xD07}, "aarch64"),
+        ("aarch64", {"asimd", "crc32"}, {0xD03, 0xD08}, "pi-cm4"),
+        ("aarch64", {"asimd", "crc32"}, {0xD03, 0xD09}, "aarch64"),
+        ("aarch64", A76, {0xD05}, "rk3566"),
+        ("aarch64", A76, {0xD05, 0xD0B}, "rk3588"),
+        ("aarch64", A76, {0xD05, 0xD41}, "pi-5"),
+        ("aarch64", A76, {0xD0B}, "pi-5"),
+        ("aarch64", A76, {0xD42}, "orin-nx"),
+        ("aarch64", A76, {0xD0C}, "pi-5"),
+        ("x86_64", AVX2, set(), "x86-avx2"),
+        ("x86_64", AVX2 | {"avx_vnni"}, set(), "x86-avx2-vnni"),
+        ("x86_64", AVX512 | {"avx_vnni", "avx512_vnni"}, set(), "x86-avx512-vnni"),
+        ("x86_64", AVX2 | {"avx512f"}, set(), "x86-avx2"),
+        ("x86_64", AVX512, set(), "x86-avx512"),
+        ("x86_64", AVX512 | {"avx512_vnni"}, set(), "x86-avx512-vnni"),
     ],
 )
-def test_the_best_profile_for_a_cpu(architecture, features, part, name):
-    assert best_profile(architecture, features, part).name == name
+def test_the_best_profile_for_a_cpu(architecture, features, parts, name):
+    assert best_profile(architecture, features, parts).name == name
 
 
 def test_native_runs_here():
@@ -52,6 +56,7 @@ def test_a_file_saved_on_windows_extends_a_builtin(tmp_path):
         ('extend = "pi-cm4"', "Did you mean 'extends'"),
         ('extends = "x86-avx2"\ntile_pixels = 7\ntile_vectors = 2', "needs 17 registers"),
         ('extends = "pi-cm4"\nisa = "avx2"', "does not exist on aarch64"),
+        ('extends = "x86-avx2"\nschedule = "cortex-a53"', "is for isa neon"),
         ('extends = "pi-cm4"\nformat_version = 2', "Upgrade"),
         ("extends = ", "Cannot read"),
         ("", "isa: this key is required"),

@@ -18,7 +18,7 @@ import pytest
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.generator.emit import Identity, emit_bundle
-from edgeinfer.generator.emit.flags import COMMON_FLAGS, GCC_ARM_FLAGS, is_baseline
+from edgeinfer.generator.emit.flags import COMMON_FLAGS, gcc_flags, is_baseline
 from edgeinfer.generator.emit.kernel_files import included_by
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.options import PlanOptions
@@ -122,7 +122,7 @@ def compile_objects(directory, profile, folders, *, compiler=None, flags=()):
     common += [*COMMON_FLAGS, *flags]
     tuned = [*common, *profile.compiler_flags]
     if "clang" not in compiler:
-        tuned += GCC_ARM_FLAGS if profile.architecture == "aarch64" else ()
+        tuned += gcc_flags(profile)
         tuned += _precompiled_intrinsics(tuned) if profile.isa != "portable" else ()
     paths = sorted(
         str(path.relative_to(source))

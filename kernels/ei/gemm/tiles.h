@@ -6,6 +6,8 @@
 //   kGroup, kDepthUnit      as in Packing
 //   kDepthStep, step()      one turn of the inner loop; the next operands are at rows[r] + at
 //   one()                   kGroup operands of each row, for what is left of a run
+//   Pipeline<Rows, Vectors> if there is one and it is not void, what replaces step(): an object
+//                           that loads a run's first operands, and each step's during the last
 // and adds what belongs to a precision:
 //   kTile                   the largest register tile
 //   a constructor           from the Gemm and the Panel
@@ -20,6 +22,62 @@
 
 namespace EI_NAMESPACE {
 
+// Fetches `Lines` cache lines in each step.
+template <int Lines>
+struct Prefetcher {
+  std::uintptr_t address;
+  const std::uintptr_t stride;
+
+  // For a step that spreads them out. It counts down to 0, from Lines or more.
+  template <int Part>
+  EI_INLINE void part() {
+    if constexpr (Part == 0) {
+      address += stride;
+    } else if constexpr (Part <= Lines) {
+      fetch(Lines - Part);
+    }
+  }
+
+  EI_INLINE void all() {
+    EI_UNROLL
+    for (int line = 0; line < Lines; ++line) fetch(line);
+    address += stride;
+  }
+
+  EI_INLINE void fetch(int line) const {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + line * kCacheLine), 0, 2);
+  }
+};
+
+template <class Trait, int Rows, int Vectors>
+auto find_pipeline(int) -> typename Trait::template Pipeline<Rows, Vectors>*;
+template <class Trait, int Rows, int Vectors>
+void* find_pipeline(...);
+
+// One step or more, until `weights` reaches `end`.
+template <class Trait, int Rows, int Vectors, class Weight, int Lines>
+EI_INLINE void multiply_steps(typename Trait::Sum (&sums)[Rows][Vectors],
+                              const typename Trait::Operand* (&rows)[Rows], Index& at,
+                              const Weight*& weights, const Weight* end,
+                              Prefetcher<Lines>& prefetcher) {
+  using Pipeline = std::remove_pointer_t<decltype(find_pipeline<Trait, Rows, Vectors>(0))>;
+  constexpr int kWeights = Trait::kDepthStep * Vectors * Trait::kChannels;
+  if constexpr (std::is_void_v<Pipeline>) {
+    do {
+      prefetcher.all();
+      Trait::step(sums, rows, at, weights);
+      weights += kWeights;
+    } while (weights != end);
+  } else {
+    Pipeline pipeline(rows, weights);
+    for (const Weight* const last = end - kWeights; weights != last; weights += kWeights) {
+      pipeline.template step<false>(sums, rows, weights, prefetcher);
+    }
+    pipeline.template step<true>(sums, rows, weights, prefetcher);
+    weights = end;
+  }
+}
+
 // A plain loop has one run of whole steps, and whole vectors of outputs. What it leaves out is a
 // third of the instructions where sums are short.
 template <class Trait, int Rows, int Vectors, bool Plain>
@@ -27,9 +85,8 @@ EI_NOINLINE void multiply_tiles(const Gemm& gemm, Panel& panel, int first, int e
   using Operand = typename Trait::Operand;
   using Weight = typename Trait::Weight;
   constexpr int kStep = Trait::kDepthStep, kWidth = Vectors * Trait::kChannels;
-  constexpr int kPrefetches = prefetches_for(kStep * kWidth * sizeof(Weight));
-  std::uintptr_t prefetch = panel.prefetch;
-  const std::uintptr_t prefetch_step = panel.prefetch_step;
+  Prefetcher<prefetches_for(kStep * kWidth * sizeof(Weight))> prefetcher{panel.prefetch,
+                                                                         panel.prefetch_step};
   const Index runs = Plain ? 1 : gemm.runs, input_offset = gemm.input_offset;
   const Index depth = gemm.depth,
               last_depth = round_up(gemm.run_depth(runs - 1), Trait::kDepthUnit);
@@ -65,15 +122,7 @@ EI_NOINLINE void multiply_tiles(const Gemm& gemm, Panel& panel, int first, int e
         left -= count;
         const Weight* const steps_end = weights + (count & -kStep) * kWidth;
         if (Plain || weights != steps_end) {
-          do {
-            EI_UNROLL
-            for (int line = 0; line < kPrefetches; ++line) {
-              __builtin_prefetch(reinterpret_cast<const void*>(prefetch + line * kCacheLine), 0, 2);
-            }
-            prefetch += prefetch_step;
-            Trait::step(sums, rows, at, weights);
-            weights += kStep * kWidth;
-          } while (weights != steps_end);
+          multiply_steps<Trait>(sums, rows, at, weights, steps_end, prefetcher);
         }
         if constexpr (!Plain && Trait::kDepthUnit < kStep) {
           for (Index rest = count & (kStep - 1); rest > 0; rest -= Trait::kGroup) {
@@ -86,7 +135,7 @@ EI_NOINLINE void multiply_tiles(const Gemm& gemm, Panel& panel, int first, int e
     } while (run < runs);
     trait.template write<Plain>(sums, row, flushed);
   }
-  panel.prefetch = prefetch;
+  panel.prefetch = prefetcher.address;
 }
 
 template <class Trait, int... Shape>

@@ -14,6 +14,7 @@ from tests.support.kernels import build_kernel_test, kernel_object
 
 EVERYWHERE = ["fp32", "fp16_staged", "fp16_widened"]
 TARGETS = ["x86-avx512", "x86-avx2", "orin-nx"]
+IN_ORDER = ["pi-3", "rk3566"]
 
 
 def slow(*values):
@@ -26,9 +27,9 @@ def program(target):
 
 
 @pytest.mark.parametrize("check", ["tiles", "long_sums", "weights", "overflow"])
-@pytest.mark.parametrize("target", [*TARGETS, slow("pi-cm4"), slow("portable")])
+@pytest.mark.parametrize("target", [*TARGETS, *map(slow, ("pi-cm4", "portable", *IN_ORDER))])
 def test_each_microkernel_between_guard_pages(target, check):
-    expected = EVERYWHERE + ["fp16"] * (target == "orin-nx")
+    expected = EVERYWHERE + ["fp16"] * (target in ("orin-nx", "rk3566"))
     assert check_call([*program(target), check], timeout=300).split() == expected
 
 
@@ -39,7 +40,7 @@ def test_the_spill_detector_knows_a_spill():
 
 
 @pytest.mark.parametrize("name", ["fp32", "fp16_widened", "fp16", "fp16_fast", "int8", "int16"])
-@pytest.mark.parametrize("target", [*TARGETS, "pi-cm4", "x86-avx512-vnni"])
+@pytest.mark.parametrize("target", [*TARGETS, "pi-cm4", "x86-avx512-vnni", *map(slow, IN_ORDER)])
 def test_no_inner_loop_spills(target, name):
     profile = load_profile(target)
     table = microkernels(profile)
@@ -54,10 +55,11 @@ def test_no_inner_loop_spills(target, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["fp32", "fp16", "int8"])
-def test_no_inner_loop_spills_with_clang(name):
+@pytest.mark.parametrize("name", ["fp32", "fp16", "fp16_fast", "int8"])
+@pytest.mark.parametrize("target", ["orin-nx", "rk3566"])
+def test_no_inner_loop_spills_with_clang(target, name):
     if not shutil.which("clang++"):
         pytest.skip("clang++ is not installed")
-    profile = load_profile("orin-nx")
-    built = kernel_object("orin-nx", f"gemm/{name}", "clang++", ["--target=aarch64-linux-gnu"])
+    profile = load_profile(target)
+    built = kernel_object(target, f"gemm/{name}", "clang++", ["--target=aarch64-linux-gnu"])
     assert_tiles_do_not_spill(built, profile, getattr(microkernels(profile), name))

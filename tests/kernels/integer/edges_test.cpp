@@ -91,10 +91,14 @@ void run_guarded(const Op& op, bool at_end) {
 }
 
 void conv(int width, int channels, int outputs, int kernel, bool at_end) {
-  const Line line(width, channels, outputs, at_end);
+  Line line(width, channels, outputs, at_end);
   const int depth = kernel * channels, padded = static_cast<int>(round_up(depth, kGroup));
   const Guarded<std::int8_t> weights(padded * round_up(outputs, kLanes), at_end);
   scramble(weights);
+  if (channels % 2) {
+    for (long i = 0; i < weights.size; ++i) weights[i] += weights[i] == -128;
+    line.numbers.traits[1] = 0;
+  }
   const auto weight = [&](int output, int k) -> std::int8_t& {
     const int first = output - output % kPanelChannels;
     const Index wide = min(round_up(outputs - first, kLanes), kPanelChannels);

@@ -19,7 +19,10 @@ from tests.support.quantised import QuantisedNet
 
 U8, S8 = np.uint8, np.int8
 TARGETS = ["x86-avx512-vnni", "x86-avx2", "pi-cm4", "orin-nx"]
-TARGETS += [pytest.param(name, marks=pytest.mark.slow) for name in ("x86-avx512", "portable")]
+TARGETS += [
+    pytest.param(name, marks=pytest.mark.slow)
+    for name in ("x86-avx512", "portable", "pi-3", "rk3566")
+]
 NOT_LOWEST = list(range(-127, 128))
 
 

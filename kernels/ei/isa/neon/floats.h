@@ -40,11 +40,11 @@ EI_INLINE void store_narrowed(Half* to, Vec value) { store_as(to, vcvt_f16_f32(v
 #include "ei/isa/neon/half_activations.h"
 #endif
 // After every add_product_by_lane() that it may call.
-#include "ei/isa/neon/by_lane.h"
+#include "ei/isa/neon/by_lane_in_order.h"
 
 namespace EI_NAMESPACE {
 
 template <class Arithmetic>
-using FloatSteps = LaneSteps<Arithmetic>;
+using FloatSteps = ScheduledLaneSteps<Arithmetic>;
 
 }  // namespace EI_NAMESPACE

@@ -1,6 +1,8 @@
 // Integer arithmetic on AArch64, with SDOT or without. Include ei/simd/integers.h.
 #pragma once
 
+#include "ei/isa/neon/widening_in_order.h"
+
 namespace EI_NAMESPACE {
 
 using Operand = std::int8_t;
@@ -30,7 +32,7 @@ EI_INLINE void add_product_by_lane(IntSum& sum, IntVec weights, IntVec operands)
 }
 
 template <bool Lowest>
-using Int8Steps = LaneSteps<Int8Arithmetic<Operand, IntSum, load_weights, 16>>;
+using Int8Steps = ScheduledLaneSteps<Int8Arithmetic<Operand, IntSum, load_weights, 16>>;
 #else
 constexpr TileShape kInt8Tile{4, 2};
 
@@ -66,6 +68,11 @@ struct IntSum {
 
 template <bool Lowest>
 struct Int8Steps : BroadcastSteps<Int8Arithmetic<Operand, IntSum, load_weights, 8>> {
+#if defined(EI_IN_ORDER)
+  template <int Rows, int Vectors>
+  using Pipeline = WideningPipeline<IntSum, Lowest, Rows, Vectors>;
+#endif
+
   template <int Rows, int Vectors>
   static EI_INLINE void step(IntSum (&sums)[Rows][Vectors], const Operand* (&rows)[Rows], Index&,
                              const std::int8_t* weights) {
