@@ -11,6 +11,7 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.suggestions import suggest
+from edgeinfer.generator.float_remainder import float_remainder
 from edgeinfer.generator.frontend.builtin import builtin_model
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.load import load_model
@@ -81,4 +82,6 @@ def plan_model(
         program = compile_graph(graph, request.profile, request.plan_options(), observe)
     for warning in dict.fromkeys(graph.warnings):
         progress.warn(warning)
+    if remainder := float_remainder(graph, program, request.plan_options()):
+        progress.note(remainder)
     return program

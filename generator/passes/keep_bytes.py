@@ -4,6 +4,7 @@ A Dequantize moves down past them and a Quantize up, until each meets the layer 
 in. Where the two meet with one encoding, they cancel.
 """
 
+from collections.abc import Container
 from dataclasses import replace
 
 from edgeinfer.generator import ops
@@ -15,6 +16,8 @@ from edgeinfer.generator.passes.rewrite import origins_of
 def keep_bytes(graph: Graph) -> None:
     _sink_dequantize(graph)
     _hoist_quantize(graph)
+    # What Concats are left have no Quantize after them.
+    _sink_dequantize(graph, _concats_before_layers(graph))
     _cancel_pairs(graph)
 
 
@@ -24,17 +27,32 @@ def _selects(node: Node) -> bool:
     return unfilled or is_a(node, *ops.VIEWS, ops.MaxPool2d)
 
 
-def _sink_dequantize(graph: Graph) -> None:
+def _concats_before_layers(graph: Graph) -> set[Node]:
+    """Crossing one rests on the values of scales, which is worth it only for an integer layer."""
+    wanted: set[Tensor] = set()
+    found: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if is_a(node, ops.Linear) or (_selects(node) and node.outputs[0] in wanted):
+            wanted.add(node.input(0))
+        elif is_a(node, ops.Concat) and node.output in wanted:
+            wanted.update(node.operands)
+            found.add(node)
+    return found
+
+
+def _sink_dequantize(graph: Graph, concats: Container[Node] = ()) -> None:
     writers: dict[Tensor, Node] = {}
     nodes: list[Node] = []
     for node in graph.nodes:
-        before = writers.get(node.input(0)) if _selects(node) else None
+        data = node.operands if node in concats else node.operands[:1] if _selects(node) else []
+        encodings = {encoding_of(writers.get(tensor), ops.Dequantize) for tensor in data}
         steps = [node]
-        if before and encoding_of(before, ops.Dequantize):
-            source, result = before.input(0), node.output
-            moved = Tensor(f"{result.name}#bytes", result.shape, source.dtype)
+        if len(encodings) == 1 and None not in encodings:
+            before, result = writers[data[0]], node.output
+            sources = [writers[tensor].input(0) for tensor in data]
+            moved = Tensor(f"{result.name}#bytes", result.shape, sources[0].dtype)
             steps = [
-                replace(node, inputs=[source, *node.inputs[1:]], outputs=[moved]),
+                replace(node, inputs=[*sources, *node.inputs[len(data) :]], outputs=[moved]),
                 replace(before, inputs=[moved, *before.inputs[1:]], outputs=[result]),
             ]
         writers.update((tensor, step) for step in steps for tensor in step.outputs)

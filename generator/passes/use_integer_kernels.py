@@ -72,7 +72,7 @@ def _joined(node: Node, links: Links) -> dict[Node, list[Node]]:
 def _integer_operation(
     node: Node, inputs: list[Encoding], result: Encoding | None, clip: Activation | None
 ) -> Operation | None:
-    if is_plain(node) and _has_integer_weights(node):
+    if is_plain(node) and not weights_obstacle(node):
         return replace(node.op, encodings=Encodings(inputs[0], result), activation=clip)
     if result is None:
         return None
@@ -83,17 +83,19 @@ def _integer_operation(
     return None
 
 
-def _has_integer_weights(node: Node) -> bool:
-    """Bytes, with at most a scale and a zero point for each output channel."""
+def weights_obstacle(node: Node) -> str | None:
+    """They must be bytes, with at most a scale and a zero point for each output channel."""
     weights = inputs_of(node).weights.quantised
     if weights is None or weights.values.dtype not in BYTES:
-        return False
+        return "its weights are not 8-bit, or are quantised in blocks"
     first = (slice(None), *[slice(1)] * (weights.values.ndim - 1))
     by_channel = all(
         not any(each.strides[1:]) or np.all(each == each[first])
         for each in (weights.scale, weights.zero_point)
     )
-    return by_channel and weights.values[0].size <= _MOST_TERMS
+    if not by_channel:
+        return "its weights' scales are not by output channel"
+    return "its sums might not fit in 32 bits" if weights.values[0].size > _MOST_TERMS else None
 
 
 def _is_image_of_bytes(node: Node) -> bool:

@@ -6,6 +6,11 @@ from onnx import helper, shape_inference
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.emit import emit_bundle
+from edgeinfer.generator.float_remainder import float_remainder
+from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.pipeline import compile_graph
+from edgeinfer.profiles import load_profile
 from tests.support.compiled import IDENTITY, compile_model, onnxruntime_outputs, plan_model
 from tests.support.quantised import F32, QuantisedNet
 
@@ -131,3 +136,35 @@ def test_scales_that_would_overflow_are_refused():
     x = net.real(net.input((4,), scale=1e30))
     with pytest.raises(ModelError, match="times its result's"):
         plan_model(ending_in(net, quantize(net, net.op("Add", x, x), scale=1e-9)[0]))
+
+
+def joined_without_quantize(net, second_scale):
+    """As NNCF leaves a Concat: each part has a scale of its own, and they are usually equal."""
+    parts = [net.input((1, 8, 5, 5), zero=99, scale=scale) for scale in (0.02, second_scale)]
+    joined = net.op("Concat", *map(net.real, parts), axis=1)
+    joined = net.op("Concat", joined, net.real(parts[0]), axis=1)
+    weights = net.constant(net.integers((6, 24, 1, 1), np.int8))
+    weights = net.op("DequantizeLinear", weights, net.constant(F32(0.002)))
+    return ending_in(net, quantize(net, net.op("Conv", joined, weights))[0])
+
+
+def test_a_layer_after_a_concat_of_one_encoding_runs_in_integers():
+    net = QuantisedNet()
+    model = joined_without_quantize(net, 0.02)
+    compiled = compile_model(model)
+    assert kernels(compiled.program) == ["int8 direct"]
+    assert_within_a_step(compiled, model, net.feeds)
+
+
+def remainder(model):
+    graph, options = import_model(model), PlanOptions()
+    return float_remainder(graph, compile_graph(graph, load_profile("pi-5"), options), options)
+
+
+def test_the_float_remainder_is_told_with_its_reasons():
+    assert remainder(joined_without_quantize(QuantisedNet(), 0.02)).startswith("0.0% of this")
+    lines = remainder(joined_without_quantize(QuantisedNet(), 0.03)).splitlines()
+    # 7,200 operations in the convolution, 600 to dequantise and 150 to quantise.
+    assert lines[0] == "100.0% of this quantised model's arithmetic stays in float."
+    assert lines[1].startswith("  90.6%  'conv6': its input joins parts that do not share one")
+    assert "not by output channel" in remainder(trained_aware(QuantisedNet(), weight_axis=1))
