@@ -53,6 +53,8 @@ class Tensor:
     quantised: Quantised | None = field(default=None, repr=False)
     # Whether the user's model has a tensor of this name. Then it holds exactly the same values.
     in_model: bool = False
+    # For bytes: they have the other sign than the model's, and their top bit is flipped.
+    flipped: bool = False
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:
@@ -68,7 +70,9 @@ class Tensor:
 
     @property
     def info(self) -> TensorInfo:
-        return TensorInfo(name=self.name, shape=self.shape, dtype=self.dtype.name)
+        """As the model, and so a dump, has it."""
+        dtype = BYTES[self.dtype == BYTES[0]] if self.flipped else self.dtype
+        return TensorInfo(name=self.name, shape=self.shape, dtype=dtype.name)
 
     @property
     def data(self) -> Array:
@@ -162,6 +166,8 @@ class Graph:
     nodes: list[Node]
     # For the user, from a reader, a pass or the planner. A build shows each once.
     warnings: list[str] = field(default_factory=list)
+    # The kind of byte that the target multiplies as it lies, if any.
+    operand_type: DType | None = None
 
 
 class Links:

@@ -8,6 +8,7 @@ from edgeinfer.generator.graph import Graph, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes import PASSES
 from edgeinfer.generator.plan.conv.microkernels import microkernels
+from edgeinfer.generator.plan.conv.requantisation import operand_type
 from edgeinfer.generator.plan.lower import PLAN_OPTIMISATIONS, plan
 from edgeinfer.generator.program import Program
 from edgeinfer.generator.verifier import verify
@@ -38,6 +39,7 @@ def compile_graph(
         )
         options = replace(options, precision="fp16")
     is_quantised = any(is_a(node, ops.Quantize) for node in graph.nodes)
+    graph.operand_type = operand_type(profile)
     finish("import")
     for rewrite in PASSES:
         if options.enabled(rewrite.__name__):

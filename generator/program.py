@@ -182,6 +182,12 @@ class Call:
     decisions: tuple[Decision, ...] = ()
     # ONNX tensors that are views of what it writes under other names. Dumps hold them too.
     completes: list[tuple[Tensor, View]] = field(default_factory=list)
+    # ONNX tensors that it computes on the way, and copies only for a dump.
+    traces: list[tuple[Tensor, View]] = field(default_factory=list)
+
+    @property
+    def dumped(self) -> list[tuple[Tensor, View]]:
+        return self.traces + self.writes + self.completes
 
     @property
     def name(self) -> str:

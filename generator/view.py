@@ -18,11 +18,13 @@ class Space(Enum):
     WEIGHTS = "weights"
     INPUT = "input"
     OUTPUT = "output"
+    # Memory that exists only during a dump, for copies of what a layer does not store.
+    TRACE = "trace"
 
 
 @dataclass(eq=False)
 class Buffer:
-    """`offset` is in bytes in the arena or the weights; `index` numbers an input or output."""
+    """`offset` is in bytes in its space; `index` numbers an input or output."""
 
     name: str
     space: Space

@@ -38,7 +38,7 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
             kernel=call.kernel,
             nodes=tuple(origin.name for origin in call.origins),
             inputs=_infos(tensor for tensor, _ in call.reads),
-            outputs=_infos(tensor for tensor, _ in call.writes + call.completes),
+            outputs=_infos(tensor for tensor, _ in call.dumped),
             flops=call.flops,
             bytes=call.dram_bytes,
             weight_bytes=weight_bytes(call),

@@ -53,21 +53,18 @@ class Description:
         return self._array("edgeinfer_tensor", f"{name}s", items)
 
     def _layer(self, number: int, call: Call) -> str:
-        writes = [view for _, view in call.writes + call.completes]
+        writes = [self._place(view, tensor.flipped) for tensor, view in call.dumped]
         reads = [view for _, view in call.reads]
         weights = [view for view in call.views() if view.buffer.space is Space.WEIGHTS]
         lists = {
             "kWrites": writes,
-            "kReads": list(dict.fromkeys(reads + weights)) if self._debug else [],
-            "kTemporaries": list(call.temporaries) if self._debug else [],
+            "kReads": map(self._place, dict.fromkeys(reads + weights) if self._debug else ()),
+            "kTemporaries": map(self._place, call.temporaries if self._debug else ()),
         }
-        spans = (
-            self._array("Place", f"{name}{number}", map(self._place, views))
-            for name, views in lists.items()
-        )
+        spans = (self._array("Place", f"{name}{number}", places) for name, places in lists.items())
         return f"{{{string_literal(call.name)}, {', '.join(spans)}}}"
 
-    def _place(self, view: View) -> str:
+    def _place(self, view: View, flipped: bool = False) -> str:
         buffer, size = view.buffer, view.dtype.itemsize
         pairs = zip(view.shape, view.strides, strict=True)
         axes = tuple(f"{{{length}, {stride * size}}}" for length, stride in pairs)
@@ -76,5 +73,5 @@ class Description:
         index = self._numbers.get(buffer, buffer.index)
         return (
             f"{{Space::{buffer.space.value}, {index}, {buffer.offset + view.offset * size}, "
-            f"{type_code(view.dtype)}, {size}, {self._axes[axes]}}}"
+            f"{type_code(view.dtype)}, {size}, {self._axes[axes]}{', true' * flipped}}}"
         )

@@ -101,11 +101,13 @@ def _const(view: View | None) -> str:
 
 def _start(view: View, element: str) -> str:
     buffer = view.buffer
-    place = buffer.offset if buffer.space in (Space.ARENA, Space.WEIGHTS) else buffer.index
+    place = buffer.index if buffer.space in (Space.INPUT, Space.OUTPUT) else buffer.offset
     start = f"frame.{buffer.space.value}<{element}>({place})"
     return f"{start} + {view.offset}" if view.offset else start
 
 
 def _remark(model_name: str, view: View) -> str:
+    if view.buffer.space is Space.TRACE:
+        return "  // Null but in a dump."
     whole = view.buffer.name
     return "" if whole == model_name else f"  // In {cpp_name(whole, 'tensor')}."

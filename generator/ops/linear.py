@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeinfer.generator.graph import FLOAT, Array, Node, Operation, Shape, Tensor, is_a
 from edgeinfer.generator.ops.activation import Activation
-from edgeinfer.generator.ops.quantisation import Encoding
+from edgeinfer.generator.ops.quantisation import Encoding, IntegerAdd, IntegerTable
 from edgeinfer.generator.ops.rules import expect, expect_result
 from edgeinfer.generator.ops.window import ImageOperation, Window
 
@@ -18,6 +18,15 @@ class Encodings:
 
     input: Encoding
     result: Encoding | None
+
+
+@dataclass(frozen=True)
+class Follower:
+    """What an int8 layer does to its own bytes. The right side of an addition is its residual."""
+
+    op: IntegerTable | IntegerAdd
+    # What it replaces, which is never stored.
+    input: Tensor
 
 
 class LinearInputs(NamedTuple):
@@ -41,6 +50,8 @@ class Linear(Operation):
     residual_last: bool = False
     # Set for an int8 layer, whose integer weights are those in `weights.quantised`.
     encodings: Encodings | None = None
+    # After the rounding: at most a table, and then an addition.
+    followers: tuple[Follower, ...] = ()
     # No Winograd transform of floats.
     plain: bool = False
     # That too, and float32 at any precision, with nothing folded into its weights.
@@ -60,6 +71,14 @@ class Linear(Operation):
             expect(weights.quantised is not None, "quantised weights")
             source = self.encodings.input.dtype
             result = self.encodings.result.dtype if self.encodings.result else FLOAT
+        if self.followers:
+            expect(self.followers[0].input.dtype == result != FLOAT, "bytes for its followers")
+            results = [*(follower.input for follower in self.followers[1:]), node.output]
+            for follower, each in zip(self.followers, results, strict=True):
+                inputs = [follower.input, residual][: follower.op.arity[0]]
+                expect(all(inputs), "a residual to add")
+                follower.op.check(Node(follower.op, inputs, [each], node.origins))
+            result = node.output.dtype
         expect(x.dtype == source, f"an input of {source}")
         expect_result(node, shape, result)
 

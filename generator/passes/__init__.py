@@ -8,9 +8,11 @@ from edgeinfer.generator.passes.fold_padding import fold_padding
 from edgeinfer.generator.passes.fuse_attention import fuse_attention
 from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
+from edgeinfer.generator.passes.fuse_integer_epilogue import fuse_integer_epilogue
 from edgeinfer.generator.passes.hoist_over_views import hoist_over_views
 from edgeinfer.generator.passes.keep_bytes import keep_bytes
 from edgeinfer.generator.passes.keep_sums_plain import keep_sums_plain
+from edgeinfer.generator.passes.match_sign import match_sign
 from edgeinfer.generator.passes.merge_heads import merge_heads
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
@@ -30,9 +32,12 @@ PASSES: tuple[Callable[[Graph], None], ...] = (
     # A scale can be folded only before an activation is fused behind it.
     fold_into_weights,
     keep_bytes,
+    # While only Quantize and Dequantize give the bytes a meaning.
+    match_sign,
     # Before the float layers take in what follows them.
     use_integer_kernels,
     tabulate,
+    fuse_integer_epilogue,
     fuse_epilogue,
     stack_shortcut,
     merge_heads,

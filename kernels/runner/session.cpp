@@ -54,8 +54,13 @@ void dump_layer(void* state, const CallFrame& frame, int layer) {
   for (const Place& place : kModel.layers[layer].writes) {
     write_tensor_length(file, place.dense_bytes());
     const auto bytes = static_cast<std::size_t>(place.element_bytes);
-    frame.for_each_element(place,
-                           [&](const std::byte* at) { fwrite_unlocked(at, bytes, 1, file); });
+    frame.for_each_element(place, [&](const std::byte* at) {
+      if (place.flipped) {
+        putc_unlocked(static_cast<int>(*at) ^ 0x80, file);
+      } else {
+        fwrite_unlocked(at, bytes, 1, file);
+      }
+    });
   }
 }
 
@@ -111,9 +116,18 @@ void Session::run(LayerHook hook) {
 void Session::dump(const char* path) {
   FILE* file = open_or_fail(path, "wb");
   int count = 0;
-  for (const Layer& layer : kModel.layers) count += layer.writes.count;
+  std::size_t trace_bytes = 0;
+  for (const Layer& layer : kModel.layers) {
+    count += layer.writes.count;
+    for (const Place& place : layer.writes) {
+      const std::size_t end = place.offset + place.dense_bytes();
+      if (place.space == Space::trace && end > trace_bytes) trace_bytes = end;
+    }
+  }
   write_tensor_header(file, count);
-  run({dump_layer, file});
+  void* const traces = allocate_or_fail(trace_bytes);
+  run({dump_layer, file, static_cast<std::byte*>(traces)});
+  free(traces);
   finish_writing(file, path);
 }
 

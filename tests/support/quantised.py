@@ -36,6 +36,8 @@ class QuantisedNet:
     def __init__(self, seed=0):
         self.random = np.random.default_rng(seed)
         self.nodes, self.constants, self.feeds, self.expected = [], [], {}, {}
+        # Values that are no outputs, so that they may be fused away.
+        self.inner = {}
 
     def constant(self, value):
         name = f"constant{len(self.constants)}"
@@ -68,7 +70,11 @@ class QuantisedNet:
     def output(self, name, data):
         self.expected[name] = data
 
-    def _finish(self, name, steps_for, dtype, clip):
+    def hidden(self, x):
+        self.inner[x.name] = self.expected.pop(x.name)
+        return x
+
+    def _finish(self, name, steps_for, dtype, clip, scale=None):
         """`steps_for` gives the result before rounding, in steps of a given scale."""
         if clip:
             name = self.op("Clip", name, *(self.constant(F32(end)) for end in clip))
@@ -78,7 +84,7 @@ class QuantisedNet:
         low, high = np.quantile(steps_for(F32(1)), [0.01, 0.99])
         low, high = (clip[0] - 1, clip[1] + 1) if clip else (min(low, 0), max(high, 0))
         zero = np.iinfo(dtype).min + round(255 * low / (low - high))
-        scale, zero, encoding = self.encoding(dtype, (high - low) / 255, zero)
+        scale, zero, encoding = self.encoding(dtype, scale or (high - low) / 255, zero)
         steps = np.rint(steps_for(scale))
         if clip:
             steps = np.clip(steps, *np.rint(F32(clip) / scale))
@@ -103,6 +109,7 @@ class QuantisedNet:
     def conv(
         self, x, channels, kernel=(1, 1), strides=(1, 1), *, dilations=(1, 1), pads=None, group=1,
         weights=np.int8, only=None, zeros=0, per_channel=True, dtype=np.uint8, clip=None,
+        scale=None,
     ):  # fmt: skip
         """`only` lists the weights' values; `zeros` of None draws their zero points."""
         pads = pads or [size // 2 for size in kernel] * 2
@@ -114,7 +121,7 @@ class QuantisedNet:
         taps = taps.reshape(len(taps), group, -1, *taps.shape[2:])
         sums = np.einsum("ngcyxij,gocij->ngoyx", taps, w.reshape(group, -1, *shape[1:]))
         sums = sums.reshape(len(sums), channels, *sums.shape[3:]) + bias[:, None, None]
-        return self._scaled(name, sums, np.reshape(unit, (-1, 1, 1)), dtype, clip)
+        return self._scaled(name, sums, np.reshape(unit, (-1, 1, 1)), dtype, clip, scale)
 
     def dense(self, x, channels, dtype=np.uint8):
         shape = (channels, x.data.shape[1])
@@ -122,15 +129,20 @@ class QuantisedNet:
         name = self.op("Gemm", self.real(x), *names, transB=1)
         return self._scaled(name, x.centred @ w.T + bias, unit, dtype, None)
 
-    def _scaled(self, name, sums, unit, dtype, clip):
-        return self._finish(name, lambda s: sums.astype(F32) * (unit / s), dtype, clip)
+    def _scaled(self, name, sums, unit, dtype, clip, scale=None):
+        return self._finish(name, lambda s: sums.astype(F32) * (unit / s), dtype, clip, scale)
 
-    def add(self, a, b, dtype=np.uint8, clip=None):
+    def add(self, a, b, dtype=np.uint8, clip=None, scale=None):
         def steps(scale):
             return sum(x.centred.astype(F32) * (x.scale / scale) for x in (a, b))
 
         name = self.op("Add", self.real(a), self.real(b))
-        return self._finish(name, steps, dtype, clip)
+        return self._finish(name, steps, dtype, clip, scale)
+
+    def leaky_relu(self, x, dtype=np.uint8):
+        real = x.centred.astype(F32) * x.scale
+        name = self.op("LeakyRelu", self.real(x), alpha=0.25)
+        return self._finish(name, lambda s: np.maximum(real, real / F32(4)) / s, dtype, None)
 
     def max_pool(self, x, kernel, strides, pads, dilations=(1, 1)):
         attributes = {"strides": strides, "pads": pads, "dilations": dilations}

@@ -80,6 +80,9 @@ def candidates(
         rows += 1
     if not layers[0].is_channelwise and _algorithm(layers[0], machine, options) == stem.ALGORITHM:
         rows = align(rows, stem.ROWS)
+    if layers[-1].format is Format.INT8:
+        # With SDOT, a depthwise convolution makes two rows at once.
+        rows = align(rows, 2)
     traffic = _weight_bytes(layers) + machine.activation_traffic(
         layers[0].node.input(0).nbytes, layers[-1].node.output.nbytes
     )
@@ -94,9 +97,6 @@ def _algorithm(layer: Layer, machine: Machine, options: PlanOptions) -> int | st
 
 
 def _works_by_rows(layer: Layer, machine: Machine, options: PlanOptions) -> bool:
-    # Parity holds each 8-bit tensor to one step, and so must see it whole.
-    if layer.format is Format.INT8:
-        return False
     # Each thread computes again the rows at the edges of its band, so bands must not be thin.
     if layer.output_shape[2] < 3 * machine.profile.cores:
         return False
@@ -109,9 +109,20 @@ def _worth_a_ring(writer: Layer, reader: Layer, machine: Machine) -> bool:
 
     A depthwise convolution or a pool does little with each byte, and so feels that sooner.
     """
+    if (writer.format is Format.INT8) != (reader.format is Format.INT8):
+        return False
+    # A chain computes only the rows that are read, and parity needs all of an 8-bit tensor.
+    if reader.format is Format.INT8 and not _reads_every_row(reader):
+        return False
     hungry = writer.is_channelwise or reader.is_channelwise
     share = 1.0 if not hungry else 0.5 if machine.profile.l2_shared else 0.25
     return writer.node.output.nbytes > machine.l2 * share
+
+
+def _reads_every_row(layer: Layer) -> bool:
+    stride, pad = layer.window.strides[0], layer.window.pads[0]
+    reach = (layer.output_shape[2] - 1) * stride - pad + layer.row_span
+    return stride <= layer.row_span and reach >= layer.input_shape[2]
 
 
 def _cut(run: list[Layer], machine: Machine) -> Iterator[list[Layer]]:

@@ -40,8 +40,9 @@ def epilogue(
         return replace(found, bias=builder.weight(f"{name}:bias", padded))
 
     offset = microkernel.operand_offset if operand_offset is None else operand_offset
-    builder.require(requantisation.operand_assertion(microkernel))
-    scaling = requantisation.scaling(layer.node, layer.op.encodings, offset)
+    builder.require(requantisation.operand_assertion(microkernel, layer.profile))
+    origin = requantisation.sum_origin(layer.profile)
+    scaling = requantisation.scaling(layer.node, layer.op.encodings, offset, origin)
     bias, scales, offsets, weight_zeros = (
         builder.weight(
             f"{name}:{role}", by_group(getattr(scaling, role), groups, microkernel.lanes)
@@ -52,8 +53,15 @@ def epilogue(
     found = replace(found, weight_traits=builder.weight(f"{name}:traits", scaling.weight_traits))
     if result := layer.op.encodings.result:
         encoding = requantisation.encoding(builder, name, result, layer.op.activation)
-        return replace(found, activation=None, encoding=encoding)
-    return found
+        found = replace(found, activation=None, encoding=encoding)
+    for follower, trace in zip(layer.op.followers, operands.traces, strict=True):
+        if isinstance(follower.op, ops.IntegerTable):
+            table = builder.weight(f"{name}:table", follower.op.table)
+            found = replace(found, table=table, before_table=trace)
+        else:
+            addition = requantisation.addition(builder, layer.node, follower.op)
+            found = replace(found, addition=addition, before_addition=trace)
+    return replace(found, traced_channels=layer.output_channels * any(operands.traces))
 
 
 def padding(builder: Builder, layer: Layer, count: int) -> View:

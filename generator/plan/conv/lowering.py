@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import FLOAT, Node, Tensor
+from edgeinfer.generator.graph import BYTES, FLOAT, Node, Tensor
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import (
@@ -23,7 +23,7 @@ from edgeinfer.generator.plan.conv.operands import Kernel, Operands, ring_bytes
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align
 from edgeinfer.generator.program import Decision, Image
-from edgeinfer.generator.view import View, channels_last
+from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
 
 
 class _Tensors:
@@ -33,6 +33,7 @@ class _Tensors:
         self._builder = builder
         self.reads: list[tuple[Tensor, View]] = []
         self.writes: list[tuple[Tensor, View]] = []
+        self.traces: list[tuple[Tensor, View]] = []
 
     def operands(self, layer: Layer, source: Image | None, target: Image | None) -> Operands:
         any_strides = not layer.is_channelwise and direct.copies_input(layer)
@@ -41,7 +42,18 @@ class _Tensors:
             shortcut=self._read(layer, layer.shortcut) if layer.shortcut else None,
             residual=self._read(layer, layer.residual) if layer.residual else None,
             output=target or self._write(layer),
+            traces=tuple(self.trace(layer, follower.input) for follower in layer.op.followers),
         )
+
+    def trace(self, layer: Layer, tensor: Tensor) -> View | None:
+        """Parity holds each of the model's 8-bit tensors to one step, stored or not."""
+        if not tensor.in_model or tensor.dtype not in BYTES:
+            return None
+        start = sum(earlier.nbytes for earlier, _ in self.traces)
+        buffer = Buffer(f"{tensor.name}:trace", Space.TRACE, tensor.nbytes, offset=start)
+        strides = dense_strides(tensor.shape, None if layer.is_dense else channels_last(4))
+        self.traces.append((tensor, View(buffer, tensor.dtype, tensor.shape, strides)))
+        return self.traces[-1][1]
 
     def _read(self, layer: Layer, tensor: Tensor, any_strides: bool = False) -> Image:
         builder, node = self._builder, layer.node
@@ -110,6 +122,7 @@ def _lower_layer(builder: Builder, node: Node) -> None:
         _describe(kernel.format, kernel.description, node),
         tensors.reads,
         tensors.writes,
+        traces=tensors.traces,
         precision=kernel.format.precision,
         temporaries=kernel.temporaries,
         in_place=(tensors.reads[-1][1], tensors.writes[0][1]) if overwrites else None,
@@ -130,7 +143,7 @@ def _lower_chain(builder: Builder, node: Node[chains.Chain]) -> None:
     rings = chains.rings(layers, step_rows)
 
     tensors, untuned = _Tensors(builder), replace(builder.options, tuning={})
-    kernels = []
+    kernels, traces = [], []
     for layer, source, target in zip(layers, [None, *rings], [*rings, None], strict=True):
         choice = None
         if not layer.is_channelwise:
@@ -138,6 +151,7 @@ def _lower_chain(builder: Builder, node: Node[chains.Chain]) -> None:
                 0
             ].chosen
         kernels.append(_kernel(builder, layer, tensors.operands(layer, source, target), choice))
+        traces += [tensors.trace(layer, layer.node.output)] if target else []
 
     links = tuple(kernel.op for kernel in kernels)
     names = " > ".join(kernel.description.split(",")[0] for kernel in kernels)
@@ -145,10 +159,13 @@ def _lower_chain(builder: Builder, node: Node[chains.Chain]) -> None:
     scratch = align(max(kernel.scratch_bytes for kernel in kernels), CACHE_LINE)
     builder.call(
         node,
-        parameters.Chain(links=links, count=len(links), step_rows=step_rows),
+        parameters.Chain(
+            links=links, count=len(links), step_rows=step_rows, traces=tuple(traces) * any(traces)
+        ),
         _describe(lowest, f"depth first by {step_rows} rows: {names}", node),
         tensors.reads,
         tensors.writes,
+        traces=tensors.traces,
         precision=lowest.precision,
         scratch_bytes=scratch + sum(map(ring_bytes, rings)),
         flops=sum(layer.flops for layer in layers),

@@ -15,6 +15,8 @@ class Operands:
     output: Image
     residual: Image | None = None
     shortcut: Image | None = None
+    # Where a dump gets the input of each of an int8 layer's followers, if the model names it.
+    traces: tuple[View | None, ...] = ()
 
     @property
     def input_channel_pitch(self) -> int:

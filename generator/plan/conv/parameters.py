@@ -43,6 +43,9 @@ class Epilogue(Parameters):
     encoding: Encoding | None = None
     table: View | None = None
     addition: Addition | None = None
+    before_table: View | None = None
+    before_addition: View | None = None
+    traced_channels: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,3 +175,4 @@ class Chain(Parameters):
     links: tuple[Parameters, ...]
     count: int
     step_rows: int
+    traces: tuple[View | None, ...] = ()

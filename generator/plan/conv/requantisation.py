@@ -6,14 +6,18 @@ import numpy as np
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Array, Node
+from edgeinfer.generator.graph import BYTES, Array, DType, Node
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv.microkernels import Microkernel
+from edgeinfer.generator.plan.conv.microkernels import Microkernel, microkernels
 from edgeinfer.generator.plan.conv.parameters import Addition, Encoding
 from edgeinfer.generator.program import Code
+from edgeinfer.profiles import Profile
 
 # A ratio of scales beyond this could take a sum to infinity, and infinities add up to NaN.
 _LARGEST_RATIO = 1e25
+# simd/integers.h's kWholeBits and kMostSteps.
+_WHOLE_BITS = 0x4B400000
+_MOST_STEPS = 32000
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,19 @@ class Scaling:
     weight_traits: Array
 
 
-def operand_assertion(int8: Microkernel) -> Code:
+def operand_type(profile: Profile) -> DType | None:
+    """None where bytes of either sign are widened first."""
+    int8 = microkernels(profile).int8
+    return BYTES[int8.operand_offset > 0] if int8.operand_bytes == 1 else None
+
+
+def sum_origin(profile: Profile) -> int:
+    return _WHOLE_BITS if profile.isa == "neon" else 0
+
+
+def operand_assertion(int8: Microkernel, profile: Profile) -> Code:
     condition = f"kGroup == {int8.group} && kOperandOffset == {int8.operand_offset}"
+    condition += f" && kSumOrigin == {sum_origin(profile):#x}"
     return Code(condition, "ei/simd/integers.h")
 
 
@@ -84,7 +99,7 @@ def ratios(node: Node, scales: Array, result: ops.Encoding | None) -> Array:
     return found
 
 
-def scaling(node: Node, encodings: ops.Encodings, operand_offset: int) -> Scaling:
+def scaling(node: Node, encodings: ops.Encodings, operand_offset: int, origin: int) -> Scaling:
     source, result, filters = encodings.input, encodings.result, Filters.of(node)
     matrix = filters.values.reshape(len(filters.values), -1)
     with np.errstate(over="ignore"):
@@ -93,14 +108,33 @@ def scaling(node: Node, encodings: ops.Encodings, operand_offset: int) -> Scalin
     whole, rest = _split_bias(node, unit, 2**31 - 255 * 255 * matrix.shape[1])
     totals = matrix.sum(axis=1, dtype=np.int64) - matrix.shape[1] * filters.zero_points
     operand_zero = source.unsigned_zero - operand_offset
+    offsets = np.clip(rest / (result.scale if result else 1), -3e38, 3e38).astype(np.float32)
+    centred = matrix - filters.zero_points.astype(np.int16)[:, None]
+    sizes = np.abs(centred).sum(axis=1, dtype=np.int64)
+    # Each input at the end of its range that suits its weight's sign.
+    middle, reach = whole + (127.5 - source.unsigned_zero) * totals, 127.5 * sizes
+    is_modest = not offsets.any() and _are_modest(np.abs(middle) + reach, scales)
+    traits = filters.zero_points.any(), (matrix == -128).any(), is_modest
     return Scaling(
         # This may wrap around; the sum that it starts comes back.
-        bias=(whole - operand_zero * totals).astype(np.int32),
+        bias=(whole - operand_zero * totals + origin).astype(np.int32),
         scales=scales,
-        offsets=np.clip(rest / (result.scale if result else 1), -3e38, 3e38).astype(np.float32),
+        offsets=offsets,
         weight_zeros=filters.zero_points,
-        weight_traits=np.array([filters.zero_points.any(), (matrix == -128).any()], np.uint8),
+        weight_traits=np.array(traits, np.uint8),
     )
+
+
+def _are_modest(largest: Array, scales: Array) -> bool:
+    """Whether sums up to this size may be taken as the low bits of a float, and need no limit.
+
+    Beyond 2^22 such a float is too large or too small, which is harmless if it saturates anyway.
+    """
+    bits = _WHOLE_BITS + np.minimum(largest, 2**28).astype(np.int32)
+    taken = bits.view(np.float32).astype(np.float64) - 1.5 * 2**23
+    sizes = np.abs(scales).astype(np.float64)
+    is_exact = (largest <= 2**22) | ((largest < 2**28) & (sizes * 2**22 > 256))
+    return bool(np.all(is_exact & (taken * sizes < _MOST_STEPS)))
 
 
 def _split_bias(node: Node, unit: Array, most: int) -> tuple[Array, Array]:

@@ -3,6 +3,19 @@
 namespace EI_NAMESPACE {
 namespace {
 
+// Threads whose bands meet write the rows between them twice, alike.
+void trace(AnyOutput ring, std::byte* data, int image, Range rows, void* traced) {
+  ring.data = data;
+  const Index pixel_bytes = ring.channels * ring.element_bytes;
+  auto* to = static_cast<std::byte*>(traced) +
+             (Index{image} * ring.height + rows.begin) * ring.width * pixel_bytes;
+  for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
+    for (int x = 0; x < ring.width; ++x, to += pixel_bytes) {
+      std::memcpy(to, ring.row(image, y) + x * ring.pixel_pitch, pixel_bytes);
+    }
+  }
+}
+
 void compute_band(const Chain& chain, int image, Range band, std::byte* scratch) {
   const ChainLink* links = chain.links;
   const int last = chain.count - 1;
@@ -26,6 +39,9 @@ void compute_band(const Chain& chain, int image, Range band, std::byte* scratch)
     for (int i = 0; i <= last; ++i) {
       if (rows[i].size() <= 0) continue;
       links[i](i > 0 ? outputs[i - 1] : nullptr, outputs[i], image, rows[i], scratch);
+      if (i < last && chain.traces[i]) {
+        trace(links[i].output, outputs[i], image, rows[i], chain.traces[i]);
+      }
       done[i] = rows[i].end;
     }
   }

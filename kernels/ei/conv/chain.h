@@ -2,6 +2,8 @@
 // small ring of rows that stays in the cache. The layers may be of any precision.
 #pragma once
 
+#include <array>
+
 #include "ei/image.h"
 #include "ei/window.h"
 
@@ -50,6 +52,8 @@ struct Chain {
   ChainLink links[kMostLinks];
   int count = 0;
   int step_rows = 1;  // Of the last link. A ring holds all the rows that one step reads from it.
+  // Null unless the runner dumps the layers: where to copy each ring's rows, as a dense image.
+  std::array<void*, kMostLinks - 1> traces = {};
 
   // In the scratch, the rings follow what the links themselves need.
   constexpr Index ring_offset(int link) const {

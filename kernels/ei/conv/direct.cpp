@@ -21,6 +21,7 @@ struct Block {
 
   int runs;
   int pixels = 0;
+  Index first_pixel = 0;
   const void** inputs;
   const void** residuals;
   void** outputs;
@@ -108,7 +109,7 @@ void multiply_block(const DirectConv& op, const Block& block, Range panels, bool
     gemm.next_inputs = {block.inputs[last * block.runs], pixels * op.input.pixel_pitch};
     gemm.next_outputs = {block.outputs[last], pixels * op.output.pixel_pitch};
   }
-  gemm.output = {block.pixels, block.outputs, block.residuals};
+  gemm.output = {block.pixels, block.outputs, block.residuals, 0, 0, block.first_pixel};
   gemm.epilogue = &op.epilogue;
 
   for (Index group = panels.begin / group_panels; group * group_panels < panels.end; ++group) {
@@ -142,6 +143,7 @@ void compute_block(const DirectConv& op, Range pixels, Range panels, std::byte* 
     if (op.copies_input) {
       copy_input(op, image, top, bottom, top == bottom ? columns(top) : Range{0, width}, block);
     }
+    if (block.pixels == 0) block.first_pixel = pixels.begin;
     for (int y = top; y <= bottom; ++y) add_pixels(op, image, y, columns(y), block);
     pixels.begin = start + end;
     if (op.copies_input || pixels.size() == 0) {

@@ -39,7 +39,8 @@ void finish_row(Finish finish, const Epilogue& epilogue, const AnyOutput& output
       outputs[i] = output_row + (x + i) * output.pixel_pitch;
       residuals[i] = residual_row + (x + i) * residual.pixel_pitch;
     }
-    finish(epilogue, {pixels, outputs, residuals, 0, output.channels});
+    const Index first_pixel = (Index{image} * output.height + y) * output.width + x;
+    finish(epilogue, {pixels, outputs, residuals, 0, output.channels, first_pixel});
   }
 }
 

@@ -30,9 +30,17 @@ struct Epilogue {
   Encoding encoding;
   const Byte* table = nullptr;
   Addition addition;
+  // Null unless the runner dumps the layers: where to copy the bytes that the table and the
+  // addition are about to replace, as [pixel][channel].
+  void* before_table = nullptr;
+  void* before_addition = nullptr;
+  int traced_channels = 0;
 
   bool has_weight_zeros() const { return weight_traits[0]; }
   bool has_lowest_weight() const { return weight_traits[1]; }
+  // Whether there are no offsets, and no input can take a sum beyond what requantise() does
+  // quickly.
+  bool has_modest_sums() const { return weight_traits[2]; }
   bool writes_bytes() const { return encoding.levels != nullptr; }
 
   bool adds_residual() const { return residual.data && !residual_last; }

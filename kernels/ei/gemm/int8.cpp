@@ -34,7 +34,7 @@ EI_NOINLINE void write_any(const Gemm& gemm, const Panel& panel, Index first, in
     const IntVec operand_sums =
         IntVec{} + (epilogue.has_weight_zeros() ? sum_of_operands(gemm, pixel) : 0);
     for (int channel = 0; channel < rows.channels; channel += kLanes) {
-      writer.write(scaling.real(*sums++, operand_sums, channel), rows, pixel, channel);
+      writer.write(scaling.real(lowered(*sums++), operand_sums, channel), rows, pixel, channel);
     }
   }
 }
@@ -49,8 +49,10 @@ class Int8Trait : public Steps {
       : gemm_(gemm),
         panel_(panel),
         rows_(panel.output),
-        scaling_(*gemm.epilogue, panel.first_channel),
-        writer_(*gemm.epilogue),
+        bias_(Scaling(*gemm.epilogue, panel.first_channel).raised_bias(0)),
+        scales_(gemm.epilogue->scales + panel.first_channel),
+        offsets_(Requantiser<1>::offsets_of(*gemm.epilogue, panel.first_channel)),
+        rounding_(rounding_of(*gemm.epilogue)),
         from_registers_(is_plain(gemm) && (kMasksAreFree || rows_.channels % kLanes == 0)) {}
 
   static bool is_plain(const Gemm& gemm) {
@@ -59,12 +61,7 @@ class Int8Trait : public Steps {
 
   template <bool Plain, int Rows, int Vectors>
   EI_INLINE void start(IntSum (&sums)[Rows][Vectors], Index row) const {
-    EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      const IntVec bias = scaling_.bias(v * kLanes);
-      EI_UNROLL
-      for (int r = 0; r < Rows; ++r) sums[r][v].start(bias);
-    }
+    start_sums(sums, bias_);
     if constexpr (kTile.vectors * kLanes >= kCacheLine) {
       // A panel writes one line of each pixel, a pattern that hardware does not foresee.
       EI_UNROLL
@@ -74,29 +71,29 @@ class Int8Trait : public Steps {
 
   template <bool Plain, int Rows, int Vectors>
   EI_INLINE void write(IntSum (&sums)[Rows][Vectors], Index row, float*) const {
-    if (!Plain && __builtin_expect(!from_registers_, 0)) {
-      IntVec totals[Rows * Vectors];
-      EI_UNROLL
-      for (int i = 0; i < Rows * Vectors; ++i) totals[i] = sums[i / Vectors][i % Vectors].total();
-      return write_any(gemm_, panel_, row, Rows, totals);
-    }
-    Vec values[Rows][Vectors];
+    IntVec totals[Rows][Vectors];
     EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      const Scaling::Vector real = scaling_.at(v * kLanes);
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      totals[i / Vectors][i % Vectors] = sums[i / Vectors][i % Vectors].total();
+    }
+    if (!Plain && __builtin_expect(!from_registers_, 0)) {
+      IntVec spilled[Rows * Vectors];
       EI_UNROLL
-      for (int r = 0; r < Rows; ++r) values[r][v] = real(sums[r][v].total());
+      for (int i = 0; i < Rows * Vectors; ++i) spilled[i] = totals[i / Vectors][i % Vectors];
+      return write_any(gemm_, panel_, row, Rows, spilled);
     }
     const int channels = !Plain && kMasksAreFree ? rows_.channels : Vectors * kLanes;
-    writer_.write(values, rows_, row, channels, false);
+    const auto place = [&](int r) EI_INLINE_LAMBDA { return rows_.output<Byte>(row + r); };
+    Requantiser<Vectors>(scales_, offsets_).write(totals, rounding_, place, channels);
   }
 
  private:
   const Gemm& gemm_;
   const Panel& panel_;
   const OutputRows rows_;
-  const Scaling scaling_;
-  const Writer<Byte> writer_;
+  const std::int32_t* const bias_;
+  const float *const scales_, *const offsets_;
+  const Rounding rounding_;
   const bool from_registers_;
 };
 

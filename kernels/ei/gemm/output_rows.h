@@ -12,6 +12,7 @@ struct OutputRows {
   // The part starts this many elements into each pixel's output and residual.
   Index offset = 0;
   int channels = 0;
+  Index first_pixel = 0;  // Counted through the whole batch. Only a trace needs it.
 
   template <class T>
   T* output(Index pixel) const {

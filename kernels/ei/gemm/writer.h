@@ -22,7 +22,7 @@ class Clip {
   VectorFor<T> low_, high_;
 };
 
-// For outputs of floats or halves. ei/integer/requantise.h has the one for bytes.
+// For outputs of floats or halves. Bytes have the Requantiser of ei/integer/requantise.h.
 template <class T>
 class Writer {
  public:

@@ -35,7 +35,7 @@ void compute_rows(const IntegerAveragePool& op, int image, Range rows, std::byte
             sum += widen_first(input.data + at, lanes) ^ flip;
           }
         }
-        rounding.store<1>(to + channel, {to_float(sum) * factor}, lanes);
+        store_rounded<1>(rounding, to + channel, {to_float(sum) * factor}, lanes);
       }
     }
   }

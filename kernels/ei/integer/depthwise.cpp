@@ -2,6 +2,10 @@
 
 #include "ei/integer/requantise.h"
 
+#if defined(EI_ISA_NEON)
+#include "ei/isa/neon/depthwise.h"
+#endif
+
 namespace EI_NAMESPACE {
 namespace {
 
@@ -89,18 +93,14 @@ void interleave_band(const IntegerDepthwise& op, int image, int y, int band, Ran
 // For weights with no zero points, an 8-bit output, and a window of Bands by Kernel. If those are
 // 0, the window is the block's.
 template <int Bands, int Kernel, int Vectors>
-EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Scaling& scaling,
+EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Epilogue& epilogue,
                               Index channel, int count, const Rounding rounding) {
   constexpr int kHeld = Bands * Kernel;
   const int bands = Bands ? Bands : block.bands, kernel = Kernel ? Kernel : block.kernel;
-  IntSum start[Vectors];
-  Scaling::Vector real_of[Vectors];
+  IntSum start[1][Vectors];
+  start_sums(start, Scaling(epilogue, 0).raised_bias(channel));
+  const Requantiser<Vectors> requantiser(epilogue, channel);
   IntVec held[Vectors * kHeld + 1];
-  EI_UNROLL
-  for (int v = 0; v < Vectors; ++v) {
-    start[v].start(scaling.bias(channel + v * kLanes));
-    real_of[v] = scaling.at(channel + v * kLanes);
-  }
   EI_UNROLL
   for (int i = 0; i < Vectors * kHeld; ++i) held[i] = weights[i];
 
@@ -109,7 +109,7 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
   for (Index x = 0; x < block.pixels; ++x) {
     IntSum sums[Vectors];
     EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) sums[v] = start[v];
+    for (int v = 0; v < Vectors; ++v) sums[v] = start[0][v];
     const auto add = [&](int band, int kx) EI_INLINE_LAMBDA {
       const Operand* operands = from + band * block.band_pitch + kx * block.tap_pitch;
       EI_UNROLL
@@ -127,10 +127,10 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
         for (int kx = 0; kx < kernel; ++kx) add(band, kx);
       }
     }
-    Vec real[Vectors];
+    IntVec totals[1][Vectors];
     EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) real[v] = real_of[v](sums[v].total());
-    rounding.store(to, real, count);
+    for (int v = 0; v < Vectors; ++v) totals[0][v] = sums[v].total();
+    requantiser.write(totals, rounding, [=](int) { return to; }, count);
     from += block.pixel_pitch;
     to += block.output_pitch;
   }
@@ -139,18 +139,18 @@ EI_INLINE void plain_channels(const Block block, const IntVec* weights, const Sc
 // Returns the first channel that it left: without masks, those of a partial vector.
 template <int Bands, int Kernel>
 EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block) {
-  const Scaling scaling(op.epilogue, 0);
   const Rounding rounding(op.epilogue.encoding);
   const Index channels = op.output.channels, taps = block.bands * block.kernel;
   Index channel = 0;
   const auto take = [&](auto vectors) EI_INLINE_LAMBDA {
     constexpr int kVectors = decltype(vectors)::value;
-    constexpr int kWhole = kVectors * kLanes, kLeast = kMasksAreFree ? kWhole - kLanes + 1 : kWhole;
+    constexpr int kAll = kVectors * kLanes, kLeast = kMasksAreFree ? kAll - kLanes + 1 : kAll;
     while (channel + kLeast <= channels) {
       const IntVec* weights = static_cast<const IntVec*>(op.weights) + channel / kLanes * taps;
-      const int count = kMasksAreFree ? static_cast<int>(min(channels - channel, kWhole)) : kWhole;
-      plain_channels<Bands, Kernel, kVectors>(block, weights, scaling, channel, count, rounding);
-      channel += kWhole;
+      const int count = kMasksAreFree ? static_cast<int>(min(channels - channel, kAll)) : kAll;
+      plain_channels<Bands, Kernel, kVectors>(block, weights, op.epilogue, channel, count,
+                                              rounding);
+      channel += kAll;
     }
   };
   if constexpr (kMostVectors == 4) take(Constant<4>{});
@@ -221,6 +221,9 @@ void compute_row(const IntegerDepthwise& op, int image, int y, Operand* scratch)
 }  // namespace
 
 void compute_rows(const IntegerDepthwise& op, int image, Range rows, std::byte* scratch) {
+#if defined(EI_ISA_NEON)
+  if (const auto in_place = in_place_kernel(op)) return in_place(op, image, rows, scratch);
+#endif
   for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
     compute_row(op, image, y, reinterpret_cast<Operand*>(scratch));
     finish_row(finish_integer, op.epilogue, op.output, image, y);

@@ -2,6 +2,7 @@
 //
 // The window's rows are interleaved in bands of kGroup, so that one dot product takes in a whole
 // column of a band: 3 of them for a 3x3 window, where there would be 9 multiplications.
+// NEON has kernels of its own for the usual windows, which read the same weights.
 #pragma once
 
 #include "ei/gemm/epilogue.h"

@@ -5,74 +5,116 @@
 namespace EI_NAMESPACE {
 namespace {
 
-// Calls body(at, count) on the vectors that cover `length` bytes. The count is a constant in all
-// but the last.
-template <class Body>
-EI_INLINE void for_byte_vectors(Index length, const Body& body) {
-  Index at = 0;
-  for (; at + kVectorBytes <= length; at += kVectorBytes) body(at, kVectorBytes);
-  if (const int rest = length & (kVectorBytes - 1)) body(at, rest);
+// Calls body(at, count) on the pieces that cover `length` bytes from `at`. Without masks each count
+// is a constant, since a call to memcpy would spill a table's registers.
+template <int Width = kVectorBytes, class Body>
+EI_INLINE void for_pieces(Index at, Index length, const Body& body) {
+  for (; at + Width <= length; at += Width) body(at, Width);
+  if (__builtin_expect(at == length, 1)) return;
+  if constexpr (kMasksAreFree) {
+    body(at, static_cast<int>(length - at));
+  } else if constexpr (Width > 1) {
+    for_pieces<(Width > 4 ? Width / 2 : 1)>(at, length, body);
+  }
 }
 
-// One side of an addition. A byte under the exponent of 2^23 is the float 2^23 + that byte.
-class Term {
- public:
-  Term(const Encoding& encoding, float ratio)
-      : bits_(IntVec{} + (0x4b000000 | encoding.flip())),
-        zero_(splat(8388608.0f + static_cast<float>(encoding.zero()))),
-        ratio_(splat(ratio)) {}
-
-  EI_INLINE Vec operator()(const Byte* from) const {
-    return ((Vec)(widen(from) ^ bits_) - zero_) * ratio_;
-  }
-
- private:
-  IntVec bits_;
-  Vec zero_, ratio_;
-};
+// load_bytes() for such a piece. By words, it need not pass through memory.
+EI_INLINE Bytes load_piece(const Byte* from, int count) {
+  if (kMasksAreFree || count == kVectorBytes) return load_bytes(from, count);
+  using Words = VectorOf<std::uint64_t, kVectorBytes / 8>::Type;
+  if (count == 1) return Bytes{*from};
+  if (count == 4) return (Bytes)IntVec{load_as<std::int32_t>(from)};
+  return (Bytes)Words{load_as<std::uint64_t>(from),
+                      count > 8 ? load_as<std::uint64_t>(from + 8) : 0};
+}
 
 class Adder {
  public:
   explicit Adder(const Addition& addition)
-      : left_(addition.left, addition.ratios[0]),
-        right_(addition.right, addition.ratios[1]),
-        rounding_(addition.output) {}
+      : left_(addition.left),
+        right_(addition.right),
+        left_ratio_(splat(addition.ratios[0])),
+        right_ratio_(splat(addition.ratios[1])),
+        rounding_(addition.output),
+        is_modest_(255 * (addition.ratios[0] + addition.ratios[1]) < kMostSteps) {}
 
   EI_INLINE void operator()(const Byte* lefts, const Byte* rights, Byte* to, Index length) const {
-    for_byte_vectors(length, [&](Index at, int count) EI_INLINE_LAMBDA {
+    for_pieces(0, length, [&](Index at, int count) EI_INLINE_LAMBDA {
       const Byte *left = lefts + at, *right = rights + at;
       Bytes padded[2];
       if (count != kVectorBytes) {
-        padded[0] = load_bytes(left, count);
-        padded[1] = load_bytes(right, count);
+        padded[0] = load_piece(left, count);
+        padded[1] = load_piece(right, count);
         left = reinterpret_cast<const Byte*>(padded);
         right = left + kVectorBytes;
       }
-      Vec sums[4];
+      Vec sums[1][4], terms[4];
+      left_(left, sums[0]);
+      right_(right, terms);
       EI_UNROLL
-      for (int v = 0; v < 4; ++v) sums[v] = left_(left + v * kLanes) + right_(right + v * kLanes);
-      rounding_.store(to + at, sums, count);
+      for (int v = 0; v < 4; ++v) sums[0][v] *= left_ratio_, terms[v] *= right_ratio_;
+      EI_UNROLL
+      for (int v = 0; v < 4; ++v) sums[0][v] += terms[v];
+      if (__builtin_expect(!is_modest_, 0)) {
+        EI_UNROLL
+        for (Vec& sum : sums[0]) sum = rounding_.limit(sum);
+      }
+      rounding_.store(sums, [=](int) { return to + at; }, count);
     });
   }
 
  private:
-  Term left_, right_;
+  Centring left_, right_;
+  Vec left_ratio_, right_ratio_;
   Rounding rounding_;
+  bool is_modest_;
 };
 
 EI_INLINE void look_up(const Lookup& lookup, const Byte* from, Byte* to, Index length) {
-  for_byte_vectors(length, [&](Index at, int count) EI_INLINE_LAMBDA {
-    store_bytes(to + at, lookup(load_bytes(from + at, count)), count);
+  for_pieces(0, length, [&](Index at, int count) EI_INLINE_LAMBDA {
+    store_bytes(to + at, lookup(load_piece(from + at, count)), count);
   });
+}
+
+void trace(void* traced, Index channels, const OutputRows& rows) {
+  auto* const to = static_cast<Byte*>(traced);
+  for (Index pixel = 0; pixel < rows.pixels; ++pixel) {
+    std::memcpy(to + (rows.first_pixel + pixel) * channels + rows.offset, rows.output<Byte>(pixel),
+                rows.channels);
+  }
+}
+
+EI_NOINLINE void look_up(const Byte* table, const OutputRows rows) {
+  const Lookup lookup(table);
+  if (rows.channels % kVectorBytes == 0) {
+    for (Index pixel = 0; pixel < rows.pixels; ++pixel) {
+      Byte* values = rows.output<Byte>(pixel);
+      const Byte* const end = values + rows.channels;
+      do {
+        store_as(values, lookup(load_as<Bytes>(values)));
+      } while ((values += kVectorBytes) != end);
+    }
+    return;
+  }
+  rows.for_runs<Byte, false>([&](Byte* values, const Byte*, Index length)
+                                 EI_INLINE_LAMBDA { look_up(lookup, values, values, length); });
+}
+
+EI_NOINLINE void add_residual(const Addition& addition, const OutputRows& rows) {
+  const Adder add(addition);
+  rows.for_runs<Byte, true>([&](Byte* values, const Byte* residual, Index length)
+                                EI_INLINE_LAMBDA { add(values, residual, values, length); });
 }
 
 // Calls body(row, column, length) on the parts of rows that make up one thread's `vectors`.
 template <class Op, class Body>
-EI_INLINE void for_parts_of_rows(const Op op, Range vectors, const Body& body) {
-  const Index per_row = divide_up(op.columns, kVectorBytes);
-  for (Index row = vectors.begin / per_row; row * per_row < vectors.end; ++row) {
-    const Index column = max(vectors.begin - row * per_row, 0) * kVectorBytes;
-    body(row, column, min((vectors.end - row * per_row) * kVectorBytes, op.columns) - column);
+EI_INLINE void for_parts_of_rows(const Op& op, Range vectors, const Body& body) {
+  const Index per_row = divide_up(op.columns, kVectorBytes), columns = op.columns;
+  const Index last = (vectors.end - 1) / per_row;
+  const Index last_end = min((vectors.end - last * per_row) * kVectorBytes, columns);
+  Index column = vectors.begin % per_row * kVectorBytes;
+  for (Index row = vectors.begin / per_row; row <= last; ++row, column = 0) {
+    body(row, column, (row == last ? last_end : columns) - column);
   }
 }
 
@@ -82,37 +124,39 @@ auto* byte_at(const Rows<Void>& rows, Index row, Index column) {
   return static_cast<Bytes*>(rows.data) + row * rows.pitch + column;
 }
 
+// These take copies, which a store of bytes cannot change.
+EI_NOINLINE void compute_vectors(const IntegerAdd& shared, Range vectors) {
+  const IntegerAdd op = shared;
+  const Adder add(op.addition);
+  for_parts_of_rows(op, vectors, [&](Index row, Index at, Index length) EI_INLINE_LAMBDA {
+    add(byte_at(op.left, row, at), byte_at(op.right, row, at), byte_at(op.output, row, at), length);
+  });
+}
+
+EI_NOINLINE void compute_vectors(const IntegerTable& shared, Range vectors) {
+  const IntegerTable op = shared;
+  const Lookup lookup(op.table);
+  for_parts_of_rows(op, vectors, [&](Index row, Index at, Index length) EI_INLINE_LAMBDA {
+    look_up(lookup, byte_at(op.input, row, at), byte_at(op.output, row, at), length);
+  });
+}
+
+template <class Op>
+void run_by_vectors(const Workers& workers, const Op& op) {
+  workers.for_ranges(op.rows * divide_up(op.columns, kVectorBytes), kLanes,
+                     [&](Range own, void*) { compute_vectors(op, own); });
+}
+
 }  // namespace
 
-void run(const Workers& workers, const IntegerAdd& op) {
-  workers.for_ranges(op.rows * divide_up(op.columns, kVectorBytes), kLanes, [&](Range own, void*) {
-    const Adder add(op.addition);
-    for_parts_of_rows(op, own, [&](Index row, Index at, Index length) EI_INLINE_LAMBDA {
-      add(byte_at(op.left, row, at), byte_at(op.right, row, at), byte_at(op.output, row, at),
-          length);
-    });
-  });
-}
+void run(const Workers& workers, const IntegerAdd& op) { run_by_vectors(workers, op); }
+void run(const Workers& workers, const IntegerTable& op) { run_by_vectors(workers, op); }
 
-void run(const Workers& workers, const IntegerTable& op) {
-  workers.for_ranges(op.rows * divide_up(op.columns, kVectorBytes), kLanes, [&](Range own, void*) {
-    const Lookup lookup(op.table);
-    for_parts_of_rows(op, own, [&](Index row, Index at, Index length) EI_INLINE_LAMBDA {
-      look_up(lookup, byte_at(op.input, row, at), byte_at(op.output, row, at), length);
-    });
-  });
-}
-
-void add_residual(const Addition& addition, const OutputRows& rows) {
-  const Adder add(addition);
-  rows.for_runs<Byte, true>([&](Byte* values, const Byte* residual, Index length)
-                                EI_INLINE_LAMBDA { add(values, residual, values, length); });
-}
-
-void look_up(const Byte* table, const OutputRows& rows) {
-  const Lookup lookup(table);
-  rows.for_runs<Byte, false>([&](Byte* values, const Byte*, Index length)
-                                 EI_INLINE_LAMBDA { look_up(lookup, values, values, length); });
+void finish_bytes(const Epilogue& epilogue, const OutputRows& rows) {
+  if (epilogue.before_table) trace(epilogue.before_table, epilogue.traced_channels, rows);
+  if (epilogue.table) look_up(epilogue.table, rows);
+  if (epilogue.before_addition) trace(epilogue.before_addition, epilogue.traced_channels, rows);
+  if (epilogue.residual_last) add_residual(epilogue.addition, rows);
 }
 
 }  // namespace EI_NAMESPACE

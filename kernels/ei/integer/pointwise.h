@@ -1,8 +1,7 @@
 // 8-bit layers that work value by value. The output may be one of the inputs.
 #pragma once
 
-#include "ei/encoding.h"
-#include "ei/gemm/output_rows.h"
+#include "ei/gemm/epilogue.h"
 
 namespace EI_NAMESPACE {
 
@@ -30,8 +29,7 @@ struct IntegerTable {
 void run(const Workers& workers, const IntegerAdd& op);
 void run(const Workers& workers, const IntegerTable& op);
 
-// The same two, in place, as the end of an epilogue. The residual is the right side.
-void add_residual(const Addition& addition, const OutputRows& rows);
-void look_up(const Byte* table, const OutputRows& rows);
+// The same two, in place, as the end of an epilogue.
+void finish_bytes(const Epilogue& epilogue, const OutputRows& rows);
 
 }  // namespace EI_NAMESPACE

@@ -68,7 +68,7 @@ void transform_tile_in(const IntegerWinograd& op, TilePlace place, std::int16_t*
 void transform_tile_out(const DirectConv& op, TilePlace place, const IntVec* sums, Index channel,
                         int count, const Rounding rounding) {
   const Scaling scaling(op.epilogue, channel);
-  Vec real[4][4][kVectors];
+  IntVec raised[4][4][kVectors];
   for (int v = 0; v * kLanes < count; ++v) {
     WrappingVec half[6][4];
     EI_UNROLL
@@ -80,8 +80,7 @@ void transform_tile_out(const DirectConv& op, TilePlace place, const IntVec* sum
       }
       transform_output(column, half[x]);
     }
-    const IntVec bias = scaling.bias(v * kLanes);
-    const Scaling::Vector real_of = scaling.at(v * kLanes);
+    const auto bias = load_as<WrappingVec>(scaling.raised_bias(v * kLanes));
     EI_UNROLL
     for (int y = 0; y < 4; ++y) {
       WrappingVec row[6], result[4];
@@ -91,34 +90,47 @@ void transform_tile_out(const DirectConv& op, TilePlace place, const IntVec* sum
       EI_UNROLL
       for (int x = 0; x < 4; ++x) {
         const IntVec sum = (IntVec)(result[x] * kInverseOfNine) >> 6;
-        real[y][x][v] = real_of((IntVec)((WrappingVec)sum + (WrappingVec)bias));
+        raised[y][x][v] = (IntVec)((WrappingVec)sum + bias);
       }
     }
   }
   void* outputs[4 * 4];
   const void* residuals[4 * 4];
-  OutputRows rows{0, outputs, residuals, channel, count};
-  const AnyInput& residual = op.epilogue.residual;
-  const bool is_plain = count == kPanelChannels && op.epilogue.writes_bytes();
-  const Index height = min(4, op.output.height - place.y),
-              width = min(4, op.output.width - place.x);
-  for (int y = 0; y < height; ++y) {
+  const Epilogue& epilogue = op.epilogue;
+  const AnyInput& residual = epilogue.residual;
+  const auto height = static_cast<int>(min(4, op.output.height - place.y)),
+             width = static_cast<int>(min(4, op.output.width - place.x));
+  const OutputRows rows{height * width, outputs, residuals, channel, count};
+  const bool is_plain = count == kPanelChannels && epilogue.writes_bytes();
+  for (int y = 0, pixel = 0; y < height; ++y) {
     std::byte* const output_row = op.output.row(place.image, place.y + y);
     const std::byte* residual_row =
         residual.data ? residual.row(place.image, place.y + y) : nullptr;
-    for (int x = 0; x < width; ++x, ++rows.pixels) {
-      outputs[rows.pixels] = output_row + (place.x + x) * op.output.pixel_pitch;
-      residuals[rows.pixels] = residual_row + (place.x + x) * residual.pixel_pitch;
+    for (int x = 0; x < width; ++x, ++pixel) {
+      outputs[pixel] = output_row + (place.x + x) * op.output.pixel_pitch;
+      residuals[pixel] = residual_row + (place.x + x) * residual.pixel_pitch;
       if (is_plain) {
-        rounding.store(rows.output<Byte>(rows.pixels), real[y][x], kPanelChannels);
+        IntVec one[1][kVectors];
+        EI_UNROLL
+        for (int v = 0; v < kVectors; ++v) one[0][v] = raised[y][x][v];
+        const auto to = [&](int) { return rows.output<Byte>(pixel); };
+        Requantiser<kVectors>(epilogue, channel).write(one, rounding, to, kPanelChannels);
         continue;
       }
-      const AnyWriter writer(op.epilogue);
-      for (int v = 0; v * kLanes < count; ++v)
-        writer.write(real[y][x][v], rows, rows.pixels, v * kLanes);
+      const AnyWriter writer(epilogue);
+      for (int v = 0; v * kLanes < count; ++v) {
+        writer.write(scaling.at(v * kLanes)(lowered(raised[y][x][v])), rows, pixel, v * kLanes);
+      }
     }
   }
-  if (op.epilogue.needs_finish()) finish_integer(op.epilogue, OutputRows(rows));
+  if (!epilogue.needs_finish()) return;
+  if (!epilogue.before_table && !epilogue.before_addition) return finish_integer(epilogue, rows);
+  // A trace takes pixels that follow one another.
+  for (int y = 0; y < height; ++y) {
+    const Index row = Index{place.image} * op.output.height + place.y + y;
+    finish_integer(epilogue, {width, outputs + y * width, residuals + y * width, channel, count,
+                              row * op.output.width + place.x});
+  }
 }
 
 void compute_block(const IntegerWinograd& op, Range tiles, Range panels, std::byte* scratch) {
@@ -141,7 +153,7 @@ void compute_block(const IntegerWinograd& op, Range tiles, Range panels, std::by
   gemm.prefetch_bytes = conv.prefetch_bytes;
   gemm.output = {static_cast<int>(tiles.size()), output_rows};
   const PackedWeights weights{&kInt16, kVectors, conv.weights.values};
-  const Rounding rounding = Writer<Byte>(conv.epilogue).rounding;
+  const Rounding rounding = rounding_of(conv.epilogue);
   for (Index panel = panels.begin; panel < panels.end; ++panel) {
     const Index channel = panel * kPanelChannels;
     const auto count = static_cast<int>(min(conv.output.channels - channel, kPanelChannels));

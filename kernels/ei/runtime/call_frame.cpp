@@ -19,6 +19,8 @@ const std::byte* CallFrame::address(const Place& place) const {
       return input<std::byte>(place.index) + place.offset;
     case Space::output:
       return output<std::byte>(place.index) + place.offset;
+    case Space::trace:
+      return trace<std::byte>(place.offset);
     case Space::arena:
       break;
   }

@@ -15,9 +15,10 @@ class DebugChecks;
 struct LayerHook {
   void (*call)(void* state, const CallFrame& frame, int layer) = nullptr;
   void* state = nullptr;
+  std::byte* traces = nullptr;  // Optional: room for any one layer's.
 };
 
-// arena() and weights() take an offset in bytes; input() and output(), the number of one.
+// arena(), weights() and trace() take an offset in bytes; input() and output(), the number of one.
 struct CallFrame : Workers {
   std::byte* arena_start = nullptr;
   const std::byte* weights_start = nullptr;
@@ -41,6 +42,10 @@ struct CallFrame : Workers {
   template <class T>
   T* output(int index) const {
     return static_cast<T*>(outputs[index]);
+  }
+  template <class T>
+  T* trace(std::size_t offset) const {
+    return hook.traces ? reinterpret_cast<T*>(hook.traces + offset) : nullptr;
   }
 
   // Bracket each layer. Once a debug check has failed, enter() is false and the rest is skipped.

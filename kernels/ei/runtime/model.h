@@ -28,7 +28,8 @@ struct Span {
   constexpr const T& operator[](int index) const { return data[index]; }
 };
 
-enum class Space { arena, weights, input, output };
+// A trace is a copy of a tensor that its layer does not store. Only a dump has room for them.
+enum class Space { arena, weights, input, output, trace };
 
 struct Axis {
   std::int64_t length;
@@ -39,10 +40,11 @@ struct Axis {
 struct Place {
   Space space;
   int index;
-  std::size_t offset;  // In bytes, from the start of the arena, weights, input or output.
+  std::size_t offset;  // In bytes, from the start of its space, or of the input or output.
   edgeinfer_type type;
   int element_bytes;
   Span<Axis> axes;
+  bool flipped = false;  // Bytes whose top bit is the opposite of the model's.
 
   std::size_t dense_bytes() const {
     std::int64_t bytes = element_bytes;

@@ -74,9 +74,11 @@ def test_tensors_stay_8_bit_through_views_pools_and_concat():
     flat = net.op("Reshape", net.op("Transpose", joined, perm=(0, 2, 3, 1)), net.constant([36, -1]))
     model = ending_in(net, net.op("QuantizeLinear", flat, *x.encoding))
     compiled = compile_model(model)
-    # Only the part in another encoding needs a table.
+    # Only the part in another encoding needs a table, which its layer applies.
+    tables = [each.buffer.name for each in compiled.program.weights if "table" in each.buffer.name]
+    assert len(tables) == 1
     assert sorted(kernels(compiled.program)) == sorted(
-        ["int8 direct", "int8 max", "resize: nearest", "int8 direct", "int8 table"]
+        ["int8 direct", "int8 max", "resize: nearest", "int8 direct"]
     )
     assert {t.dtype.itemsize for call in compiled.program.calls for t, _ in call.writes} == {1}
     assert_within_a_step(compiled, model, net.feeds)

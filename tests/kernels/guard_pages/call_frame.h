@@ -8,7 +8,7 @@
 
 namespace EI_NAMESPACE::runtime {
 
-enum Kind { kArena, kWeights, kInput, kOutput, kScratch, kKinds };
+enum Kind { kArena, kWeights, kInput, kOutput, kScratch, kTrace, kKinds };
 
 std::byte* region(Kind kind, int number);
 
@@ -28,6 +28,10 @@ struct CallFrame : Workers {
   template <class T>
   T* output(int number) const {
     return reinterpret_cast<T*>(region(kOutput, number));
+  }
+  template <class T>
+  T* trace(int number) const {
+    return reinterpret_cast<T*>(region(kTrace, number));
   }
 
   bool enter(int layer) const;

@@ -33,7 +33,7 @@ from tests.support.random_graphs import random_graph
 
 HERE = Path(__file__).parent
 # As Kind in call_frame.h.
-KINDS = [Space.ARENA, Space.WEIGHTS, Space.INPUT, Space.OUTPUT, "scratch"]
+KINDS = [Space.ARENA, Space.WEIGHTS, Space.INPUT, Space.OUTPUT, "scratch", Space.TRACE]
 
 
 class Guarded:
@@ -46,7 +46,7 @@ class Guarded:
         views = [view for call in program.calls for view in call.views()]
         values = {weight.buffer: weight.value for weight in program.weights}
         for number, buffer in enumerate(dict.fromkeys(view.buffer for view in views)):
-            if buffer.space in (Space.ARENA, Space.WEIGHTS):
+            if buffer.space in (Space.ARENA, Space.WEIGHTS, Space.TRACE):
                 buffer.offset = buffer.index = number
             value = feeds[buffer.name] if buffer.space is Space.INPUT else values.get(buffer)
             contents = b"" if value is None else value.tobytes()
@@ -165,6 +165,10 @@ def integer_layers():
     net.average_pool(net.max_pool(x, (3, 3), (2, 2), (1, 1, 1, 1)))
     net.conv(net.input((1, 64, 3, 5), np.int8), 21)
     net.dense(net.input((1, 301)), 77)
+    x = net.input((2, 12, 5, 7), np.int8)
+    for stride in (1, 2):
+        net.conv(x, 12, (3, 3), (stride, stride), group=12, only=[-5, 9])
+    net.add(x, net.hidden(net.leaky_relu(net.hidden(net.conv(x, 12)))))
     yield net.model(), net.feeds
 
 
@@ -229,7 +233,7 @@ def test_a_size_that_is_too_small_is_caught(tmp_path):
 
     padded = [(Space.ARENA, planes.index), ("scratch", number)]
     tight = [key for key, (size, _) in guarded.regions.items() if size and key not in padded]
-    assert {kind for kind, _ in tight} == set(KINDS)
+    assert {kind for kind, _ in tight} == set(KINDS) - {Space.TRACE}
     assert [key for key in tight if guarded.run(shrunk=key)[0] != -signal.SIGSEGV] == []
 
 

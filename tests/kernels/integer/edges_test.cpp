@@ -38,7 +38,7 @@ struct Numbers {
         zeros(bias.size, at_end),
         scale(bias.size, at_end),
         offset(bias.size, at_end) {
-    for (long i = 0; i < bias.size; ++i) bias[i] = 7, scale[i] = kScale;
+    for (long i = 0; i < bias.size; ++i) bias[i] = 7 + kSumOrigin, scale[i] = kScale;
   }
   Epilogue epilogue() const {
     Epilogue found;
@@ -53,7 +53,7 @@ struct Numbers {
 
   Guarded<std::int32_t> bias, zeros;
   Guarded<float> scale, offset;
-  Byte traits[2] = {0, 1};
+  Byte traits[3] = {0, 1, 0};
 };
 
 // A row of `width` pixels, with a window of 1 by `kernel` that is padded at both ends.

@@ -79,6 +79,27 @@ def depthwise(net):
         net.conv(x, kernel=(5, 5), weights=U8, zeros=None, **layer)
         net.conv(x, kernel=(7, 2), strides=(1, 3), dilations=(1, 2), pads=(3, 4, 3, 5), **layer)
     net.conv(net.input((1, 512, 2, 21)), 512, (3, 3), group=512)
+    # NEON's own kernels: odd sizes, an overlapping last vector, and several blocks each way.
+    for shape, dtype in (((2, 20, 19, 7), S8), ((1, 8, 3, 131), U8), ((1, 12, 1, 1), S8)):
+        x = net.input(shape, S8)
+        layer = {"channels": shape[1], "group": shape[1], "only": NOT_LOWEST, "dtype": dtype}
+        for kernel in ((3, 3), (5, 5)):
+            net.conv(x, kernel=kernel, clip=(0, 6), **layer)
+            net.conv(x, kernel=kernel, strides=(2, 2), pads=(2, 4, 6, 3), **layer)
+    x = net.input((1, 8, 4, 5), S8, only=[-128, 127])
+    for weights in ([-127, 127], [-128, 127]):
+        net.conv(x, 8, (3, 3), group=8, only=weights)
+
+
+def large_results(net):
+    """Results of far more than 16 bits saturate, and so do sums of more than 22."""
+    x = net.input((1, 512, 4, 5), S8, only=[-128, 127], zero=0)
+    x.data[:, :, 0, :2] = 127, -128
+    for scale in (5e-3, 1, 20):
+        net.conv(x, 16, only=[127], dtype=S8, scale=scale)
+    net.conv(x, 512, (3, 3), group=512, only=NOT_LOWEST, scale=1e-4)
+    x = net.input((1, 64, 9, 9), S8, zero=0, scale=1)
+    net.add(x, net.input(x.data.shape, scale=0.001), scale=0.002)
 
 
 def pools_and_sums(net):
@@ -96,6 +117,8 @@ def pools_and_sums(net):
 @cache
 def cases():
     net = QuantisedNet()
+    large_results(net)
+    net.saturated = set(net.expected)
     for family in (extremes, convolutions, depthwise, pools_and_sums):
         family(net)
     first = len(net.nodes)
@@ -145,4 +168,4 @@ def test_the_arithmetic_by_hand_is_what_onnx_means():
         else:
             difference = np.abs(ours.astype(int) - theirs)
             assert difference.max() <= 1 and difference.mean() < 0.02, name
-            assert len(np.unique(ours)) > min(ours.size, 50) / 10, name
+            assert name in net.saturated or len(np.unique(ours)) > min(ours.size, 50) / 10, name

@@ -167,51 +167,135 @@ EI_INLINE void interleave(const Bytes (&rows)[4], Operand* to) {
   }
 }
 
-class Rounding {
- public:
-  explicit Rounding(const Encoding& to)
-      : zero_(vdupq_n_s16(to.zero())),
-        low_(vdupq_n_u8(to.low())),
-        high_(vdupq_n_u8(to.high())),
-        flip_(vdupq_n_u8(to.flip())) {}
+// SCVTF and FCVTNS take two turns each on one of the two pipes, and an addition half a turn.
+constexpr std::int32_t kSumOrigin = kWholeBits;
 
-  template <int Vectors>
-  EI_INLINE void store(Byte* to, const Vec (&values)[Vectors], int count) const {
-    const auto pair = [&](int v) __attribute__((always_inline)) {
-      const int16x4_t half = vqmovn_s32(vcvtnq_s32_f32(values[v < Vectors ? v : 0]));
-      const int32x4_t other = vcvtnq_s32_f32(values[v + 1 < Vectors ? v + 1 : 0]);
-      return vqaddq_s16(vqmovn_high_s32(half, other), zero_);
-    };
-    const uint8x8_t first = vqmovun_s16(pair(0));
-    const uint8x16_t packed =
-        Vectors <= 2 ? vcombine_u8(first, vdup_n_u8(0)) : vqmovun_high_s16(first, pair(2));
-    const uint8x16_t bytes = veorq_u8(vminq_u8(vmaxq_u8(packed, low_), high_), flip_);
-    std::memcpy(to, &bytes, count);
+#if defined(EI_DOT_PRODUCT) && !defined(EI_IN_ORDER)
+constexpr bool kLoadsBeatMoves = true;
+#else
+constexpr bool kLoadsBeatMoves = false;
+#endif
+
+class Centring {
+ public:
+  explicit Centring(const Encoding& from)
+      : zero_(vdupq_n_u8(from.zero() ^ from.flip())), is_signed_(from.is_signed) {}
+
+  EI_INLINE void operator()(const Byte* from, Vec (&to)[4]) const {
+    const uint8x16_t bytes = vld1q_u8(from);
+    int16x8_t halves[2];
+    if (__builtin_expect(is_signed_, 1)) {
+      halves[0] = vsubl_s8(vget_low_s8((int8x16_t)bytes), vget_low_s8((int8x16_t)zero_));
+      halves[1] = vsubl_high_s8((int8x16_t)bytes, (int8x16_t)zero_);
+    } else {
+      halves[0] = (int16x8_t)vsubl_u8(vget_low_u8(bytes), vget_low_u8(zero_));
+      halves[1] = (int16x8_t)vsubl_high_u8(bytes, zero_);
+    }
+    const int32x4_t origin = vdupq_n_s32(kWholeBits);
+    EI_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      to[2 * i] = (Vec)vaddw_s16(origin, vget_low_s16(halves[i])) - kWhole;
+      to[2 * i + 1] = (Vec)vaddw_high_s16(origin, halves[i]) - kWhole;
+    }
   }
 
  private:
-  int16x8_t zero_;
-  uint8x16_t low_, high_, flip_;
+  uint8x16_t zero_;
+  bool is_signed_;
+};
+
+// Adding kWhole rounds a value, and leaves it in the low 16 bits. The even part of the zero point
+// goes in with it; an odd number would turn ties the other way.
+class Rounding {
+ public:
+  explicit Rounding(const Encoding& to)
+      : shift_(splat(kWhole + static_cast<float>((to.zero() & ~1) - 128))),
+        low_(vdupq_n_s8(static_cast<std::int8_t>(to.low() - 128))),
+        high_(vdupq_n_s8(static_cast<std::int8_t>(to.high() - 128))),
+        flip_(vdupq_n_s8(to.is_signed ? 0 : -128)),
+        is_odd_(to.zero() & 1),
+        adjusts_(to.low() > 0 || to.high() < 255 || !to.is_signed) {}
+
+  EI_INLINE Vec limit(Vec value) const { return clamp(value, splat(-512), splat(512)); }
+
+  template <int Rows, int Vectors, class Place>
+  EI_INLINE void store(const Vec (&values)[Rows][Vectors], const Place& place, int count) const {
+    constexpr int kHalves = (Vectors + 1) / 2;
+    int16x8_t shifted[Rows][Vectors], whole[Rows][kHalves];
+    EI_UNROLL
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      shifted[i / Vectors][i % Vectors] = (int16x8_t)(values[i / Vectors][i % Vectors] + shift_);
+    }
+    EI_UNROLL
+    for (int i = 0; i < Rows * kHalves; ++i) {
+      const int r = i / kHalves, v = i % kHalves * 2;
+      whole[r][v / 2] = vuzp1q_s16(shifted[r][v], shifted[r][v + 1 < Vectors ? v + 1 : v]);
+    }
+    if (is_odd_) {
+      EI_UNROLL
+      for (int i = 0; i < Rows * kHalves; ++i) whole[i / kHalves][i % kHalves] += 1;
+    }
+    int8x8_t first[Rows];
+    EI_UNROLL
+    for (int r = 0; r < Rows; ++r) first[r] = vqmovn_s16(whole[r][0]);
+    if constexpr (kHalves == 1) {
+      store_rows(first, place, count);
+    } else {
+      int8x16_t both[Rows];
+      EI_UNROLL
+      for (int r = 0; r < Rows; ++r) both[r] = vqmovn_high_s16(first[r], whole[r][1]);
+      store_rows(both, place, count);
+    }
+  }
+
+ private:
+  EI_INLINE int8x16_t adjusted(int8x16_t bytes) const {
+    return vminq_s8(vmaxq_s8(bytes, low_), high_) ^ flip_;
+  }
+  EI_INLINE int8x8_t adjusted(int8x8_t bytes) const {
+    return vmin_s8(vmax_s8(bytes, vget_low_s8(low_)), vget_low_s8(high_)) ^ vget_low_s8(flip_);
+  }
+
+  template <int Rows, class Vector, class Place>
+  EI_INLINE void store_rows(Vector (&bytes)[Rows], const Place& place, int count) const {
+    if (__builtin_expect(adjusts_, 0)) {
+      EI_UNROLL
+      for (int r = 0; r < Rows; ++r) bytes[r] = adjusted(bytes[r]);
+    }
+    EI_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Vector row = bytes[r];
+      std::memcpy(place(r), &row, count);
+    }
+  }
+
+  Vec shift_;
+  int8x16_t low_, high_, flip_;
+  bool is_odd_, adjusts_;
 };
 
 class Lookup {
  public:
-  explicit Lookup(const Byte* table) {
-    for (int i = 0; i < 16; ++i) parts_[i / 4].val[i % 4] = vld1q_u8(table + 16 * i);
-  }
+  explicit Lookup(const Byte* table)
+      : first_(vld1q_u8_x4(table)),
+        second_(vld1q_u8_x4(table + 64)),
+        third_(vld1q_u8_x4(table + 128)),
+        fourth_(vld1q_u8_x4(table + 192)) {}
 
   EI_INLINE Bytes operator()(Bytes indices) const {
-    uint8x16_t found = vqtbl4q_u8(parts_[0], (uint8x16_t)indices);
-    EI_UNROLL
-    for (int part = 1; part < 4; ++part) {
-      indices -= 64;
-      found = vqtbx4q_u8(found, parts_[part], (uint8x16_t)indices);
-    }
-    return (Bytes)found;
+    const auto at = (uint8x16_t)indices;
+#if defined(EI_DOT_PRODUCT) && !defined(EI_IN_ORDER)
+    // From the Cortex-A76 on, a TBX of four registers takes five turns, and a TBL three.
+    return (Bytes)((vqtbl4q_u8(first_, at) | vqtbl4q_u8(second_, at ^ 64)) |
+                   (vqtbl4q_u8(third_, at ^ 128) | vqtbl4q_u8(fourth_, at ^ 192)));
+#else
+    const uint8x16_t lower = vqtbx4q_u8(vqtbl4q_u8(first_, at), second_, at ^ 64);
+    return (Bytes)vqtbx4q_u8(vqtbx4q_u8(lower, third_, at ^ 128), fourth_, at ^ 192);
+#endif
   }
 
  private:
-  uint8x16x4_t parts_[4];
+  uint8x16x4_t first_, second_, third_, fourth_;
 };
 
 }  // namespace EI_NAMESPACE

@@ -56,7 +56,17 @@ EI_INLINE void interleave(const Bytes (&rows)[2], Operand* to) {
   }
 }
 
-// Rounds half to even, adds the zero point and saturates. Values may be of any size, but not NaN.
+// What is added to each sum's bias: 0, or kWholeBits where a subtraction is quicker than a
+// conversion to float.
+constexpr std::int32_t kSumOrigin = 0;
+
+// Whether a vector is better loaded again than copied, since a copy takes a multiplier's turn.
+constexpr bool kLoadsBeatMoves = false;
+
+// Makes floats of kVectorBytes values less their zero point.
+using Centring = CentringByLoads<widen>;
+
+// Rounds half to even, adds the zero point and saturates.
 class Rounding {
  public:
   explicit Rounding(const Encoding& to)
@@ -64,14 +74,19 @@ class Rounding {
         high_(splat(static_cast<float>(to.high() - to.zero()))),
         zero_(to.zero() ^ to.flip()) {}
 
-  // Writes the first `count` values.
-  template <int Vectors>
-  EI_INLINE void store(Byte* to, const Vec (&values)[Vectors], int count) const {
-    for (int v = 0; v < Vectors; ++v) {
-      // Next to 1.5 * 2^23, floats are whole numbers, which their lowest bits spell.
-      const auto rounded = (IntVec)(clamp(values[v], low_, high_) + 12582912.0f) + zero_;
+  // Makes any value but NaN fit for store(), and leaves its result the same.
+  EI_INLINE Vec limit(Vec value) const { return value; }
+
+  // Writes the first `count` values of row r to place(r). They are within kMostSteps of zero, or
+  // come from limit().
+  template <int Rows, int Vectors, class Place>
+  EI_INLINE void store(const Vec (&values)[Rows][Vectors], const Place& place, int count) const {
+    for (int i = 0; i < Rows * Vectors; ++i) {
+      const int r = i / Vectors, v = i % Vectors;
+      const auto rounded = (IntVec)(clamp(values[r][v], low_, high_) + kWhole) + zero_;
+      Byte* const to = place(r) + v * kLanes;
       for (int lane = 0; lane < kLanes; ++lane) {
-        if (v * kLanes + lane < count) to[v * kLanes + lane] = static_cast<Byte>(rounded[lane]);
+        if (v * kLanes + lane < count) to[lane] = static_cast<Byte>(rounded[lane]);
       }
     }
   }

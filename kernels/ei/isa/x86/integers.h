@@ -121,27 +121,40 @@ EI_INLINE void interleave(const Bytes (&rows)[Rows], Operand* to) {
   }
 }
 
+constexpr std::int32_t kSumOrigin = 0;
+constexpr bool kLoadsBeatMoves = false;
+using Centring = CentringByLoads<widen>;
+
 class Rounding {
  public:
   explicit Rounding(const Encoding& to)
       : high_(splat(static_cast<float>(to.high() - to.zero()))),
         zero_(EI_X86(set1_epi16)(to.zero())),
         low_(EI_X86(set1_epi8)(static_cast<char>(to.low()))),
+        highest_(EI_X86(set1_epi8)(static_cast<char>(to.high()))),
         flip_(EI_X86(set1_epi8)(static_cast<char>(to.flip()))) {}
 
+  // What is too low for 32 bits converts to the lowest.
+  EI_INLINE Vec limit(Vec value) const { return at_most(value, high_); }
+
+  template <int Rows, int Vectors, class Place>
+  EI_INLINE void store(const Vec (&values)[Rows][Vectors], const Place& place, int count) const {
+    EI_UNROLL
+    for (int r = 0; r < Rows; ++r) store_row(place(r), values[r], count);
+  }
+
+ private:
   template <int Vectors>
-  EI_INLINE void store(Byte* to, const Vec (&values)[Vectors], int count) const {
-    // Only the upper limit comes first: what is too low for 32 bits converts to the lowest.
+  EI_INLINE void store_row(Byte* to, const Vec (&values)[Vectors], int count) const {
     Register whole[4];
     EI_UNROLL
-    for (int v = 0; v < 4; ++v) {
-      whole[v] = EI_X86_UNMASKED(cvtps_epi32, at_most(values[v < Vectors ? v : 0], high_));
-    }
+    for (int v = 0; v < 4; ++v)
+      whole[v] = EI_X86_UNMASKED(cvtps_epi32, values[v < Vectors ? v : 0]);
     const Register first = EI_X86(adds_epi16)(EI_X86(packs_epi32)(whole[0], whole[1]), zero_);
     const Register second =
         Vectors <= 2 ? first : EI_X86(adds_epi16)(EI_X86(packs_epi32)(whole[2], whole[3]), zero_);
     const Register packed = EI_X86(max_epu8)(EI_X86(packus_epi16)(first, second), low_);
-    const Register bytes = permute(packed ^ flip_, kAfterPacking);
+    const Register bytes = permute(EI_X86(min_epu8)(packed, highest_) ^ flip_, kAfterPacking);
 #if defined(EI_ISA_AVX512)
     if (!__builtin_constant_p(count) || (count != 16 && count != 32 && count != 64)) {
       return store_bytes(to, (Bytes)bytes, count);
@@ -150,9 +163,8 @@ class Rounding {
     std::memcpy(to, &bytes, count);
   }
 
- private:
   Vec high_;
-  Register zero_, low_, flip_;
+  Register zero_, low_, highest_, flip_;
 };
 
 #if defined(EI_ISA_AVX512)
