@@ -18,7 +18,7 @@ from edgeinfer.core.classes import class_count
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.suggestions import did_you_mean
-from edgeinfer.generator.frontend.load import load_model
+from edgeinfer.generator.frontend.formats import load_any_model
 
 # If none of this many files can be read, the fault is the folder's and not a file's.
 _FILES_TRIED = 5
@@ -46,10 +46,10 @@ def accuracy_loss_request(
     data, float_model = data or parity.data, float_model or parity.float_model
     original = None
     if float_model:
-        original = FloatModel(float_model.name, load_model(float_model), manifest)
+        original = FloatModel(float_model.name, load_any_model(float_model), manifest)
     return AccuracyLossRequest(
         _data_set(data, manifest) if data else None,
-        (original.name, original.model) if original else None,
+        (original.name, original.source) if original else None,
     )
 
 

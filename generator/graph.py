@@ -55,6 +55,8 @@ class Tensor:
     in_model: bool = False
     # For bytes: they have the other sign than the model's, and their top bit is flipped.
     flipped: bool = False
+    # The model's order of these axes, where that is another: TFLite's images are NHWC.
+    model_axes: tuple[int, ...] | None = None
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:
@@ -72,7 +74,8 @@ class Tensor:
     def info(self) -> TensorInfo:
         """As the model, and so a dump, has it."""
         dtype = BYTES[self.dtype == BYTES[0]] if self.flipped else self.dtype
-        return TensorInfo(name=self.name, shape=self.shape, dtype=dtype.name)
+        shape = tuple(self.shape[axis] for axis in self.model_axes or range(len(self.shape)))
+        return TensorInfo(name=self.name, shape=shape, dtype=dtype.name)
 
     @property
     def data(self) -> Array:

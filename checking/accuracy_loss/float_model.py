@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 
-from onnx import ModelProto
-
 from edgeinfer.checking.parity.expected import in_onnx_layout
-from edgeinfer.checking.reference.oracle import Oracle
+from edgeinfer.checking.reference.litert import oracle_for
 from edgeinfer.checking.reference.structure import Assembly, input_names
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
+from edgeinfer.generator.frontend.formats import Model
 from edgeinfer.generator.graph import Array, format_shape
 
 
 class FloatModel:
-    def __init__(self, name: str, model: ModelProto, manifest: Manifest) -> None:
+    def __init__(self, name: str, source: Model, manifest: Manifest) -> None:
         self.name = name
-        self.model = model
+        self.source = source
         self._manifest = manifest
-        self._oracle = Oracle(model)
+        self._oracle = oracle_for(source)
+        self.model = model = self._oracle.model
         written = self._oracle.written_by
         inputs, outputs = input_names(model), [info.name for info in model.graph.output]
         self._inputs = self._matched("inputs", [i.name for i in manifest.inputs], inputs, inputs)

@@ -10,7 +10,7 @@ from edgeinfer.checking.accuracy_loss.float_model import FloatModel
 from edgeinfer.checking.accuracy_loss.result import AccuracyLoss, LayerNoise
 from edgeinfer.checking.parity.compare import alike
 from edgeinfer.checking.parity.noise import EXACT_DB, snr_db
-from edgeinfer.checking.reference.oracle import Oracle
+from edgeinfer.checking.reference.litert import oracle_for
 from edgeinfer.checking.reference.structure import RESHAPES
 from edgeinfer.checking.runner import Inference
 from edgeinfer.core.manifest import LayerInfo, Manifest
@@ -39,7 +39,7 @@ class LayerTally:
         self._manifest = manifest
         self._original = original
         self._names = names
-        self._whole, self._stepwise = Oracle(original.model), Oracle(original.model)
+        self._whole, self._stepwise = oracle_for(original.source), oracle_for(original.source)
         # By layer and tensor, for each sample: the ratio in all, alone, and by rounding alone.
         self._ratios: defaultdict[tuple[int, str], list[tuple[float, ...]]] = defaultdict(list)
 

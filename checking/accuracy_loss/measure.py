@@ -12,11 +12,13 @@ from edgeinfer.checking.accuracy_loss.request import AccuracyLossRequest, DataSe
 from edgeinfer.checking.accuracy_loss.result import AccuracyLoss
 from edgeinfer.checking.parity.check import ParityRun
 from edgeinfer.checking.parity.expected import reference_model
+from edgeinfer.checking.reference.litert import oracle_for
 from edgeinfer.checking.runner import Inference, Runner
 from edgeinfer.core.errors import EdgeinferError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.tensor_file import dump_bytes, tensor_bytes
 from edgeinfer.generator.frontend.load import load_model
+from edgeinfer.generator.frontend.tflite.model import TfliteModel
 from edgeinfer.generator.graph import Array
 
 # The most that goes to or comes from a device at once, which its disk must have room for.
@@ -58,14 +60,16 @@ def _measure(
     elif kept.is_file():
         original = FloatModel("reference/float.onnx", load_model(kept), manifest)
     elif not loss.came_quantised:
-        original = FloatModel("reference/model.onnx", model, manifest)
+        suffix = "tflite" if isinstance(model, TfliteModel) else "onnx"
+        original = FloatModel(f"reference/model.{suffix}", model, manifest)
     else:
         loss.notes.append(
             "The model came quantised, so its distance from float is unknown. Name the original "
             "with --float-model, or with float_model in the parity settings."
         )
     loss.float_model = original.name if original else None
-    names = Counterparts(model, original.model if original else model)
+    outline = oracle_for(model).model
+    names = Counterparts(outline, original.model if original else outline)
     outputs = OutputTally(manifest, original, names)
     runs: Iterable[tuple[Inputs, Inference]] = [(parity.inputs, parity.inference)]
     if request.data:

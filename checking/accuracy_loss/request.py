@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onnx import ModelProto
-
+from edgeinfer.generator.frontend.formats import Model
 from edgeinfer.generator.graph import Array
 
 
@@ -24,4 +23,4 @@ class DataSet:
 class AccuracyLossRequest:
     data: DataSet | None = None
     # Its name and contents, in place of the one in the bundle.
-    float_model: tuple[str, ModelProto] | None = None
+    float_model: tuple[str, Model] | None = None

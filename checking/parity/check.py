@@ -147,6 +147,6 @@ def _notes(
         shown = ", ".join(map(repr, list(dict.fromkeys(unnamed))[:3]))
         notes.append(
             f"{len(unnamed)} of {len(layers)} layers, such as {shown}, write no tensor that the "
-            "ONNX model has. Each was checked as one with the layers that read its result."
+            "model has. Each was checked as one with the layers that read its result."
         )
     return notes

@@ -7,25 +7,27 @@ from onnx import ModelProto
 
 from edgeinfer.checking.parity.ties import is_tie, selections, taken_by
 from edgeinfer.checking.reference.halves import unrounded
-from edgeinfer.checking.reference.oracle import Oracle
+from edgeinfer.checking.reference.litert import oracle_for
 from edgeinfer.checking.reference.samples import SAMPLE_FILE, sample_inputs
 from edgeinfer.checking.reference.structure import Assembly
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.tensor_file import read_tensors
-from edgeinfer.generator.frontend.load import load_model
+from edgeinfer.generator.frontend.formats import Model, load_any_model
 from edgeinfer.generator.graph import Array
 
 
-def reference_model(bundle: Path) -> ModelProto:
+def reference_model(bundle: Path) -> Model:
     """The model that the device computes."""
-    source = bundle / "reference" / "model.onnx"
+    source = bundle / "reference" / "model.tflite"
+    if not source.is_file():
+        source = source.with_suffix(".onnx")
     if not source.is_file():
         raise UsageError(
             f"{source} is missing, so there is nothing to compare with. "
             "Use the bundle as it was built, not a device's copy, or build it again."
         )
-    return load_model(source)
+    return load_any_model(source)
 
 
 def seeded_inputs(bundle: Path, manifest: Manifest, model: ModelProto) -> dict[str, Array]:
@@ -48,7 +50,7 @@ class Expected:
     """`inputs` are as the bundle takes them: those given, and seeded ones for the rest."""
 
     def __init__(self, bundle: Path, manifest: Manifest, given: Mapping[str, Array]) -> None:
-        self.oracle = Oracle(reference_model(bundle))
+        self.oracle = oracle_for(reference_model(bundle))
         self.inputs = seeded_inputs(bundle, manifest, self.oracle.model) | dict(given)
         self._feeds = in_onnx_layout(self.inputs, manifest)
         self._outputs = [info.name for info in manifest.outputs]

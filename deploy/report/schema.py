@@ -38,7 +38,8 @@ class BuildInfo(BaseModel):
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
-        shown = ("reference/model.onnx", "reference/float.onnx", "weights.bin", "bin/runner")
+        models = ("model.onnx", "model.tflite", "float.onnx")
+        shown = (*(f"reference/{name}" for name in models), "weights.bin", "bin/runner")
         return cls.model_validate(
             dict(manifest)
             | {

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from onnx import ModelProto
+
 from edgeinfer._bundle.files import copy_files, file_hashes, file_names, is_compiled, stamp
 from edgeinfer._bundle.key import build_key, code_key, version
 from edgeinfer._bundle.request import BuildRequest
 from edgeinfer._bundle.source import load_source, plan_model
+from edgeinfer.checking.reference.litert import oracle_for
 from edgeinfer.checking.reference.samples import write_sample_inputs
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import Progress
@@ -40,7 +43,8 @@ def fill(
 def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifest:
     source = request.source
     loaded = load_source(request, progress)
-    external_data = external_data_names(source) if isinstance(source, Path) else ()
+    is_onnx = isinstance(loaded.model, ModelProto)
+    external_data = external_data_names(source) if is_onnx and isinstance(source, Path) else ()
     key = build_key(request, external_data)
     program = plan_model(loaded.model, request, progress)
     identity = Identity(
@@ -57,9 +61,12 @@ def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifes
         manifest = emit_bundle(program, draft, identity)
         reference = draft / "reference"
         reference.mkdir()
-        (reference / "model.onnx").write_bytes(loaded.model.SerializeToString())
+        if isinstance(loaded.model, ModelProto):
+            (reference / "model.onnx").write_bytes(loaded.model.SerializeToString())
+        else:
+            (reference / "model.tflite").write_bytes(loaded.model.content)
         if loaded.float_model:
             (reference / "float.onnx").write_bytes(loaded.float_model.SerializeToString())
-        write_sample_inputs(loaded.model, manifest.inputs, reference)
+        write_sample_inputs(oracle_for(loaded.model).model, manifest.inputs, reference)
     recorded = {"build_key": key, "options": request.recorded_options()}
     return manifest.model_copy(update=recorded | {"external_data": external_data})

@@ -16,6 +16,7 @@ from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import Advance, Progress
 from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.formats import Model
 from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array, Graph, is_a
 from edgeinfer.generator.view import channels_last
@@ -25,7 +26,7 @@ from edgeinfer.generator.view import channels_last
 _latest: dict[str, ModelProto] = {}
 
 
-def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> None:
+def check_precision(model: Model, graph: Graph, options: BuildOptions) -> None:
     """`model` is the user's, and `graph` what was imported of it."""
     dynamic = ("MatMulInteger", "ConvInteger")
     if any(is_a(n, ops.Quantize) or n.origins[0].op_type in dynamic for n in graph.nodes):
@@ -40,12 +41,16 @@ def check_precision(model: ModelProto, graph: Graph, options: BuildOptions) -> N
                 f"{flag} is for float models, and this one is quantised already. Leave the "
                 "option out, or build from the float original."
             )
+    elif options.precision == "int8" and not isinstance(model, ModelProto):
+        raise UsageError("This TFLite model computes in float. For int8, convert it as that.")
     elif options.precision == "int8" and not options.calibration:
         raise UsageError(
             "The model computes in float, and int8 needs to know the range of each layer's values. "
             "Add --calibration DIR, a folder of pictures or arrays like those that it will see."
         )
-    _check_node_names(model, graph, options.keep_float)
+    _check_node_names(
+        model if isinstance(model, ModelProto) else ModelProto(), graph, options.keep_float
+    )
 
 
 def _check_node_names(model: ModelProto, graph: Graph, names: tuple[str, ...]) -> None:

@@ -34,7 +34,7 @@ _PATH_OPTIONS = (
 @dataclass(frozen=True)
 class BuildRequest:
     name: str
-    # A built-in model's name, or an ONNX file.
+    # A built-in model's name, or an ONNX or TFLite file.
     source: str | Path
     profile: Profile
     options: BuildOptions
@@ -128,9 +128,10 @@ def _source(written: str, base: Path, other_names: list[str]) -> str | Path:
             f"The model {path} is a link to {path.readlink()}, which leads to no file. Copy or "
             "download that file too."
         )
-    if path.suffix.lower() == ".onnx" or "/" in written:
-        near = sorted(file.name for file in path.parent.glob("*.onnx"))[:20]
-        hint = suggest(path.name, near, "ONNX files in that folder")
+    suffix, kind = (".tflite", "TFLite") if path.suffix.lower() == ".tflite" else (".onnx", "ONNX")
+    if path.suffix.lower() == suffix or "/" in written:
+        near = sorted(file.name for file in path.parent.glob(f"*{suffix}"))[:20]
+        hint = suggest(path.name, near, f"{kind} files in that folder")
         raise UsageError(f"The model {path} does not exist. {hint}")
     hint = suggest(written, [*other_names, *BUILTIN_NAMES], "Models")
     raise UsageError(f"Unknown model {written!r}. {hint} An .onnx file's path works too.")

@@ -13,8 +13,10 @@ from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.suggestions import suggest
 from edgeinfer.generator.float_remainder import float_remainder
 from edgeinfer.generator.frontend.builtin import builtin_model
+from edgeinfer.generator.frontend.formats import Model, load_any_model
 from edgeinfer.generator.frontend.importer import import_model
-from edgeinfer.generator.frontend.load import load_model
+from edgeinfer.generator.frontend.tflite.importer import import_tflite
+from edgeinfer.generator.frontend.tflite.model import TfliteModel
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.pipeline import Observer, compile_graph, optimisations
 from edgeinfer.generator.program import Program
@@ -22,7 +24,7 @@ from edgeinfer.generator.program import Program
 
 @dataclass(frozen=True)
 class LoadedModel:
-    model: ModelProto
+    model: Model
     random_weights: bool
     preprocessing: Preprocessing | None
     labels: tuple[str, ...]
@@ -35,6 +37,11 @@ def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedMod
     loaded, options = _load(request, progress), request.options
     if options.calibration is None:
         return loaded
+    if isinstance(loaded.model, TfliteModel):
+        raise UsageError(
+            "--calibration is for ONNX models. Quantise a TFLite model as you convert it, and "
+            "build that file with no precision options."
+        )
     graph = import_graph(loaded.model, request, progress)
     check_precision(loaded.model, graph, options)
     model = calibrated(loaded.model, graph, options, loaded.preprocessing, progress)
@@ -48,7 +55,9 @@ def _load(request: BuildRequest, progress: Progress) -> LoadedModel:
         if name not in known:
             raise UsageError(f"Cannot disable {name!r}. {suggest(name, known, 'Optimisations')}")
     if isinstance(request.source, Path):
-        return LoadedModel(load_model(request.source), False, options.preprocessing, labels or ())
+        return LoadedModel(
+            load_any_model(request.source), False, options.preprocessing, labels or ()
+        )
     builtin = builtin_model(
         request.source,
         weights=options.weights,
@@ -64,13 +73,20 @@ def _load(request: BuildRequest, progress: Progress) -> LoadedModel:
     )
 
 
-def import_graph(model: ModelProto, request: BuildRequest, progress: Progress = SILENT) -> Graph:
+def import_graph(model: Model, request: BuildRequest, progress: Progress = SILENT) -> Graph:
     options = request.options
+    if isinstance(model, TfliteModel):
+        if options.input_layout == "nhwc":
+            raise UsageError(
+                "A TFLite model's inputs keep the order of axes that the file has. Leave "
+                "--input-layout out."
+            )
+        return import_tflite(model, shapes=options.shapes, cut_at=options.cut_at, progress=progress)
     return import_model(model, shapes=options.shapes, cut_at=options.cut_at, progress=progress)
 
 
 def plan_model(
-    model: ModelProto,
+    model: Model,
     request: BuildRequest,
     progress: Progress = SILENT,
     observe: Observer | None = None,

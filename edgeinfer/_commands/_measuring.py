@@ -22,7 +22,9 @@ def _not_a_model(ctx: click.Context, parameter: click.Parameter, bundle: Path) -
         return bundle
     from edgeinfer._settings import find_settings
 
-    builds = find_settings().root / "build" / bundle.name.removesuffix(".onnx")
+    builds = (
+        find_settings().root / "build" / bundle.name.removesuffix(".onnx").removesuffix(".tflite")
+    )
     if bundle.name and (manifests := sorted(builds.glob("[!.]*/manifest.json"))):
         found = ", ".join(os.path.relpath(each.parent) for each in manifests)
         raise UsageError(f"{bundle} is not a bundle. Name one of that model's: {found}.")

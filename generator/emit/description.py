@@ -53,7 +53,7 @@ class Description:
         return self._array("edgeinfer_tensor", f"{name}s", items)
 
     def _layer(self, number: int, call: Call) -> str:
-        writes = [self._place(view, tensor.flipped) for tensor, view in call.dumped]
+        writes = [self._place(_as_in_model(t, view), t.flipped) for t, view in call.dumped]
         reads = [view for _, view in call.reads]
         weights = [view for view in call.views() if view.buffer.space is Space.WEIGHTS]
         lists = {
@@ -75,3 +75,8 @@ class Description:
             f"{{Space::{buffer.space.value}, {index}, {buffer.offset + view.offset * size}, "
             f"{type_code(view.dtype)}, {size}, {self._axes[axes]}{', true' * flipped}}}"
         )
+
+
+def _as_in_model(tensor: Tensor, view: View) -> View:
+    """A dump has the axes that `tensor.info` gives."""
+    return view.transposed(tensor.model_axes) if tensor.model_axes else view

@@ -52,7 +52,7 @@ def import_model(
     if model.graph.sparse_initializer:
         raise ModelError("the model has sparse weights. Export it with dense ones.")
     model = widened(model)
-    wanted = _output_names(model.graph, cut_at)
+    wanted = output_names(model.graph, cut_at)
     opset, sizes = _opset(model), settled_sizes(model.graph, shapes, progress)
     stored = model.graph.initializer
     nodes = needed_in_order(model.graph.node, {*sizes, *(each.name for each in stored)}, wanted)
@@ -66,7 +66,7 @@ def import_model(
     if any(map(is_open, sizes.values())):
         raise ModelError(_ask_for_shapes(model, sizes, reading, wanted))
     read = reading({name: tuple(map(int, shape)) for name, shape in sizes.items()})
-    _check_interface("inputs", read.inputs)
+    check_interface("inputs", read.inputs)
     if refusals := read.translate_all(wanted):
         raise ModelError(refusals.message(read.scope.tensors, read.inputs, wanted))
 
@@ -74,7 +74,7 @@ def import_model(
     for name in wanted:
         _add_output(graph, name, read.scope.tensors[name])
     drop_dead_nodes(graph)
-    _check_interface("outputs", graph.outputs)
+    check_interface("outputs", graph.outputs)
     if not cut_at:
         _check_declared_outputs(model.graph, graph)
     return graph
@@ -138,7 +138,7 @@ def _check_text(message: Message) -> None:
                 )
 
 
-def _output_names(graph: onnx.GraphProto, cut_at: Sequence[str]) -> list[str]:
+def output_names(graph: onnx.GraphProto, cut_at: Sequence[str]) -> list[str]:
     known = {name for node in graph.node for name in node.output if name}
     known.update(value.name for value in graph.input)
     for name in cut_at:
@@ -167,7 +167,7 @@ def _add_output(graph: Graph, name: str, tensor: Tensor | None) -> None:
     graph.outputs.append(tensor)
 
 
-def _check_interface(side: str, tensors: Sequence[Tensor]) -> None:
+def check_interface(side: str, tensors: Sequence[Tensor]) -> None:
     if (total := sum(tensor.nbytes for tensor in tensors)) > MAX_INTERFACE_BYTES:
         raise ModelError(
             f"the model's {side} take {format_bytes(total)} together, over the limit of "

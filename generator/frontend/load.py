@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -19,7 +20,7 @@ _OTHER_FORMATS = (
     *((0, bytes([0x80, protocol]), _CHECKPOINT.format("pickle")) for protocol in range(2, 6)),
     (0, b"\x1f\x8b", "a gzip archive. Unpack it first"),
     (0, b"\x89HDF", "a Keras (HDF5) model. Convert it with tf2onnx"),
-    (4, b"TFL3", "a TensorFlow Lite model. Convert it with tf2onnx"),
+    (4, b"TFL3", "a TFLite model, which cannot be used here"),
     (4, b"ORTM", "in ONNX Runtime's own format. Use the .onnx file that it was made from"),
     (8, b'{"', "a safetensors file, which holds weights but no graph. Export the model to ONNX"),
     (0, b'{"', "JSON, such as a server's error message. Download the model again"),
@@ -30,16 +31,26 @@ _OTHER_FORMATS = (
 
 def load_model(path: Path) -> onnx.ModelProto:
     """The model at `path`, with any external data read into it."""
+    content = read_model_file(path)
+    model, size = _parse(path, content), len(content)
     try:
-        size = path.stat().st_size
-        _check_size(path, size)
-        model = _parse(path, path.read_bytes())
         for tensor in _stored_tensors(model):
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 size += _read_external(path, tensor, size)
     except OSError as error:
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from error
     return model
+
+
+def read_model_file(path: Path) -> bytes:
+    try:
+        _check_size(path, path.stat().st_size)
+        content = path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror}") from error
+    if not content:
+        raise ModelError(f"{path} is empty. Export or download the model again.")
+    return content
 
 
 def external_data_names(path: Path) -> tuple[str, ...]:
@@ -60,8 +71,6 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _parse(path: Path, content: bytes) -> onnx.ModelProto:
-    if not content:
-        raise ModelError(f"{path} is empty. Export or download the model again.")
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(content)
         # The opsets follow the graph, so a file that is cut between fields lacks them.
@@ -69,12 +78,16 @@ def _parse(path: Path, content: bytes) -> onnx.ModelProto:
             return model
     except DecodeError:
         pass
+    refuse_other_formats(path, content, "an ONNX model")
+
+
+def refuse_other_formats(path: Path, content: bytes, expected: str) -> NoReturn:
     head = content[:256].lstrip(b"\r\n").lower()
     for offset, signature, what in _OTHER_FORMATS:
         if head.startswith(signature.lower(), offset):
-            raise ModelError(f"{path} is not an ONNX model: it is {what}.")
+            raise ModelError(f"{path} is not {expected}: it is {what}.")
     raise ModelError(
-        f"{path} is truncated or damaged, or is not an ONNX model. Export or download it again."
+        f"{path} is truncated or damaged, or is not {expected}. Export or download it again."
     )
 
 

@@ -33,7 +33,7 @@ def external(tmp_path):
         (pickle.dumps({"weight": 1}), "PyTorch checkpoint"),
         (b"\n\n<!DOCTYPE html><html>", "web page"),
         (b'{"error": "not found"}', "JSON"),
-        (b"\x1c\0\0\0TFL3\0\0", "TensorFlow Lite"),
+        (b"\x1c\0\0\0TFL3\0\0", "a TFLite model"),
     ],
 )
 def test_other_files_are_named(tmp_path, content, cause):
