@@ -17,6 +17,10 @@ class UsageError(EdgeinferError):
     """Bad flags, settings or input files."""
 
 
+class InputError(UsageError, ValueError):
+    """An array, a frame or an argument that the model cannot take."""
+
+
 class ModelError(EdgeinferError):
     """The model is damaged, or asks for something that cannot be computed correctly."""
 

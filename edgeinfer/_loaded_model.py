@@ -78,7 +78,7 @@ class Model:
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | ArrayLike) -> dict[str, NDArray[Any]]:
         """Every output by its ONNX name. A model with one input takes its array alone, too."""
-        from edgeinfer.core.arrays import conform_all
+        from edgeinfer.core.binding.inputs import conform_all
         from edgeinfer.core.tensor_file import read_tensors, write_tensors
 
         named = inputs if isinstance(inputs, Mapping) else dict.fromkeys([*self.inputs][:1], inputs)

@@ -11,7 +11,8 @@ from edgeinfer._parity_request import accuracy_loss_request, parity_arguments
 from edgeinfer._settings import Settings
 from edgeinfer.checking.accuracy_loss import measure_accuracy_loss
 from edgeinfer.checking.parity import run_parity
-from edgeinfer.core.arrays import conform_all, require_inputs
+from edgeinfer.core.arrays import require_inputs
+from edgeinfer.core.binding.inputs import conform_all
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import SILENT, Progress

@@ -14,7 +14,8 @@ from edgeinfer.checking.parity.result import LayerParity, ParityResult
 from edgeinfer.checking.parity.rules import apply_rule
 from edgeinfer.checking.parity.winograd import winograd_notes
 from edgeinfer.checking.runner import Inference, Runner
-from edgeinfer.core.arrays import conform_all, write_npz
+from edgeinfer.core.arrays import write_npz
+from edgeinfer.core.binding.inputs import conform_all
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress

@@ -8,7 +8,8 @@ from typing import IO
 import numpy as np
 
 from edgeinfer.checking.reference.pictures import load_picture, preprocess
-from edgeinfer.core.arrays import check_fits, conform, describe, find_input, reading_arrays
+from edgeinfer.core.arrays import reading_arrays
+from edgeinfer.core.binding.inputs import check_fits, conform, describe, find_input
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest, TensorInfo
 from edgeinfer.generator.graph import Array

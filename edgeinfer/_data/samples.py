@@ -7,7 +7,8 @@ import numpy as np
 
 from edgeinfer._data.folders import ARRAY_SUFFIXES
 from edgeinfer.checking.reference.pictures import load_picture, preprocess
-from edgeinfer.core.arrays import check_fits, conform, describe, reading_arrays
+from edgeinfer.core.arrays import reading_arrays
+from edgeinfer.core.binding.inputs import check_fits, conform, describe
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing

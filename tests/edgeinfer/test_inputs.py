@@ -5,7 +5,8 @@ from PIL import Image
 from edgeinfer._data.inputs import read_inputs
 from edgeinfer._parity_request import parity_arguments
 from edgeinfer._settings import find_settings
-from edgeinfer.core.arrays import conform_all, write_npz
+from edgeinfer.core.arrays import write_npz
+from edgeinfer.core.binding.inputs import conform_all
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
