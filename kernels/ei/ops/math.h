@@ -85,6 +85,27 @@ EI_INLINE Vec exp_of_normal(Vec x) {
   return (power.fraction + 1.0f) * two_to(power.exponent);
 }
 
+// 1 + e^-x, to within three roundings; infinite a little early, below -88.
+EI_INLINE Vec sigmoid_divisor(Vec x) {
+  using Unsigned = VectorOf<std::uint32_t, kLanes>::Type;
+  // Adding this leaves the nearest integer in the low bits, as a float's exponent field has it.
+  constexpr float kShift = 0x1.8p23f + 127;
+  // After the shift, minimax for e^-r where |r| <= ln(2) / 2.
+  static constexpr Vec kAddends[] = {Vec{} + kShift,       Vec{} + 0.0418983921f,
+                                     Vec{} - 0.166676402f, Vec{} + 0.499991447f,
+                                     Vec{} - 0.999999702f, Vec{} + 1.0f};
+  // A multiply-add overwrites its addend, and a load is cheaper than a copy in a vector pipe.
+  const Vec* const addends = reloaded(kAddends);
+  x = clamp(x, splat(-89.0f), splat(87.0f));
+  const Vec shifted = fma(x, splat(-1.44269504f), addends[0]);
+  const Vec r = fma(shifted - kShift, splat(0.693147181f), x);
+  Vec fraction = splat(-0.00829022937f);
+  EI_UNROLL
+  for (int index = 1; index < 6; ++index) fraction = fma(fraction, r, addends[index]);
+  return fma(fraction, reinterpret_cast<Vec>(reinterpret_cast<Unsigned>(shifted) << 23),
+             *reloaded(addends + 5));
+}
+
 // e^x - 1 with no cancellation near 0, for x below 88.
 EI_INLINE Vec expm1(Vec x) {
   using namespace math_detail;

@@ -60,6 +60,13 @@ EI_INLINE T* opaque(T* pointer) {
   return pointer;
 }
 
+// The same, and what it points to is loaded on every turn of a loop rather than kept in registers.
+template <class T>
+EI_INLINE T* reloaded(T* pointer) {
+  __asm__ volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 // Calls body(width), where `width` is a constant: the most bytes, a power of two up to `Most`, that
 // `count` fills.
 template <int Most, class Body>
