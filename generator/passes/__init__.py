@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from edgeinfer.generator.graph import Graph
+from edgeinfer.generator.passes.convolve_before_upsampling import convolve_before_upsampling
 from edgeinfer.generator.passes.fold_into_weights import fold_into_weights
 from edgeinfer.generator.passes.fold_padding import fold_padding
+from edgeinfer.generator.passes.follow_branches import follow_branches
 from edgeinfer.generator.passes.fuse_attention import fuse_attention
 from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
@@ -40,7 +42,9 @@ PASSES: tuple[Callable[[Graph], None], ...] = (
     fuse_integer_epilogue,
     fuse_epilogue,
     stack_shortcut,
+    convolve_before_upsampling,
     merge_heads,
-    # Last, since it hides the nodes that the others look for.
+    # After the others, since it hides the nodes that they look for.
     fuse_elementwise,
+    follow_branches,
 )

@@ -115,7 +115,7 @@ def _worth_a_ring(writer: Layer, reader: Layer, machine: Machine) -> bool:
     if reader.format is Format.INT8 and not _reads_every_row(reader):
         return False
     hungry = writer.is_channelwise or reader.is_channelwise
-    share = 1.0 if not hungry else 0.5 if machine.profile.l2_shared else 0.25
+    share = 0.75 if not hungry else 0.45 if machine.profile.l2_shared else 0.25
     return writer.node.output.nbytes > machine.l2 * share
 
 
@@ -127,9 +127,13 @@ def _reads_every_row(layer: Layer) -> bool:
 
 def _cut(run: list[Layer], machine: Machine) -> Iterator[list[Layer]]:
     """Cut a run at its smallest tensors until each piece's rings and weights stay in the cache."""
-    if len(run) < 2 or not any(layer.is_channelwise for layer in run):
+    if len(run) < 2:
         return
-    if len(run) <= _MOST_LINKS and sum(layer.row_span > 2 for layer in run[1:]) <= 1:
+    # GEMMs alone hide the wait for any cache, and gain only by what they keep out of DRAM.
+    repays = any(layer.is_channelwise for layer in run) or all(
+        layer.node.output.nbytes > machine.last_level * 0.75 for layer in run[:-1]
+    )
+    if repays and len(run) <= _MOST_LINKS and sum(layer.row_span > 2 for layer in run[1:]) <= 1:
         held = _ring_bytes(run, 1) + _weight_bytes(run)
         if held <= machine.last_level * 0.75:
             yield run
