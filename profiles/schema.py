@@ -39,6 +39,7 @@ class Profile(BaseModel):
     clock_ghz: PositiveFloat
     flop_per_cycle: PositiveInt
     bandwidth_gb_s: PositiveFloat
+    dram_peak_gb_s: PositiveFloat | None = None
     prefetch_bytes: int = Field(ge=0, le=1 << 20)
 
     @property

@@ -61,6 +61,8 @@ class Machine:
         # Without an L3 cache one core all but saturates the memory, and less of the wait is
         # hidden: ncnn's published times on a Pi 4 put it at about a half.
         shared_memory, exposed = (memory / 2, 0.15) if profile.l3_kib else (memory, 0.5)
+        if profile.dram_peak_gb_s:
+            shared_memory = max(shared_memory, dram_bytes / (profile.dram_peak_gb_s * 1e9))
         alone = _overlapped(arithmetic, memory, exposed)
         together = _overlapped(arithmetic / profile.cores, shared_memory, exposed)
         return (alone + together * profile.cores) / 2
