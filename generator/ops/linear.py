@@ -56,6 +56,8 @@ class Linear(Operation):
     plain: bool = False
     # That too, and float32 at any precision, with nothing folded into its weights.
     exact: bool = False
+    # No sum can overflow halves. That follows from the weights, so it must not steer a plan.
+    bounded: bool = False
 
     arity = 2, len(LinearInputs._fields)
 

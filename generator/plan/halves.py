@@ -9,6 +9,7 @@ from dataclasses import replace
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import BOOL, FLOAT, HALF, DType, Graph, Node, Tensor, is_a
 from edgeinfer.generator.options import PlanOptions
+from edgeinfer.generator.plan.bounded_sums import bounded_sums
 from edgeinfer.generator.plan.conv.formats import allows_half_arithmetic, is_kept_float
 from edgeinfer.profiles import Profile
 
@@ -31,8 +32,12 @@ def with_half_tensors(graph: Graph, profile: Profile, options: PlanOptions) -> G
     """A copy of `graph`, with a Cast wherever a node cannot take a tensor as it is stored."""
     able = {node for node in graph.nodes if _handles_halves(node, profile, options)}
     rewriter = _Rewriter(_worth_halving(graph, able), set(graph.outputs))
+    bounded = bounded_sums(graph)
     for node in graph.nodes:
-        rewriter.add(node, node in able)
+        handles_halves = node in able
+        if is_a(node, ops.Linear) and node in bounded:
+            node = replace(node, op=replace(node.op, bounded=True))
+        rewriter.add(node, handles_halves)
     return Graph(graph.inputs, graph.outputs, rewriter.nodes)
 
 

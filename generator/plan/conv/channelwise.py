@@ -5,7 +5,7 @@ import numpy as np
 from edgeinfer.generator import ops
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import requantisation
-from edgeinfer.generator.plan.conv.epilogue import after_sums, epilogue, padding
+from edgeinfer.generator.plan.conv.epilogue import after_sums, epilogue, padding, with_bound
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.operands import Kernel, Operands
@@ -44,7 +44,7 @@ def _depthwise(builder: Builder, layer: Layer, operands: Operands) -> Kernel:
         window=layer.window,
         padding=padding(builder, layer, channels),
         weights=builder.weight(f"{layer.name}:weights", packed),
-        epilogue=after_sums(layer, operands),
+        epilogue=with_bound(builder, layer, after_sums(layer, operands)),
     )
     return Kernel(op, "depthwise", layer.format)
 

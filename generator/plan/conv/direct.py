@@ -9,7 +9,7 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Array
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.plan.builder import Builder
-from edgeinfer.generator.plan.conv.epilogue import epilogue, padding
+from edgeinfer.generator.plan.conv.epilogue import epilogue, padding, with_bound
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.machine import Candidate, Machine
@@ -113,7 +113,7 @@ def matrices_of(layer: Layer) -> Array:
 
 def kernel(builder: Builder, layer: Layer, operands: Operands, choice: Choice) -> Kernel:
     gemm = gemm_plan(layer, int(choice["block"]), int(choice["vectors"]))
-    after = epilogue(builder, layer, operands, layer.groups)
+    after = with_bound(builder, layer, epilogue(builder, layer, operands, layer.groups))
     weights, scales = gemm.store(builder, lambda: matrices_of(layer), ALGORITHM)
     after = replace(after, scales=scales or after.scales)
     op, scratch = parameters(builder, gemm, operands, choice, weights, after)

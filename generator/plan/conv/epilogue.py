@@ -7,6 +7,7 @@ import numpy as np
 from edgeinfer.generator import ops
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import requantisation
+from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.conv.layer import Layer
 from edgeinfer.generator.plan.conv.operands import Operands
 from edgeinfer.generator.plan.conv.parameters import Epilogue
@@ -21,6 +22,15 @@ def after_sums(layer: Layer, operands: Operands) -> Epilogue:
         residual=operands.residual,
         residual_last=layer.op.residual_last,
     )
+
+
+def with_bound(builder: Builder, layer: Layer, after: Epilogue) -> Epilogue:
+    """For a kernel whose sums are the layer's own, and not those of a transform."""
+    clips = layer.op.activation is not None and layer.op.activation.kind == "clip"
+    if layer.format is not Format.HALF_TENSORS or not clips:
+        return after
+    flag = builder.weight(f"{layer.name}:bounded", np.array([layer.op.bounded], np.uint8))
+    return replace(after, bounded=flag)
 
 
 def epilogue(

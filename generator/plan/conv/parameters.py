@@ -37,6 +37,7 @@ class Epilogue(Parameters):
     offsets: View | None = None
     weight_zeros: View | None = None
     weight_traits: View | None = None
+    bounded: View | None = None
     activation: Activation | None = None
     residual: Image | None = None
     residual_last: bool = False

@@ -64,15 +64,16 @@ EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights, 
   constexpr int kWidth = kLanesOf<T>;
   constexpr int kOpen = (Kernel + Stride - 1) / Stride;
   constexpr int kTaps = Kernel * Kernel;
-  Vector bias[Vectors], taps[Vectors][kTaps];
+  // Loading the bias for each output spares the vector pipes a copy.
+  const T* bias = weights;
+  Vector taps[Vectors][kTaps];
   Vector sums[Vectors][kOpen];  // By how many steps ago the output began.
   EI_UNROLL
   for (int v = 0; v < Vectors; ++v, weights += (1 + kTaps) * kWidth) {
-    bias[v] = load(weights);
     EI_UNROLL
     for (int i = 0; i < kTaps; ++i) taps[v][i] = load(weights + (1 + i) * kWidth);
     EI_UNROLL
-    for (int age = 0; age < kOpen; ++age) sums[v][age] = bias[v];
+    for (int age = 0; age < kOpen; ++age) sums[v][age] = load(weights);
   }
   const T* from[Kernel];
   EI_UNROLL
@@ -104,11 +105,12 @@ EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights, 
       }
       to += row.output_pitch;
     }
+    bias = reloaded(bias);
     EI_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       EI_UNROLL
       for (int age = kOpen - 1; age > 0; --age) sums[v][age] = sums[v][age - 1];
-      sums[v][0] = bias[v];
+      sums[v][0] = load(bias + v * (1 + kTaps) * kWidth);
     }
   };
   // After kOpen steps the sums are back in their registers, so unrolled they never move.
@@ -177,9 +179,12 @@ auto row_kernel(const DepthwiseConv<T>& op) {
 
 template <class T>
 void compute_rows(const DepthwiseConv<T>& op, int image, Range rows, std::byte*) {
-  // The unused clip would be a quarter of a half-precision row's work.
-  using Otherwise = std::conditional_t<std::is_same_v<T, Half>, NoClip, Clip<T>>;
-  const auto kernel = op.epilogue.clamps() ? row_kernel<Clip<T>>(op) : row_kernel<Otherwise>(op);
+  auto kernel = row_kernel<Clip<T>>(op);
+  // The whole clip is a quarter of a half-precision row's work.
+  if constexpr (std::is_same_v<T, Half>) {
+    if (!op.epilogue.may_overflow()) kernel = row_kernel<Clip<T, false>>(op);
+    if (!op.epilogue.clamps()) kernel = row_kernel<NoClip>(op);
+  }
   for (auto y = static_cast<int>(rows.begin); y < rows.end; ++y) {
     kernel(op, image, y);
     if (op.epilogue.needs_finish()) finish_row(finish<T>, op.epilogue, op.output, image, y);

@@ -49,6 +49,15 @@ void copy_input(const DirectConv& op, int image, int top, int bottom, Range xs, 
 
 template <class Pointer, class Bytes>
 void fill(Pointer* table, Index table_step, Index count, Bytes* first, Index pitch) {
+  if (table_step == 1) {
+    using Addresses = VectorOf<std::uintptr_t, 2>::Type;
+    const auto start = reinterpret_cast<std::uintptr_t>(first);
+    Addresses pair{start, start + pitch};
+    for (; count >= 4; count -= 4, table += 4, first += 4 * pitch, pair += 4 * pitch) {
+      store_as(table, pair);
+      store_as(table + 2, pair + 2 * pitch);
+    }
+  }
   for (; count > 0; --count, table += table_step, first += pitch) *table = first;
 }
 
@@ -65,14 +74,20 @@ void add_pixels(const DirectConv& op, int image, int y, Range xs, Block& block) 
     }
     const int input_y = window.y.first(y) + ky * window.y.dilation;
     const std::byte* row = op.input.has_row(input_y) ? op.input.row(image, input_y) : nullptr;
-    const unsigned width = row ? op.input.width : 0;
     const Index runs = block.runs, pitch = op.input.pixel_pitch, stride = window.x.stride;
-    const void* const padding = op.padding;
     for (int kx = 0; kx < window.x.kernel; ++kx, ++inputs) {
-      Index x = window.x.first(xs.begin) + kx * window.x.dilation;
-      for (Index i = 0; i < xs.size(); ++i, x += stride) {
-        inputs[i * runs] = static_cast<std::size_t>(x) < width ? row + x * pitch : padding;
+      const Index first = window.x.first(xs.begin) + kx * window.x.dilation;
+      // Padding is at the two ends, and seldom more than a pixel.
+      Range real{0, xs.size()};
+      for (; real.size() > 0 && (!row || first + real.begin * stride < 0); ++real.begin) {
+        inputs[real.begin * runs] = op.padding;
       }
+      for (; real.size() > 0 && first + (real.end - 1) * stride >= op.input.width; --real.end) {
+        inputs[(real.end - 1) * runs] = op.padding;
+      }
+      if (real.size() == 0) continue;
+      fill(inputs + real.begin * runs, runs, real.size(),
+           row + (first + real.begin * stride) * pitch, stride * pitch);
     }
   }
   if (op.shortcut.data) {

@@ -20,6 +20,8 @@ struct Epilogue {
   const std::int32_t* weight_zeros = nullptr;
   // What holds for these 8-bit weights. Retraining may change it, so it is stored with them.
   const Byte* weight_traits = nullptr;
+  // Likewise, for halves: whether no sum can overflow.
+  const Byte* bounded = nullptr;
 
   Activation activation;
   AnyInput residual;  // Optional. May be the output itself, unless `residual_last`.
@@ -43,6 +45,7 @@ struct Epilogue {
   bool has_modest_sums() const { return weight_traits[2]; }
   bool writes_bytes() const { return encoding.levels != nullptr; }
 
+  bool may_overflow() const { return !bounded || !*bounded; }
   bool adds_residual() const { return residual.data && !residual_last; }
   bool clamps() const { return activation.kind == ActivationKind::clip; }
   float low() const { return clamps() ? activation.alpha : -__builtin_inff(); }

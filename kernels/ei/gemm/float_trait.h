@@ -42,9 +42,10 @@ class FloatOutput {
   static bool is_plain(const Gemm& gemm) { return !gemm.epilogue->adds_residual(); }
 
  protected:
+  alignas(kCacheLine) static constexpr T kZeros[4 * kLanesOf<Half>] = {};
+
   // The panel's part of the epilogue's bias, or zeros.
   static const T* bias_of(const Gemm& gemm, const Panel& panel) {
-    alignas(kCacheLine) static constexpr T kZeros[4 * kLanesOf<Half>] = {};
     const auto* bias = static_cast<const T*>(gemm.epilogue->bias);
     return bias ? bias + panel.first_channel : kZeros;
   }

@@ -10,8 +10,8 @@ namespace {
 
 // The error of a sum grows with its length and with the size of its partial sums. So a long one is
 // cut into equal parts of at most this many products, and the parts are added up in turn. That
-// keeps about 55 dB, for one addition where totals in fp32 would take six instructions.
-constexpr Index kMostProducts = 96;
+// keeps about 54 dB, for one addition where totals in fp32 would take six instructions.
+constexpr Index kMostProducts = 128;
 
 // Beyond kMostProducts parts, the parts grow instead.
 Index part_length(Index depth) {
@@ -19,7 +19,13 @@ Index part_length(Index depth) {
   return round_up(divide_up(depth, parts), kLanesOf<Half>);
 }
 
-// The bias is kept out of the partial sums, since it is often far larger than they are.
+// The bias is kept out of the partial sums, since it is often far larger than they are. The short,
+// pointwise sums before a clip start from it: they lose little, and adding it is a tenth of their
+// work.
+bool starts_from_bias(const Gemm& gemm) {
+  return gemm.runs == 1 && gemm.depth <= 96 && gemm.epilogue->clamps();
+}
+
 template <bool IsLong>
 class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public FloatOutput<Half> {
  public:
@@ -29,13 +35,14 @@ class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public Flo
   Fp16FastTrait(const Gemm& gemm, const Panel& panel)
       : FloatOutput(gemm, panel),
         bias_(bias_of(gemm, panel)),
+        first_(!IsLong && starts_from_bias(gemm) ? bias_ : kZeros),
         flush_interval_(IsLong ? part_length(gemm.total_depth()) : 0) {}
 
   Index flush_interval() const { return flush_interval_; }
 
   template <bool Plain, int Rows, int Vectors>
   EI_INLINE void start(HalfVec (&sums)[Rows][Vectors], Index row) {
-    clear(sums);
+    fill(sums, IsLong ? kZeros : first_);
     totals_ = bias_;
     totals_pitch_ = 0;
     prefetch_residuals<Plain, Rows, Vectors * kChannels>(row);
@@ -49,22 +56,27 @@ class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public Flo
     for (int i = 0; i < Rows * Vectors; ++i) {
       store(totals + i * kChannels, sums[i / Vectors][i % Vectors]);
     }
-    clear(sums);
+    fill(sums, kZeros);
     totals_ = totals;
     totals_pitch_ = Vectors * kChannels;
   }
 
   template <bool Plain, int Rows, int Vectors>
   EI_INLINE void write(HalfVec (&sums)[Rows][Vectors], Index row, float*) const {
-    add_totals(sums);
+    if (IsLong || first_ == kZeros) add_totals(sums);
     write_values<Plain>(sums, row);
   }
 
  private:
+  // Loads leave the vector pipes to the last tile's epilogue, which copies would not.
   template <int Rows, int Vectors>
-  static EI_INLINE void clear(HalfVec (&sums)[Rows][Vectors]) {
+  static EI_INLINE void fill(HalfVec (&sums)[Rows][Vectors], const Half* from) {
     EI_UNROLL
-    for (int i = 0; i < Rows * Vectors; ++i) sums[i / Vectors][i % Vectors] = HalfVec{};
+    for (int r = 0; r < Rows; ++r) {
+      from = reloaded(from);
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = load(from + v * kChannels);
+    }
   }
 
   template <int Rows, int Vectors>
@@ -77,7 +89,7 @@ class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public Flo
     }
   }
 
-  const Half* const bias_;
+  const Half *const bias_, *const first_;
   const Index flush_interval_;
   // The sum of the tile's earlier parts. Until the first flush, every row's is the bias.
   const Half* totals_ = nullptr;

@@ -7,7 +7,7 @@
 namespace EI_NAMESPACE {
 
 // An epilogue's clip, for kernels that write one vector at a time.
-template <class T>
+template <class T, bool MayOverflow = true>
 class Clip {
  public:
   explicit Clip(const Epilogue& epilogue)
@@ -15,7 +15,7 @@ class Clip {
         high_(splat_as<VectorFor<T>>(epilogue.high())) {}
 
   EI_INLINE VectorFor<T> operator()(VectorFor<T> value) const {
-    return clamp(overflow_to_nan(value), low_, high_);
+    return clamp(MayOverflow ? overflow_to_nan(value) : value, low_, high_);
   }
 
  private:
@@ -30,9 +30,11 @@ class Writer {
   static constexpr int kChannels = kLanesOf<T>;
 
   explicit Writer(const Epilogue& epilogue)
-      : low_(epilogue.low()),
-        high_(epilogue.high()),
+      : low_(static_cast<Lane>(epilogue.low())),
+        high_(static_cast<Lane>(epilogue.high())),
         clamps_(epilogue.clamps()),
+        has_ceiling_(epilogue.high() < __builtin_inff()),
+        may_overflow_(epilogue.may_overflow()),
         adds_residual_(epilogue.adds_residual()) {}
 
   bool adds_residual() const { return adds_residual_; }
@@ -58,10 +60,9 @@ class Writer {
       }
     }
     if (clamps_) {
-      each([low = splat_as<Vector>(low_)](Vector& value) {
-        value = at_least(overflow_to_nan(value), low);
-      });
-      if (high_ < __builtin_inff()) {
+      if (may_overflow_) each([](Vector& value) { value = overflow_to_nan(value); });
+      each([low = splat_as<Vector>(low_)](Vector& value) { value = at_least(value, low); });
+      if (has_ceiling_) {
         each([high = splat_as<Vector>(high_)](Vector& value) { value = at_most(value, high); });
       }
     }
@@ -74,8 +75,10 @@ class Writer {
   }
 
  private:
-  float low_, high_;
-  bool clamps_, adds_residual_;
+  using Lane = LaneOf<Vector>;
+
+  Lane low_, high_;
+  bool clamps_, has_ceiling_, may_overflow_, adds_residual_;
 };
 
 // Writes one vector of one pixel, whole or not.

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from edgeinfer.core.errors import ModelError
+from edgeinfer.generator.emit.structure import structure_hash
 from edgeinfer.generator.plan.conv import choose
 from tests.generator.plan.test_convolutions import blocks, odd_windows, with_tiny_caches
 from tests.generator.plan.test_half_precision import assert_within_half_precision, one_conv
-from tests.support.compiled import compile_model, onnxruntime_outputs, plan_model
+from tests.support.compiled import IDENTITY, compile_model, onnxruntime_outputs, plan_model
 from tests.support.convnet import ConvNet
 
 FAST = {"precision": "fp16-fast"}
@@ -134,6 +135,29 @@ def test_no_activation_hides_an_overflow(size, depthwise):
     for kind, values in zip(ACTIVATIONS, compiled.run({"input0": x}).values(), strict=True):
         assert not np.isfinite(values[0, 3, 0, 100]), kind
         assert np.isfinite(np.delete(values, 100, axis=3)).all(), kind
+
+
+def behind_relu6(weight):
+    """Sums of 8 x 6 x weight, then of 9 x 6 x weight, each into a ReLU6."""
+    net = ConvNet()
+    same = net.constant(np.eye(8)[:, :, None, None])
+    x = net.relu6(net.op("Conv", net.input(1, 8, 5, 5), same))
+    pointwise = net.op("Conv", x, net.constant(np.full((8, 8, 1, 1), weight)))
+    depthwise = net.op("Conv", x, net.constant(np.full((8, 1, 3, 3), weight)), group=8)
+    return net.model(*(net.op("Conv", net.relu6(y), same) for y in (pointwise, depthwise)))
+
+
+def test_only_weights_that_cannot_overflow_go_unchecked():
+    small, large = (compile_model(behind_relu6(w), "orin-nx", **FAST) for w in (0.0625, 2000))
+    feeds = {"input0": np.full((1, 8, 5, 5), 100, np.float32)}
+    assert [np.unique(y).tolist() for y in small.run(feeds).values()] == [[3], [3.375]]
+    assert all(np.isnan(y).all() for y in large.run(feeds).values())
+
+    def flags(program):
+        return [w.value.item() for w in program.weights if w.buffer.name.endswith(":bounded")]
+
+    assert (flags(small.program), flags(large.program)) == ([0, 1, 1], [0, 0, 0])
+    assert len({structure_hash(each.program, IDENTITY) for each in (small, large)}) == 1
 
 
 def test_a_long_sum_keeps_fifty_decibels():
