@@ -40,7 +40,10 @@ def shapes(tensors: Sequence[tuple[Tensor, View]]) -> str:
     return ", ".join(format_shape(tensor.shape) for tensor, _ in tensors)
 
 
-def headers_of(op: Parameters) -> Iterator[str]:
+def headers_of(op: Parameters, used: Sequence[Operand] = ()) -> Iterator[str]:
+    # A pointer may be the member of an image that a layer in another file named first.
+    if any(operand.is_image for operand in used):
+        yield _HEADERS[Image]
     for part in parts_of(op):
         if isinstance(part, Parameters | Code) and part.header:
             yield part.header

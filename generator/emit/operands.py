@@ -24,6 +24,10 @@ class Operand:
     name: str
     declaration: str = field(compare=False)
 
+    @property
+    def is_image(self) -> bool:
+        return self.declaration.startswith("Image<")
+
 
 class Operands:
     """Gives the same elements the same name in every file. Takes the calls in their order."""

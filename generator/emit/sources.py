@@ -100,7 +100,7 @@ def _stage_blanks(program: Program, stage: Stage, operands: Operands) -> dict[st
 
     return {
         "stage": stage,
-        "headers": sorted({header for call in calls.values() for header in headers_of(call.op)}),
+        "headers": sorted({h for n in calls for h in headers_of(calls[n].op, writers[n].used)}),
         "tables": used_by(calls),
         "tables_of": {block.name: list(used_by(block.layers)) for block in stage.blocks},
         "comments": {number: call_comment(call) for number, call in calls.items()},

@@ -144,3 +144,12 @@ def test_tensors_may_be_named_alike_or_like_macros(tmp_path):
     assert "linux" in macros
     assert [name for name in macros if cpp_name(name, "tensor") == name] == []
     assert_matches_onnxruntime(chain(["a.b", "a_b_2", "a/b", "A b", "frame", "errno", "size_t"]))
+
+
+def test_a_file_may_read_an_image_that_only_another_file_treats_as_one():
+    nodes = [helper.make_node("Conv", ["x", "w"], ["features"], "/backbone/conv/Conv")]
+    nodes.append(helper.make_node("Sin", ["features"], ["y"], "/head/wave/Sin"))
+    weights = {"w": np.ones((18, 4, 1, 1), np.float32)}
+    model = make_model(nodes, {"x": [1, 4, 5, 5]}, {"y": [1, 18, 5, 5]}, weights)
+    (head,) = (assert_matches_onnxruntime(model).directory / "src").glob("model/2_*.cpp")
+    assert "features.data" in head.read_text() and '"ei/image.h"' in head.read_text()
