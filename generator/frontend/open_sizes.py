@@ -16,10 +16,12 @@ from edgeinfer.generator.limits import MAX_NODES, MAX_RANK
 _MOST_TRIALS = 200
 _LARGEST_INPUT = 1 << 25
 _USUAL = (1, 2, 3, 28, 32, 64, 96, 112, 128, 224, 256, 299, 320, 384, 416, 512, 640, 1024, 16000)
+# A second of sound, and what a model that streams is likely to take in its place.
+_SECOND, _CHUNKS = 16000, (512, 1280)
 # By what an axis is called: the metadata that may give its size, and its size otherwise.
 _BY_NAME = (
     (r"mel|feat|fbank", ("n_mels", "num_mel_bins", "feat_dim", "feature_size"), 80),
-    (r"sample|audio|wav|pcm|signal", ("sample_rate", "sampling_rate"), 16000),
+    (r"sample|audio|wav|pcm|signal", ("sample_rate", "sampling_rate"), _SECOND),
     (r"chan|^c$", ("channels",), 3),
 )
 
@@ -60,6 +62,10 @@ class ShapeSearch:
             sides = (1, 2) if sizes[3] in (1, 3, 4) or "chan" in str(sizes[3]) else (2, 3)
         picture = dict(zip(sides, (self._numbers("imgsz") or [224]) * 2, strict=False))
         is_signal = is_float and all(size == 1 for size in sizes[:-1])
+        # A recurrent state is layers by batch by features.
+        is_state = [isinstance(size, int) for size in sizes] == [True, False, True] and sizes[
+            0
+        ] != 1
         for position, axis in enumerate(axes):
             if isinstance(axis, int) or axis in self._sizes:
                 continue
@@ -67,7 +73,7 @@ class ShapeSearch:
             hint = "channels" if sides and position not in sides else "samples" * is_signal
             keys, usual = next(
                 ((k, n) for word in (called, hint) for p, k, n in _BY_NAME if re.search(p, word)),
-                ((), picture.get(position, 128)),
+                ((), picture.get(position, 1 if is_state and not called else 128)),
             )
             given = (number for key in (called, *keys) for number in self._numbers(key))
             self._sizes[axis] = next(given, usual)
@@ -122,7 +128,8 @@ class ShapeSearch:
                     if all(size >= 1 and size == int(size) for size in found.values()):
                         yield self._sizes | {axis: int(size) for axis, size in found.items()}
         for group in groups:
-            yield from (self._sizes | dict.fromkeys(group, size) for size in _USUAL)
+            usual = _CHUNKS + _USUAL if self._sizes[group[0]] == _SECOND else _USUAL
+            yield from (self._sizes | dict.fromkeys(group, size) for size in usual)
 
 
 def _mismatches(operands: Sequence[Tensor]) -> Iterator[tuple[int, int]]:

@@ -92,6 +92,14 @@ def test_a_suggested_shape_builds():
     assert suggested(tokens) == {"ids": (1, 128)}
 
 
+def test_a_streaming_model_is_offered_one_chunk_and_one_state():
+    body = """u = Unsqueeze(x, one) frames = Conv<strides=[470]>(u, w)
+              frame = Squeeze(frames, two) y = Add(frame, state)"""
+    inputs = "float[?,?] x, float[2,?,4] state"
+    model = text_model(inputs, body, w=np.ones((4, 1, 100)), one=[1], two=[2])
+    assert suggested(model) == {"x": (1, 512), "state": (2, 1, 4)}
+
+
 def test_a_suggested_shape_comes_from_the_metadata():
     model = text_model("float[N,3,H,W] x, float[N,T,C] sound", "y = Relu(x)")
     onnx.helper.set_model_props(model, {"imgsz": "[384, 640]", "T": "39", "channels": "2"})
