@@ -9,7 +9,7 @@ from dataclasses import replace
 from enum import IntEnum
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import FLOAT, Graph, Links, Node, Tensor, is_a
+from edgeinfer.generator.graph import Graph, Links, Node, Tensor, is_a
 from edgeinfer.generator.ops import Function
 
 _TESTS = (
@@ -51,7 +51,7 @@ def keep_sums_plain(graph: Graph) -> None:
             node.op = replace(node.op, plain=True, exact=node.op.exact or need is _Need.EXACT)
             need = _Need.NOTHING if need is _Need.NEAREST_PLAIN else _Need.PLAIN
         for position, tensor in enumerate(node.inputs):
-            if tensor is not None and tensor.dtype == FLOAT:
+            if tensor is not None and tensor.dtype.kind == "f":
                 needs[tensor] = max(needs[tensor], _need_of_input(node, position, need, links))
 
 
@@ -66,6 +66,9 @@ def _need_of_input(node: Node, position: int, of_result: _Need, links: Links) ->
         return _Need.EXACT
     if node.op in _TESTS or _is_divisor(node, position):
         return _Need.EXACT
+    if is_a(node, ops.ArgBest, ops.TopK):
+        # Equal counts must tie. Scores from a whole backbone do not, and it keeps its speed.
+        return max(of_result, _Need.NEAREST_PLAIN)
     if _is_norm(node, links):
         # It is zero only if all its terms are, which is no reason to slow a whole backbone.
         return min(of_result, _Need.NEAREST_PLAIN)

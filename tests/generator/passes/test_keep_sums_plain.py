@@ -36,6 +36,8 @@ TESTS = [
     "y = ThresholdedRelu<alpha=0.0>(n)",
     "m = Div(n, full) y = Equal(m, one)",
     "r = Relu(n) p = MaxPool<kernel_shape=[2,2]>(r) t = Transpose(p) y = Less(zero, t)",
+    "d = Cast<to=11>(n) z = Cast<to=11>(zero) y = Greater(d, z)",
+    "y = ArgMin<axis=3>(n)",
     f"c = Clip(n, zero, one) m = {CONV}(c, w) y = Equal(m, zero)",
 ]
 
@@ -50,7 +52,7 @@ def test_a_tested_sum_is_plain(body):
     [
         "y = Relu(n)",
         "y = Div(n, x)",
-        "y = ArgMax(n)",
+        f"m = {CONV}(n, w) y = ArgMax(m)",
         "s = Sigmoid(n) y = Greater(s, zero)",
         "s = Sigmoid(n) m = Mul(n, s) y = Floor(m)",
         "s = Softmax(n) y = Div(one, s)",
@@ -77,7 +79,7 @@ def test_an_older_tuning_cannot_bring_winograd_back():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_hole_is_found(target):
-    models = [counting(TESTS[index]) for index in (0, 2, 10, 12)]
+    models = [counting(TESTS[index]) for index in (0, 2, 10, 12, 13, 14)]
     # 121 times its reciprocal is less than 1.
     models.append(counting("m = AveragePool<kernel_shape=[11,11], pads=[5,5,5,5]>(x) y = Floor(m)"))
     results = run_together([(model, {"x": MASK}) for model in models], target)
