@@ -6,10 +6,12 @@ from pathlib import Path
 import click
 
 from benchmarks import engines
-from benchmarks.cases import MODELS, find_model, prepare
+from benchmarks.cases import Case, in_precisions, prepare
 from benchmarks.chart import chart
-from benchmarks.command import rounds_option, run, work_option
+from benchmarks.command import precision_option, rounds_option, run, work_option
+from benchmarks.convert import can_run
 from benchmarks.machine import BackgroundLoad, describe_machine, versions
+from benchmarks.models import MODEL_HELP, find_models
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.results import Entry, Race, Results
@@ -21,7 +23,7 @@ from edgeinfer.core.progress import Progress
 from edgeinfer.profiles import load_profile
 
 
-@click.command(epilog=f"Named models: {', '.join(MODELS)}.")
+@click.command(epilog=MODEL_HELP)
 @click.argument("models", nargs=-1)
 @click.option(
     "--target",
@@ -43,6 +45,12 @@ from edgeinfer.profiles import load_profile
     type=click.IntRange(min=1),
     help="Repeatable. Default: 1, and one for each CPU.",
 )
+@precision_option("fp32, and fp16-fast on a CPU with half arithmetic")
+@click.option(
+    "--baseline",
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    help="Another version's edgeinfer program, whose builds race too.",
+)
 @rounds_option
 @click.option("--disable", multiple=True, help="Build without this optimisation; repeatable.")
 @work_option
@@ -58,6 +66,8 @@ def main(
     targets: tuple[str, ...],
     peers: tuple[str, ...],
     thread_counts: tuple[int, ...],
+    precisions: tuple[str, ...],
+    baseline: Path | None,
     rounds: int,
     disable: tuple[str, ...],
     work: Path,
@@ -65,48 +75,35 @@ def main(
 ) -> None:
     """Time edgeinfer and other engines in turns, on this machine, and check every output.
 
-    Each of MODELS is a name, `all`, or FILE.onnx, followed by :INPUT=1x3x320x320 for each input
-    with open sizes. The default is `all`.
+    Each of MODELS is a name, a group or a file. The default is `all`.
     """
     progress = TerminalProgress()
-    names = [n for model in models or ["all"] for n in (MODELS if model == "all" else [model])]
-    makers = dict(map(find_model, names))
-    if len(makers) < len(set(names)):
-        raise UsageError("Two of the models have the same name. Rename a file.")
+    makers = find_models(models or ["all"])
     chosen_peers = _installed_peers(peers, progress)
     chosen_targets = _runnable_targets(targets)
+    if "fp16-fast" in precisions and not engines.has_half_arithmetic():
+        raise UsageError("This CPU has no half-precision arithmetic. `make race-arm` needs none.")
+    precisions = precisions or ("fp32", "fp16-fast")[: 1 + engines.has_half_arithmetic()]
+    to_hold = chosen_peers if "x86-avx2" in chosen_targets and engines.has_more_than_avx2() else []
+    entrants = [(peer, False) for peer in chosen_peers]
+    entrants += [(peer, True) for peer in to_hold if peer in engines.AVX2_SWITCHES]
     results = Results(
-        machine=describe_machine(), versions=versions(["edgeinfer", *chosen_peers]), rounds=rounds
+        machine=describe_machine(),
+        versions=versions(["edgeinfer", *(PEERS[peer].package for peer in chosen_peers)]),
+        not_held_to_avx2=[peer for peer in to_hold if peer not in engines.AVX2_SWITCHES],
+        rounds=rounds,
     )
 
-    for name, make in makers.items():
-        case = prepare(name, make, work, progress)
-        ready, failed = [], []
-        for profile, target in chosen_targets.items():
-            try:
-                bundle = engines.build(case, target, progress, disable)
-                ready.append(engines.ours(case, bundle))
-            except UsageError:
-                raise
-            except EdgeinferError as error:
-                progress.warn(str(error))
-                failed.append(
-                    Entry(engine=f"edgeinfer {profile}", is_ours=True, problem=str(error))
-                )
-        for peer in chosen_peers:
-            if case.is_quantised and peer == "ncnn":
-                continue  # It has a quantiser of its own, and cannot run the same file.
-            try:
-                ready.append(engines.peer(case, peer))
-            except EngineFailed as error:
-                failed.append(Entry(engine=peer, is_ours=False, problem=str(error)))
+    cases = (prepare(name, make, work, progress) for name, make in makers.items())
+    for case in (variant for each in cases for variant in in_precisions(each, precisions)):
+        ready, failed = _engines(case, chosen_targets, entrants, baseline, disable, progress)
         for threads in dict.fromkeys(thread_counts or (1, len(os.sched_getaffinity(0)))):
-            with progress.step(f"Timing {name} on {threads} thread{'s' * (threads > 1)}"):
+            with progress.step(f"Timing {case.label} on {threads} thread{'s' * (threads > 1)}"):
                 background = BackgroundLoad()
                 entries = race([(case, engine) for engine in ready], threads, rounds) + failed
                 load = background.cpus()
             results.races.append(
-                Race(model=name, threads=threads, entries=entries, background_load=load)
+                Race(model=case.label, threads=threads, entries=entries, background_load=load)
             )
             _save(results, output)
 
@@ -116,11 +113,44 @@ def main(
         raise CheckFailed("edgeinfer failed on a model; see the list above.")
 
 
+def _engines(
+    case: Case,
+    targets: dict[str, str],
+    peers: list[tuple[str, bool]],
+    baseline: Path | None,
+    disable: tuple[str, ...],
+    progress: Progress,
+) -> tuple[list[engines.Engine], list[Entry]]:
+    """Those that are ready, and those that failed on the way."""
+    ready, failed = [], []
+    for profile, target in targets.items():
+        try:
+            ready.append(engines.ours(case, engines.build(case, target, progress, disable)))
+        except UsageError:
+            raise
+        except EdgeinferError as error:
+            progress.warn(str(error))
+            failed.append(Entry(engine=f"edgeinfer {profile}", is_ours=True, problem=str(error)))
+        try:
+            if baseline:
+                with progress.step(f"Building the baseline for {profile}"):
+                    ready.append(engines.baseline(case, target, baseline.absolute()))
+        except EngineFailed as error:
+            failed.append(Entry(engine=f"baseline {profile}", is_ours=False, problem=str(error)))
+    for peer, is_held in peers:
+        try:
+            if can_run(case, peer):
+                ready.append(engines.peer(case, peer, held_to_avx2=is_held))
+        except EngineFailed as error:
+            failed.append(Entry(engine=peer, is_ours=False, problem=str(error)))
+    return ready, failed
+
+
 def _installed_peers(asked: tuple[str, ...], progress: Progress) -> list[str]:
     wanted = [peer for peer in PEERS if peer in asked or not asked]
     for peer in wanted:
         if not engines.is_installed(peer):
-            message = f"{peer} is not installed. `pip install '.[bench]'` brings it."
+            message = f"{peer} is not installed. `make bench` brings it."
             if asked:
                 raise UsageError(message)
             progress.warn(message)

@@ -7,8 +7,8 @@ from itertools import cycle
 from benchmarks.results import Race, Results
 
 _OUR_COLOURS = ("#0b62c4", "#6db1f2")
-_PEER_COLOURS = ("#4d545c", "#8c949d", "#c4cad1")
-_LABEL_WIDTH, _COLUMN_WIDTH, _LONGEST_BAR = 170, 360, 240
+_PEER_COLOURS = ("#2f343a", "#59616a", "#8c949d", "#b4bbc3", "#d9dde2")
+_LABEL_WIDTH, _COLUMN_WIDTH, _LONGEST_BAR = 200, 360, 240
 _BAR_PITCH, _GAP, _TOP = 15, 16, 100
 
 
@@ -35,7 +35,7 @@ def chart(results: Results) -> str:
         shapes.append(_text(_LABEL_WIDTH + column * _COLUMN_WIDTH, _TOP - 8, heading, bold=True))
     for row, model in enumerate(models):
         top = _TOP + row * row_height
-        shapes.append(_text(_GAP, top + 10, model if len(model) < 23 else f"{model[:21]}…"))
+        shapes.append(_text(_GAP, top + 10, model if len(model) < 28 else f"{model[:26]}…"))
         races = [race for race in results.races if race.model == model]
         slowest = max((e.median_ms for race in races for e in race.finishers()), default=1)
         for race in races:

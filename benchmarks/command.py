@@ -1,12 +1,16 @@
 """What the benchmarks' command lines share."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from edgeinfer._console import print_error
 from edgeinfer.core.errors import EdgeinferError
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
 
 rounds_option = click.option(
     "--rounds",
@@ -23,6 +27,16 @@ work_option = click.option(
     show_default=True,
     help="Where models, builds and conversions are kept between runs.",
 )
+
+
+def precision_option(default: str) -> Callable[[_Function], _Function]:
+    return click.option(
+        "--precision",
+        "precisions",
+        multiple=True,
+        type=click.Choice(["fp32", "fp16-fast"]),
+        help=f"For float models; repeatable. Default: {default}. int8 goes in a model's name.",
+    )
 
 
 def run(command: click.Command) -> None:

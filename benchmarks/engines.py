@@ -1,19 +1,18 @@
-"""Gets each engine ready for a model: our builds, and ncnn's conversion."""
+"""Gets each engine ready for a model."""
 
 import importlib.util
-import os
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.cases import Case
-from benchmarks.peers import NO_TELEMETRY
+from benchmarks.convert import convert
+from benchmarks.peers import PEERS, read_arrays
 from benchmarks.server import EngineFailed, last_line
 from edgeinfer._bundle.build import build_bundle
 from edgeinfer._settings import Settings
@@ -22,7 +21,10 @@ from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.progress import Progress
 from edgeinfer.core.tensor_file import read_tensors
 from edgeinfer.profiles import load_profile
-from edgeinfer.profiles.host import runs_here
+from edgeinfer.profiles.host import host_features, runs_here
+
+# The other peers have no such switch.
+AVX2_SWITCHES = {"openvino": "ONEDNN_MAX_CPU_ISA=AVX2"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ class Engine:
     command: Callable[[int], Sequence[str | Path]]
     # Of its latest inference, in the model's order.
     outputs: Callable[[], list[NDArray[Any]]]
+    held_to_avx2: bool = False
+    # The name of our engine, of which this is another version.
+    baseline_of: str = ""
 
 
 def can_time(target: str) -> bool:
@@ -40,20 +45,34 @@ def can_time(target: str) -> bool:
     return runs_here(profile.architecture, profile.cpu_features)
 
 
+def has_half_arithmetic() -> bool:
+    return "asimdhp" in host_features()
+
+
+def has_more_than_avx2() -> bool:
+    return bool(host_features() & {"avx512f", "avx_vnni"})
+
+
 def is_installed(peer: str) -> bool:
-    modules = ["ncnn", "pnnx"] if peer == "ncnn" else [peer]
+    modules = ["ncnn", "pnnx"] if peer == "ncnn" else [PEERS[peer].module.partition(".")[0]]
     return all(importlib.util.find_spec(module) for module in modules)
 
 
 def build(case: Case, target: str, progress: Progress, disable: Sequence[str] = ()) -> Path:
     if not can_time(target):
         raise UsageError(f"This CPU cannot run {target}, and an emulator's times mean nothing.")
+    return build_in(case.folder / "bundles", case, target, progress, disable)
+
+
+def build_in(
+    folder: Path, case: Case, target: str, progress: Progress, disable: Sequence[str] = ()
+) -> Path:
     return build_bundle(
         str(case.model_path),
         target,
         Settings(),
-        bundle=case.folder / "bundles" / load_profile(target).name,
-        overrides={"disable": disable},
+        bundle=folder / f"{load_profile(target).name}-{case.precision}",
+        overrides={"disable": disable, "precision": "fp16-fast" if case.is_half else "fp32"},
         progress=progress,
     )
 
@@ -77,46 +96,38 @@ def ours(case: Case, bundle: Path) -> Engine:
             *files,
         ],
         outputs=lambda: read_tensors(written, manifest.outputs),
+        held_to_avx2=manifest.target.name == "x86-avx2",
     )
 
 
-def peer(case: Case, name: str) -> Engine:
-    if name == "ncnn":
-        _convert_for_ncnn(case)
-
-    def outputs() -> list[NDArray[Any]]:
-        with np.load(case.folder / f"{name}.npz") as archive:
-            return [archive[key] for key in archive.files]
-
-    start: list[str | Path] = [sys.executable, "-m", "benchmarks.peers", name, case.folder]
-    return Engine(name, False, lambda threads: [*start, str(threads)], outputs)
-
-
-def _convert_for_ncnn(case: Case) -> None:
-    folder = case.folder / "ncnn"
-    finished = folder / "pnnx.log"
-    if finished.exists() and finished.stat().st_mtime_ns > case.model_path.stat().st_mtime_ns:
-        return
-    folder.mkdir(exist_ok=True)
-    (folder / "model.onnx").unlink(missing_ok=True)
-    (folder / "model.onnx").symlink_to(case.model_path)
-    # pnnx traces the model on these.
-    samples = [f"input{index}.npy" for index in range(len(case.inputs))]
-    for sample, array in zip(samples, case.inputs.values(), strict=True):
-        np.save(folder / sample, array)
-    # The program itself: importing its package would need PyTorch.
-    package = importlib.util.find_spec("pnnx")
-    assert package and package.origin
-    program = Path(package.origin).with_name("pnnx")
-    done = subprocess.run(
-        [program, "model.onnx", "fp16=0", f"input={','.join(samples)}"],
-        cwd=folder,
-        env=os.environ | NO_TELEMETRY,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+def baseline(case: Case, target: str, program: Path) -> Engine:
+    """The same model and target, as another edgeinfer command builds them."""
+    name = load_profile(target).name
+    bundle = case.folder / "bundles" / f"baseline-{name}-{case.precision}"
+    command: list[str | Path] = [program, "build", case.model_path, "--target", target]
+    command += ["--bundle", bundle, *(["--precision", "fp16-fast"] if case.is_half else [])]
+    done = subprocess.run(command, cwd=case.folder, capture_output=True)
+    if done.returncode:
+        raise EngineFailed(f"cannot build the model: {last_line(done.stderr)}")
+    return replace(
+        ours(case, bundle),
+        name=f"baseline {name}",
+        is_ours=False,
+        held_to_avx2=False,
+        baseline_of=f"edgeinfer {name}",
     )
-    if done.returncode or not (folder / "model.ncnn.param").exists():
-        raise EngineFailed(f"pnnx cannot convert the model: {last_line(done.stdout)}")
-    for by_product in folder.glob("model.pnnx*"):
-        by_product.unlink()
-    finished.write_bytes(done.stdout)
+
+
+def peer(case: Case, name: str, *, held_to_avx2: bool = False) -> Engine:
+    model = convert(case, name)
+    label = f"{name} avx2" if held_to_avx2 else name
+    written = case.folder / f"{label}.npz"
+    start: list[str | Path] = ["env", AVX2_SWITCHES[name]] if held_to_avx2 else []
+    start += [sys.executable, "-m", "benchmarks.peers", name, model, case.precision]
+    return Engine(
+        name=label,
+        is_ours=False,
+        command=lambda threads: [*start, case.folder / "inputs.npz", written, str(threads)],
+        outputs=lambda: read_arrays(written),
+        held_to_avx2=held_to_avx2,
+    )

@@ -1,10 +1,41 @@
-"""Networks in the shapes of well-known ones, for timing with random weights."""
+"""Classifiers in the shapes of well-known ones, for timing with random weights."""
 
 from functools import partial
 
-import numpy as np
+from onnx import ModelProto, helper
 
 from edgeinfer.networks import Network, Value, bottleneck, resnet
+
+# Growth, channels, kernel, stride and depth.
+_EFFICIENTNET_STAGES = [
+    (1, 16, 3, 1, 1),
+    (6, 24, 3, 2, 2),
+    (6, 40, 5, 2, 2),
+    (6, 80, 3, 2, 3),
+    (6, 112, 5, 1, 3),
+    (6, 192, 5, 2, 4),
+    (6, 320, 3, 1, 1),
+]
+# Channels, stride and depth.
+_MOBILENETV1_STAGES = [(64, 1, 1), (128, 2, 2), (256, 2, 2), (512, 2, 6), (1024, 2, 2)]
+# Kernel, inner channels, channels, stride, and whether it squeezes and excites.
+_MOBILENETV3_BLOCKS = [
+    (3, 16, 16, 1, False),
+    (3, 64, 24, 2, False),
+    (3, 72, 24, 1, False),
+    (5, 72, 40, 2, True),
+    (5, 120, 40, 1, True),
+    (5, 120, 40, 1, True),
+    (3, 240, 80, 2, False),
+    (3, 200, 80, 1, False),
+    (3, 184, 80, 1, False),
+    (3, 184, 80, 1, False),
+    (3, 480, 112, 1, True),
+    (3, 672, 112, 1, True),
+    (5, 672, 160, 2, True),
+    (5, 960, 160, 1, True),
+    (5, 960, 160, 1, True),
+]
 
 
 def vgg(net: Network, x: Value) -> dict[str, Value]:
@@ -23,96 +54,85 @@ def resnext(net: Network, x: Value) -> dict[str, Value]:
     return resnet(net, x, partial(bottleneck, groups=32, widen=2), (3, 4, 6, 3))
 
 
-def yolo(net: Network, x: Value) -> dict[str, Value]:
-    """YOLOv8n as it is exported: batch normalisation folded, boxes decoded, 80 classes."""
-    side = x.shape[2]
-    x = _unit(net, x, "model.0", 16, 3, stride=2)
-    levels = []
-    for index, channels, depth in [(1, 32, 1), (3, 64, 2), (5, 128, 2), (7, 256, 1)]:
-        x = _unit(net, x, f"model.{index}", channels, 3, stride=2)
-        x = _c2f(net, [x], f"model.{index + 1}", channels, depth, shortcut=True)
-        levels.append(x)
-    coarse = _pyramid_pool(net, x, "model.9")
-    middle = _c2f(net, [_upsample(net, coarse, "model.10"), levels[2]], "model.12", 128)
-    fine = _c2f(net, [_upsample(net, middle, "model.13"), levels[1]], "model.15", 64)
-    middle = _c2f(net, [_unit(net, fine, "model.16", 64, 3, 2), middle], "model.18", 128)
-    coarse = _c2f(net, [_unit(net, middle, "model.19", 128, 3, 2), coarse], "model.21", 256)
-    return {"output0": _detect(net, [fine, middle, coarse], "model.22", side)}
+def mobilenetv1(net: Network, x: Value) -> dict[str, Value]:
+    x = net.relu6(net.conv(x, "stem", 32, 3, stride=2, bias=True), "stem.act")
+    for stage, (channels, stride, depth) in enumerate(_MOBILENETV1_STAGES):
+        for index in range(depth):
+            name, step = f"stage{stage}.{index}", 1 if index else stride
+            x = net.conv(x, f"{name}.dw", x.channels, 3, stride=step, groups=x.channels, bias=True)
+            x = net.conv(net.relu6(x, f"{name}.dw.act"), f"{name}.pw", channels, 1, bias=True)
+            x = net.relu6(x, f"{name}.pw.act")
+    x = net.flatten(net.global_average_pool(x, "avgpool"), "flatten")
+    return {"logits": net.linear(x, "fc", 1000)}
 
 
-def _unit(net: Network, x: Value, name: str, channels: int, kernel: int, stride: int = 1) -> Value:
-    x = net.conv(x, f"{name}.conv", channels, kernel, stride=stride, bias=True)
+def mobilenetv3(net: Network, x: Value) -> dict[str, Value]:
+    """MobileNetV3-Large, with batch normalisation folded."""
+
+    def activated(y: Value, is_hard: bool = True) -> Value:
+        if not is_hard:
+            return net.relu(y, f"{y.name}.act")
+        return net.mul(
+            y, net.node("HardSigmoid", f"{y.name}.hard", y, alpha=1 / 6), f"{y.name}.act"
+        )
+
+    x = activated(net.conv(x, "stem", 16, 3, stride=2, bias=True))
+    for index, (kernel, inner, channels, stride, excites) in enumerate(_MOBILENETV3_BLOCKS):
+        name, is_hard, y = f"block{index}", channels >= 80, x
+        if inner != x.channels:
+            y = activated(net.conv(y, f"{name}.expand", inner, 1, bias=True), is_hard)
+        y = net.conv(y, f"{name}.depthwise", inner, kernel, stride=stride, groups=inner, bias=True)
+        y = activated(y, is_hard)
+        if excites:
+            gate = net.global_average_pool(y, f"{name}.pool")
+            gate = net.conv(gate, f"{name}.fc1", -(-inner // 32) * 8, 1, bias=True)
+            gate = net.conv(activated(gate, False), f"{name}.fc2", inner, 1, bias=True)
+            y = net.mul(y, net.node("HardSigmoid", f"{name}.gate", gate, alpha=1 / 6), f"{name}.se")
+        y = net.conv(y, f"{name}.project", channels, 1, bias=True)
+        x = net.add(x, y, f"{name}.add") if y.shape == x.shape else y
+    x = net.global_average_pool(activated(net.conv(x, "head", 960, 1, bias=True)), "avgpool")
+    x = activated(net.linear(net.flatten(x, "flatten"), "fc1", 1280))
+    return {"logits": net.linear(x, "fc2", 1000)}
+
+
+def with_hard_swish(model: ModelProto) -> ModelProto:
+    """Writes x * HardSigmoid(x) as today's exporters do. A `Network` has opset 13, which cannot."""
+    nodes = model.graph.node
+    for index in reversed(range(len(nodes) - 1)):
+        gate, product = nodes[index : index + 2]
+        if gate.op_type == "HardSigmoid" and list(product.input) == [*gate.input, *gate.output]:
+            product.CopyFrom(
+                helper.make_node("HardSwish", gate.input, product.output, product.name)
+            )
+            del nodes[index]
+            model.opset_import[0].version = 14
+    return model
+
+
+def efficientnet(net: Network, x: Value) -> dict[str, Value]:
+    """EfficientNet-B0, with batch normalisation folded."""
+    x = conv_silu(net, x, "stem", 32, 3, stride=2)
+    for stage, (growth, channels, kernel, stride, depth) in enumerate(_EFFICIENTNET_STAGES):
+        for index in range(depth):
+            name = f"stage{stage}.{index}"
+            y = conv_silu(net, x, f"{name}.expand", growth * x.channels, 1) if growth > 1 else x
+            step = 1 if index else stride
+            y = conv_silu(net, y, f"{name}.depthwise", y.channels, kernel, step, y.channels)
+            y = _squeeze_excite(net, y, f"{name}.se", x.channels // 4)
+            y = net.conv(y, f"{name}.project", channels, 1, bias=True)
+            x = net.add(x, y, f"{name}.add") if index else y
+    x = net.global_average_pool(conv_silu(net, x, "head", 1280, 1), "avgpool")
+    return {"logits": net.linear(net.flatten(x, "flatten"), "fc", 1000)}
+
+
+def conv_silu(
+    net: Network, x: Value, name: str, channels: int, kernel: int, stride: int = 1, groups: int = 1
+) -> Value:
+    x = net.conv(x, f"{name}.conv", channels, kernel, stride=stride, groups=groups, bias=True)
     return net.silu(x, f"{name}.act")
 
 
-def _c2f(
-    net: Network,
-    inputs: list[Value],
-    name: str,
-    channels: int,
-    depth: int = 1,
-    shortcut: bool = False,
-) -> Value:
-    x = net.concat(inputs, f"{name}.input") if len(inputs) > 1 else inputs[0]
-    half = channels // 2
-    parts = net.split(_unit(net, x, f"{name}.cv1", channels, 1), f"{name}.split", [half, half])
-    for index in range(depth):
-        block = f"{name}.m.{index}"
-        x = _unit(net, _unit(net, parts[-1], f"{block}.cv1", half, 3), f"{block}.cv2", half, 3)
-        parts.append(net.add(parts[-1], x, f"{block}.add") if shortcut else x)
-    return _unit(net, net.concat(parts, f"{name}.concat"), f"{name}.cv2", channels, 1)
-
-
-def _pyramid_pool(net: Network, x: Value, name: str) -> Value:
-    parts = [_unit(net, x, f"{name}.cv1", x.channels // 2, 1)]
-    for index in range(3):
-        parts.append(net.max_pool(parts[-1], f"{name}.m.{index}", 5, stride=1, padding=2))
-    return _unit(net, net.concat(parts, f"{name}.concat"), f"{name}.cv2", x.channels, 1)
-
-
-def _upsample(net: Network, x: Value, name: str) -> Value:
-    return net.node(
-        "Resize",
-        name,
-        x,
-        np.zeros(0, np.float32),
-        np.array([1, 1, 2, 2], np.float32),
-        mode="nearest",
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
-    )
-
-
-def _reshape(net: Network, x: Value, name: str, *shape: int) -> Value:
-    return net.node("Reshape", name, x, np.array([x.shape[0], *shape], np.int64))
-
-
-def _detect(net: Network, levels: list[Value], name: str, side: int) -> Value:
-    rows, centres, strides = [], [], []
-    for index, x in enumerate(levels):
-        branches = []
-        for branch, channels in [(f"{name}.cv2.{index}", 64), (f"{name}.cv3.{index}", 80)]:
-            y = _unit(net, _unit(net, x, f"{branch}.0", channels, 3), f"{branch}.1", channels, 3)
-            branches.append(net.conv(y, f"{branch}.2", channels, 1, bias=True))
-        both = net.concat(branches, f"{name}.level.{index}")
-        rows.append(_reshape(net, both, f"{name}.rows.{index}", 144, -1))
-        centres.append(np.indices(x.shape[2:])[::-1].reshape(2, -1) + 0.5)
-        strides += [side / x.shape[2]] * centres[-1].shape[1]
-    bins, classes = net.split(net.concat(rows, f"{name}.all", axis=2), f"{name}.split", [64, 80])
-
-    # Each distance from a cell's centre to a box's side is a mean over 16 bins.
-    bins = _reshape(net, bins, f"{name}.dfl.bins", 4, 16, -1)
-    bins = net.node("Transpose", f"{name}.dfl.transpose", bins, perm=[0, 2, 1, 3])
-    bins = net.softmax(bins, f"{name}.dfl.softmax")
-    steps = np.arange(16, dtype=np.float32).reshape(1, 16, 1, 1)
-    distances = net.node("Conv", f"{name}.dfl.conv", bins, steps, kernel_shape=[1, 1])
-    distances = _reshape(net, distances, f"{name}.dfl", 4, -1)
-    before, after = net.split(distances, f"{name}.sides", [2, 2])
-
-    cells = net.constant(f"{name}.anchors", np.hstack(centres).astype(np.float32)[None])
-    low, high = net.node("Sub", f"{name}.low", cells, before), net.add(cells, after, f"{name}.high")
-    twice = net.add(low, high, f"{name}.twice")
-    centre = net.node("Div", f"{name}.centre", twice, np.array(2, np.float32))
-    boxes = net.concat([centre, net.node("Sub", f"{name}.size", high, low)], f"{name}.cells")
-    boxes = net.node("Mul", f"{name}.boxes", boxes, np.array([strides], np.float32))
-    return net.concat([boxes, net.sigmoid(classes, f"{name}.scores")], f"{name}.output")
+def _squeeze_excite(net: Network, x: Value, name: str, channels: int) -> Value:
+    y = conv_silu(net, net.global_average_pool(x, f"{name}.pool"), f"{name}.fc1", channels, 1)
+    y = net.conv(y, f"{name}.fc2", x.channels, 1, bias=True)
+    return net.mul(x, net.sigmoid(y, f"{name}.gate"), name)

@@ -13,6 +13,9 @@ class Entry(BaseModel):
 
     engine: str
     is_ours: bool
+    held_to_avx2: bool = False
+    # The name of our entry, of which this is another version. It is then no peer.
+    baseline_of: str = ""
     problem: str = ""
     # The median of each turn.
     rounds_ms: list[float] = Field(default_factory=list)
@@ -55,12 +58,29 @@ class Race(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def speedups(self) -> dict[str, Ratio]:
-        """The fastest correct peer's time divided by ours, for each of our builds."""
-        peers = [entry for entry in self.finishers() if not entry.is_ours]
-        if not peers:
-            return {}
-        fastest = min(peers, key=lambda entry: entry.median_ms)
-        return {e.engine: Ratio.of(fastest, e) for e in self.finishers() if e.is_ours}
+        """The fastest correct peer's time divided by ours, for each of our builds.
+
+        Where peers were held to AVX2, our AVX2 build is set against those alone.
+        """
+        peers = [entry for entry in self.finishers() if not (entry.is_ours or entry.baseline_of)]
+        any_held = any(entry.held_to_avx2 for entry in self.entries if not entry.is_ours)
+        ratios = {}
+        for ours in (entry for entry in self.finishers() if entry.is_ours):
+            is_held = ours.held_to_avx2 and any_held
+            if rivals := [peer for peer in peers if peer.held_to_avx2 or not is_held]:
+                ratios[ours.engine] = Ratio.of(min(rivals, key=lambda peer: peer.median_ms), ours)
+        return ratios
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def gains(self) -> dict[str, Ratio]:
+        """The baseline's time divided by ours, for each of our builds."""
+        by_name = {entry.engine: entry for entry in self.finishers()}
+        return {
+            entry.baseline_of: Ratio.of(entry, by_name[entry.baseline_of])
+            for entry in by_name.values()
+            if entry.baseline_of in by_name
+        }
 
 
 class Results(BaseModel):
@@ -68,6 +88,8 @@ class Results(BaseModel):
     date: datetime.date = Field(default_factory=datetime.date.today)
     machine: str
     versions: dict[str, str]
+    # Peers that used wider instructions than our AVX2 build, having no switch against it.
+    not_held_to_avx2: list[str] = Field(default_factory=list)
     rounds: int
     races: list[Race] = Field(default_factory=list)
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from benchmarks import engines
-from benchmarks.cases import Case, Subject, prepare
+from benchmarks.cases import Case, prepare
 from benchmarks.command import rounds_option, run, work_option
 from benchmarks.machine import describe_machine
+from benchmarks.models import Subject
 from benchmarks.race import race
 from benchmarks.results import Ratio
 from benchmarks.tables import table

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from benchmarks import engines
-from benchmarks.cases import Case, find_model, prepare
+from benchmarks.cases import Case, prepare
 from benchmarks.chart import chart
+from benchmarks.models import find_model
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.results import Entry, Race, Results
@@ -101,6 +102,23 @@ def test_the_ratio_pairs_rounds_with_the_fastest_correct_peer():
     assert "Do not trust" in chart(results)
 
 
+def test_an_avx2_build_meets_held_peers_and_a_baseline_is_no_peer():
+    def entry(engine, ms, **fields):
+        return Entry(engine=engine, is_ours="ours" in engine, rounds_ms=[ms, ms], **fields)
+
+    entries = [
+        entry("ours", 10),
+        entry("ours avx2", 20, held_to_avx2=True),
+        entry("old", 5, baseline_of="ours"),
+        entry("peer", 15),
+        entry("peer avx2", 60, held_to_avx2=True),
+    ]
+    found = Race(model="m", threads=1, entries=entries)
+    assert {name: r.median for name, r in found.speedups.items()} == {"ours": 1.5, "ours avx2": 3}
+    assert {name: r.median for name, r in found.gains.items()} == {"ours": 0.5}
+    assert "0.50 (0.50–0.50)" in markdown(Results(machine="", versions={}, rounds=2, races=[found]))
+
+
 @pytest.fixture(scope="module")
 def open_model(tmp_path_factory):
     model = builtin_model("lenet5").model
@@ -127,7 +145,11 @@ def test_real_engines_agree_on_a_file_with_a_pinned_shape(open_model, tmp_path, 
     ("written", "message"),
     [
         ("resnet5", "Did you mean 'resnet50'"),
+        ("yolo26-shaped", "Did you mean 'yolo26n-shaped'"),
+        ("yolo26n-shaped-300", "a multiple of 32"),
         ("absent.onnx", "does not exist"),
+        ("absent.tflite", "does not exist"),
+        ("{}:input=1x1x28x28@nowhere", "no tensor 'nowhere'"),
         ("{}", "FILE.onnx:input=1x1x320x28"),
         ("{}:inpt=1x1x28x28", "Did you mean 'input'"),
         ("{}:input=1xx1", "write a shape"),
