@@ -6,7 +6,7 @@ PYTHON := "$(VENV)/bin/python"
 SETUP := VENV="$(VENV)" sh scripts/setup
 PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.PHONY: help demo test test-slow lint conformance fuzz bench
+.PHONY: help demo test test-slow lint conformance fuzz bench race-arm
 
 help:
 	@echo "make demo         build ResNet50, classify a photo, check parity and benchmark"
@@ -15,7 +15,8 @@ help:
 	@echo "make lint         linters and type checker alone"
 	@echo "make conformance  ONNX's own operator test cases"
 	@echo "make fuzz         fuzz the C++ parsers for ten minutes each (needs Clang and libFuzzer)"
-	@echo "make bench        compare with ONNX Runtime, OpenVINO and ncnn"
+	@echo "make bench        race LiteRT, ncnn, ONNX Runtime and OpenVINO on this machine"
+	@echo "make race-arm     estimate that race on Arm boards, under QEMU (needs Debian 12 on x86-64)"
 
 demo:
 	@$(SETUP) demo
@@ -43,3 +44,7 @@ fuzz:
 bench:
 	@$(SETUP) bench
 	$(PYTHON) -m benchmarks $(ARGS)
+
+race-arm:
+	@$(SETUP) bench arm
+	$(PYTHON) -m benchmarks.arm $(ARGS)

@@ -1,0 +1,1 @@
+"""Counts what each engine would do on an Arm board, under QEMU."""
