@@ -18,7 +18,7 @@ from edgeinfer.generator.graph import (
 )
 from edgeinfer.generator.ops.activation import Activation
 from edgeinfer.generator.ops.elementwise import Elementwise
-from edgeinfer.generator.ops.rules import expect, expect_broadcast, expect_result
+from edgeinfer.generator.ops.rules import expect, expect_axes, expect_broadcast, expect_result
 
 NIBBLES = {np.dtype(ml_dtypes.uint4): BYTES[0], np.dtype(ml_dtypes.int4): BYTES[1]}
 
@@ -93,6 +93,18 @@ class IntegerAdd(Operation):
         expect((a.dtype, b.dtype) == (self.left.dtype, self.right.dtype), "inputs as encoded")
         expect(a.shape == b.shape, "inputs of one shape")
         expect_result(node, a.shape, self.result.dtype)
+
+
+@dataclass(frozen=True)
+class IntegerSoftmax(Operation):
+    axis: int
+    input: Encoding
+    result: Encoding
+
+    def check(self, node: Node) -> None:
+        expect(node.input(0).dtype == self.input.dtype, "an input as encoded")
+        expect_axes(node, [self.axis])
+        expect_result(node, node.input(0).shape, self.result.dtype)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Joins a layer, a sum or a pool with the Dequantize before it and the Quantize after it."""
+"""Joins a layer, sum, pool or softmax with the Dequantize before it and the Quantize after it."""
 
 import math
 from dataclasses import replace
@@ -39,7 +39,9 @@ def use_integer_kernels(graph: Graph) -> None:
     for node in graph.nodes:
         if isinstance(node.op, ops.MaxPoolNd) and _is_image_of_bytes(node):
             node.op = ops.MaxPool2d(node.op.window)
-        elif is_a(node, ops.Linear, ops.Reduce, ops.SumPool) or node.op is Function.ADD:
+        elif (
+            is_a(node, ops.Linear, ops.Reduce, ops.SumPool, ops.Softmax) or node.op is Function.ADD
+        ):
             replacements |= _joined(node, links)
     splice_nodes(graph, replacements)
     drop_dead_nodes(graph)
@@ -78,6 +80,8 @@ def _integer_operation(
         return None
     if node.op is Function.ADD and node.input(0).shape == node.input(1).shape:
         return ops.IntegerAdd(inputs[0], inputs[1], result, clip)
+    if isinstance(node.op, ops.Softmax) and not (node.op.log or clip):
+        return ops.IntegerSoftmax(node.op.axis, inputs[0], result)
     if pool := _average_pool(node):
         return ops.IntegerAveragePool(*pool, inputs[0], result, clip)
     return None

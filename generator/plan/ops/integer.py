@@ -1,4 +1,4 @@
-"""Lowers 8-bit additions, tables and average pools."""
+"""Lowers 8-bit additions, tables, average pools and softmaxes."""
 
 import math
 from collections.abc import Callable
@@ -7,19 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Node
+from edgeinfer.generator.graph import FLOAT, Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import requantisation
 from edgeinfer.generator.plan.conv.machine import Machine
 from edgeinfer.generator.plan.conv.parameters import Addition, Encoding, Sliding
-from edgeinfer.generator.plan.copy import loops_over
-from edgeinfer.generator.plan.ops.lines import memory_order
+from edgeinfer.generator.plan.copy import Axes, loops_over
+from edgeinfer.generator.plan.ops.lines import ending_in, memory_order, other_loops
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Image, Parameters
 from edgeinfer.generator.view import Space, View, channels_last
 
 # The first element, and the pitch.
 _Rows = tuple[View, int]
+# As kSoftmaxLines.
+_SOFTMAX_LINES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,20 @@ class IntegerAveragePool(Sliding):
     counts_padding: bool = False
     pad_below: int = 0
     pad_right: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegerSoftmax(Parameters):
+    header = "ei/integer/softmax.h"
+    uses_scratch = True
+
+    input: View
+    output: View
+    outer: Axes
+    length: int
+    input_encoding: Encoding
+    output_encoding: Encoding
+    scales: View
 
 
 @lowers(ops.IntegerAdd)
@@ -108,6 +124,33 @@ def _lower_average_pool(builder: Builder, node: Node[ops.IntegerAveragePool]) ->
         precision="int8",
         flops=y.size * math.prod(pool.window.kernel),
         strides=pool.window.strides,
+    )
+
+
+@lowers(ops.IntegerSoftmax)
+def _lower_softmax(builder: Builder, node: Node[ops.IntegerSoftmax]) -> None:
+    x, y, softmax = node.input(0), node.output, node.op
+    order, length = ending_in(builder.view(x).order, [softmax.axis]), x.shape[softmax.axis]
+    source, target = builder.contiguous(node, x, order), builder.output(y, order)
+    steps_in_one = requantisation.ratios(node, np.ones(1, FLOAT), softmax.result)
+    op = IntegerSoftmax(
+        input=source,
+        output=target,
+        outer=Axes.of(other_loops([source, target], [softmax.axis])),
+        length=length,
+        input_encoding=requantisation.encoding(builder, f"{node.name}:input", softmax.input),
+        output_encoding=requantisation.encoding(builder, node.name, softmax.result),
+        scales=builder.weight(f"{node.name}:scales", np.append(softmax.input.scale, steps_in_one)),
+    )
+    builder.call(
+        node,
+        op,
+        "int8 softmax",
+        [(x, source)],
+        [(y, target)],
+        precision="int8",
+        flops=4 * x.size,
+        scratch_bytes=4 * min(_SOFTMAX_LINES * length, x.size),
     )
 
 
