@@ -102,7 +102,7 @@ def verify(
     device: str | None = None,
     settings: StrPath | None = None,
 ) -> Result:
-    """Compare a bundle's outputs with ONNX Runtime's. A mismatch is in the result, not raised."""
+    """Compare a bundle's outputs with the reference's. A mismatch is in the result, not raised."""
     from edgeinfer._measure import verify_bundle
 
     entry = verify_bundle(

@@ -73,7 +73,7 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="edgeinfer", message="edgeinfer %(version)s")
 def cli() -> None:
-    """Compile an ONNX model to C++ for one CPU, put it on a board, and check and time it there.
+    """Compile an ONNX or TFLite model for one CPU, put it on a board, and check and time it there.
 
     Exit status: 0 done; 1 a check failed; 2 bad usage, settings, model or input; 3 a tool or
     device failed.

@@ -107,7 +107,8 @@ class AccuracyLoss(BaseModel):
             figures.append(f"top-1 agreement {self.top1_agreement:.2%}")
         if self.accuracy:
             before = self.accuracy.float_model
-            reference = "ONNX Runtime" if self.precision == "fp32" else "float"
+            engine = "LiteRT" if (self.float_model or "").endswith(".tflite") else "ONNX Runtime"
+            reference = engine if self.precision == "fp32" else "float"
             against = "" if before is None else f" against {before:.2%} in {reference}"
             figures.append(f"accuracy {self.accuracy.device:.2%}{against}")
         title = "On your data" if self.precision == "fp32" else f"Accuracy loss of {self.precision}"

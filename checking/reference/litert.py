@@ -5,19 +5,20 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from importlib import metadata
 from typing import NoReturn
 
+import numpy as np
+
 from edgeinfer.checking.reference.litert_outline import outline_model
 from edgeinfer.checking.reference.litert_slices import run_slice
 from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.checking.reference.rounding import Rounder
 from edgeinfer.core.errors import ToolError
 from edgeinfer.generator.frontend.formats import Model
-from edgeinfer.generator.frontend.tflite.model import FileOperator, TfliteModel
+from edgeinfer.generator.frontend.tflite.model import DETECTIONS, FileOperator, TfliteModel
 from edgeinfer.generator.graph import Array
 
 _POOL, _UNPOOL = "MaxPoolingWithArgmax2D", "MaxUnpooling2D"
 # MediaPipe's operators, for which LiteRT has only XNNPACK's kernels.
 _DELEGATED = ("Convolution2DTransposeBias", _POOL, _UNPOOL)
-_DETECTIONS = "TFLite_Detection_PostProcess"
 
 
 def oracle_for(model: Model) -> Oracle:
@@ -43,16 +44,22 @@ class LiteRtOracle(Oracle):
     def evaluate_rounded_otherwise(
         self, given: Mapping[str, Array], names: Sequence[str], trials: int
     ) -> Iterator[dict[str, Array]]:
+        """Every other trial is by XNNPACK, whose long sums are in another order."""
         wanted = [name for name in names if name not in given]
         operators = self._operators(wanted, given)
-        for rounder in map(Rounder, range(trials)):
+        for trial in range(trials):
+            rounder = Rounder(trial)
             values = {name: rounder.nudged(value) for name, value in given.items()}
             for operator in operators:
-                results = [each.name for each in operator.outputs if each.name not in given]
-                kept = [name for name in results if name in self.written_by]
-                for name, value in self._computed(values, kept).items():
+                # What is made of weights alone must stay a constant.
+                if not any(each and each.name in values for each in operator.inputs):
+                    continue
+                written = (each.name for each in operator.outputs if each.name not in given)
+                kept = [name for name in written if name in self.written_by]
+                delegate = trial % 2 == 0 or operator.type in _DELEGATED
+                for name, value in self._run_slice(kept, values, delegate=delegate).items():
                     values[name] = rounder.result_of(self.written_by[name], value)
-            yield values
+            yield values | self._run_slice([name for name in wanted if name not in values], values)
 
     def _computed(self, given: Mapping[str, Array], wanted: list[str]) -> dict[str, Array]:
         self.engine = f"LiteRT {metadata.version('ai-edge-litert')}"
@@ -75,13 +82,13 @@ class LiteRtOracle(Oracle):
         if not wanted:
             return {}
         operators = self._operators(wanted, known)
-        detectors = [each.outputs for each in operators if each.type == _DETECTIONS]
-        names = list(dict.fromkeys([*wanted, *(t.name for each in detectors for t in each)]))
+        detectors = [each for each in operators if each.type == DETECTIONS]
+        names = list(
+            dict.fromkeys([*wanted, *(t.name for each in detectors for t in each.outputs)])
+        )
         values = run_slice(self._file, operators, known, names, delegate=delegate)
-        for *lists, count in detectors:
-            # LiteRT leaves the rows after the last detection as it found them.
-            for each in lists:
-                values[each.name][:, int(values[count.name].item()) :] = 0
+        for detector in detectors:
+            _clear_unwritten_rows(detector, values)
         return values
 
     def _operators(self, wanted: Sequence[str], known: Container[str]) -> list[FileOperator]:
@@ -94,3 +101,15 @@ class LiteRtOracle(Oracle):
                 needed[operator.name] = operator
                 pending += (t.name for t in operator.inputs if t and t.name not in known)
         return [needed[name] for name in sorted(needed, key=self._places.__getitem__)]
+
+
+def _clear_unwritten_rows(detector: FileOperator, values: Mapping[str, Array]) -> None:
+    """LiteRT leaves the rows that hold no detection as it found them."""
+    from flatbuffers import flexbuffers
+
+    options = flexbuffers.Loads(detector.custom_options)
+    *lists, count = (values[each.name] for each in detector.outputs)
+    per_box = 1 if options.get("use_regular_nms") else int(options["max_classes_per_detection"])
+    box, place = np.divmod(np.arange(lists[0].shape[1]), per_box)
+    for each in lists:
+        each[:, (box >= count.item()) | (place >= options["num_classes"])] = 0

@@ -12,6 +12,7 @@ from edgeinfer.generator.graph import Array
 
 # LiteRT's kernels read weights where they lie in the file.
 _ALIGNMENT = 64
+_VALID = (2).to_bytes(4, "little")
 
 
 def run_slice(
@@ -31,7 +32,7 @@ def run_slice(
     resolver = "BUILTIN" if delegate else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
     try:
         interpreter = litert.Interpreter(
-            model_content=part.packed(outputs),
+            model_content=part.packed(list(dict.fromkeys([*outputs, *part.unread()]))),
             experimental_op_resolver_type=litert.OpResolverType[resolver],
             num_threads=1,
         )
@@ -66,9 +67,17 @@ class _Slice:
         table.inputs = [self.read(tensor) if tensor else -1 for tensor in operator.inputs]
         table.outputs = [self._new(tensor) for tensor in operator.outputs]
         table.opcodeIndex, table.intermediates = len(self._codes), None
+        if operator.type == "MaxUnpooling2D":
+            # XNNPACK refuses SAME, which pads nothing in the layers that we accept.
+            table.customOptions = list(_VALID + operator.custom_options[len(_VALID) :])
         self.written.update(zip((t.name for t in operator.outputs), table.outputs, strict=True))
         self._operators.append(table)
         self._codes.append(operator.code)
+
+    def unread(self) -> list[int]:
+        """XNNPACK refuses a result that goes nowhere."""
+        read = {index for table in self._operators for index in table.inputs}
+        return [index for index in self.written.values() if index not in read]
 
     def read(self, tensor: FileTensor) -> int:
         name = tensor.name

@@ -134,7 +134,9 @@ def _source(written: str, base: Path, other_names: list[str]) -> str | Path:
         hint = suggest(path.name, near, f"{kind} files in that folder")
         raise UsageError(f"The model {path} does not exist. {hint}")
     hint = suggest(written, [*other_names, *BUILTIN_NAMES], "Models")
-    raise UsageError(f"Unknown model {written!r}. {hint} An .onnx file's path works too.")
+    raise UsageError(
+        f"Unknown model {written!r}. {hint} The path of an .onnx or .tflite file works too."
+    )
 
 
 def _configured_options(

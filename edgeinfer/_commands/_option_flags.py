@@ -65,7 +65,7 @@ _PLAN = (
         "--keep-float",
         multiple=True,
         metavar="NODE",
-        help="Compute this ONNX node in fp32 whatever the precision. Repeatable.",
+        help="Compute this node in fp32 whatever the precision. Repeatable.",
     ),
     click.option(
         "--weights", metavar="FILE", help="A built-in model's state dict: .safetensors or .npz."

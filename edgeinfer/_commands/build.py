@@ -33,8 +33,8 @@ from edgeinfer.core.errors import UsageError
 def command(model: str | None, target: str, bundle: Path | None, force: bool, **flags: Any) -> None:
     """Compile a model for one target, and print its bundle's path.
 
-    MODEL is a name from edgeinfer.toml, an .onnx file or a built-in name such as resnet50. Left
-    out, it means every model in edgeinfer.toml.
+    MODEL is a name from edgeinfer.toml, an .onnx or .tflite file, or a built-in name such as
+    resnet50. Left out, it means every model in edgeinfer.toml.
     """
     from edgeinfer._bundle.build import build_bundle
     from edgeinfer._settings import find_settings

@@ -40,7 +40,7 @@ def _list_optimisations(context: click.Context, _: click.Parameter, wanted: bool
 def command(model: str, target: str, dump_graphs: Path | None, **flags: Any) -> None:
     """Show a model's layers and the plan for each, without compiling.
 
-    MODEL is a name from edgeinfer.toml, an .onnx file or a built-in name such as resnet50.
+    MODEL is a name from edgeinfer.toml, an .onnx or .tflite file, or a built-in name.
     """
     from edgeinfer._bundle.request import make_request
     from edgeinfer._bundle.source import load_source, plan_model

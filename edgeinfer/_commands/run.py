@@ -26,7 +26,7 @@ _SHOWN_ITEMS = 16
     "--output",
     metavar="OUT.npz",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Save every output there, under its ONNX name.",
+    help="Save every output there, under its name in the model.",
 )
 @device_option
 @click.option("--threads", metavar="N", type=click.IntRange(min=1), help="[default: the big cores]")

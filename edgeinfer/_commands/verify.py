@@ -23,7 +23,7 @@ _FIGURES = ("mean error", "cosine", "budget used")
 @click.command("verify")
 @_measuring.bundle_argument
 @_measuring.input_option
-@click.option("--layers", is_flag=True, help="Compare every layer, under its ONNX name.")
+@click.option("--layers", is_flag=True, help="Compare every layer, under its name in the model.")
 @click.option(
     "--dump",
     metavar="DIR",
@@ -57,7 +57,7 @@ def command(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    """Check a bundle's results against ONNX Runtime's.
+    """Check a bundle's results against ONNX Runtime's, or LiteRT's for a TFLite model.
 
     Without --input, the inputs are those in the model's parity settings, or seeded ones.
     In int8 and fp16 it also shows how far they are from the float model's, which never fails.

@@ -7,6 +7,7 @@ They are the same for every model format and every target. All are named as `ops
 from edgeinfer.generator.ops.activation import *
 from edgeinfer.generator.ops.along_axes import *
 from edgeinfer.generator.ops.constant import *
+from edgeinfer.generator.ops.detection import *
 from edgeinfer.generator.ops.elementwise import *
 from edgeinfer.generator.ops.linear import *
 from edgeinfer.generator.ops.matrix import *

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from edgeinfer.generator.frontend import readers
 from edgeinfer.generator.frontend.readers.source import OPERATORS
+from edgeinfer.generator.frontend.tflite import readers as tflite_readers
+from edgeinfer.generator.frontend.tflite import step
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 
@@ -30,12 +32,28 @@ Besides those in the table:
 | Operator | Limits |
 | --- | --- |
 """
+_TFLITE = """
+## TFLite
+
+[TFLite models](tflite.md) has the element types and what is refused.
+
+| Operators | Limits |
+| --- | --- |
+"""
+
+
+def _tflite_rows():
+    tflite_readers.load_all()
+    by_limits = {}
+    for name, operator in sorted(step.OPERATORS.items()):
+        by_limits.setdefault(operator.limits, []).append(name)
+    return "".join(f"| {', '.join(names)} | {limits} |\n" for limits, names in by_limits.items())
 
 
 def operator_table() -> str:
     readers.load_all()
     rows = (f"| {name} | {OPERATORS[name].limits} |\n" for name in sorted(OPERATORS))
-    return _INTRODUCTION + "".join(rows)
+    return _INTRODUCTION + "".join(rows) + _TFLITE + _tflite_rows()
 
 
 if __name__ == "__main__":

@@ -7,12 +7,15 @@ import pytest
 
 from edgeinfer.generator import ops, pipeline
 from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.frontend.tflite.importer import import_tflite
+from edgeinfer.generator.frontend.tflite.load import load_tflite
 from edgeinfer.generator.graph import INT32, MalformedGraph, Operation, Tensor
 from edgeinfer.generator.graph_text import graph_text
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.verifier import verify
 from edgeinfer.profiles import load_profile
 from tests.support.batched import text_model
+from tests.support.tflite_nets import detectors
 
 
 def network():
@@ -98,6 +101,7 @@ EVERY_KIND = """
     put = ScatterElements(x, index, each) det = Det(x) bits = BitCast<to=6>(x)
     boxed = RoiAlign(x, box, zero)
     p = GlobalAveragePool(d) pool = QuantizeLinear(p, step)
+    e = Softmax(d) shares = QuantizeLinear(e, step)
 """
 
 
@@ -107,10 +111,10 @@ def kinds(base=Operation):
         yield from [kind] if is_leaf else kinds(kind)
 
 
-def test_every_kind_of_node_checks_its_result():
+def test_every_kind_of_node_checks_its_result(tmp_path):
     results = """conv nd up dense max where mean whole pad cut join wide some each top sums lrn
                  layer group near linear at2 attended neg int rnn table sum pool flipped put det
-                 bits boxed"""
+                 bits boxed shares"""
     floats = {"w": (4, 4, 2, 2), "m": (4, 4), "v": (4,), "grid": (1, 2, 2, 2), "r": (1, 4, 4)}
     model = text_model(
         "float[1,4,4,4] x",
@@ -125,7 +129,9 @@ def test_every_kind_of_node_checks_its_result():
     checked = set()
 
     def spoil_each_result(step, graph):
-        assert graph_text(graph).count("\n") == 1 + len(graph.nodes) + len(graph.outputs)
+        assert graph_text(graph).count("\n") == sum(
+            map(len, (graph.inputs, graph.nodes, graph.outputs))
+        )
         for node in graph.nodes:
             y = node.outputs[0]
             for wrong in (replace(y, shape=(*y.shape, 3)), replace(y, dtype=np.dtype(np.int16))):
@@ -136,6 +142,8 @@ def test_every_kind_of_node_checks_its_result():
             checked.add(type(node.op))
 
     compile_graph(import_model(model), spoil_each_result)
+    detector = load_tflite(detectors().save(tmp_path / "net.tflite"))
+    compile_graph(import_tflite(detector), spoil_each_result)
     assert set(kinds()) - checked == {ops.Range, ops.Eye}  # Which are always folded.
 
 

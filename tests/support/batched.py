@@ -24,10 +24,13 @@ def text_model(inputs, body, outputs="y", *, opset=20, functions="", **weights):
 
 
 def plan_together(cases, target="native", **options):
-    """One program for all (model, feeds) cases, and its feeds. Names begin with `INDEX:`."""
+    """One program for all (model, feeds) cases, and its feeds. Names begin with `INDEX:`.
+
+    A model may be a graph already.
+    """
     whole, feeds = Graph([], [], []), {}
     for index, (model, given) in enumerate(cases):
-        graph = import_model(model)
+        graph = model if isinstance(model, Graph) else import_model(model)
         feeds |= {f"{index}:{tensor.name}": given[tensor.name] for tensor in graph.inputs}
         computed = (tensor for node in graph.nodes for tensor in node.outputs)
         for tensor in {*graph.inputs, *graph.outputs, *computed}:

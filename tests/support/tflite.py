@@ -91,6 +91,8 @@ class Net:
         table.outputs = [self.tensor(*each) for each in (to if isinstance(to, list) else [to])]
         code.builtinCode = getattr(schema.BuiltinOperator, "CUSTOM" if custom else kind)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        # LiteRT has no first version of this one.
+        code.version = 1 + (kind == "BROADCAST_TO")
         if custom:
             code.customCode, table.customOptions = kind, list(custom)
         if options:

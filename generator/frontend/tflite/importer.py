@@ -126,8 +126,7 @@ def _read_all(
         has_inputs = all(name in values.known for name in read)
         try:
             if operator.type not in OPERATORS:
-                kind = "custom operator" if operator.code.customCode else "operator"
-                raise Refusal(f"this {kind} is not supported")
+                raise Refusal(_why_unsupported(operator))
             if has_inputs:
                 _read(operator, values)
         except Refusal as refusal:
@@ -136,6 +135,17 @@ def _read_all(
             if on_data and not is_resized:
                 _stand_in(operator, values)
     return refusals
+
+
+def _why_unsupported(operator: FileOperator) -> str:
+    if operator.type == "edgetpu-custom-op":
+        return "it is compiled for an Edge TPU; use the file that was given to that compiler"
+    if operator.type.startswith("Flex"):
+        return "it is one of the Select TF ops, which need TensorFlow; convert without them"
+    is_stateful = any(tensor and tensor.table.isVariable for tensor in operator.inputs)
+    if is_stateful or operator.type in ("VAR_HANDLE", "READ_VARIABLE"):
+        return "it keeps state between calls; convert it with its state as inputs and outputs"
+    return f"this {'custom operator' if operator.code.customCode else 'operator'} is not supported"
 
 
 def _read(operator: FileOperator, values: Values) -> None:

@@ -9,6 +9,8 @@ from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.frontend.tflite.litert import enum_name
 from edgeinfer.generator.graph import FLOAT, Array, DType, Shape
 
+DETECTIONS = "TFLite_Detection_PostProcess"
+
 _NUMBERS = (
     *("FLOAT16", "FLOAT32", "FLOAT64", "BOOL", "INT8", "INT16", "INT32", "INT64"),
     *("UINT8", "UINT16", "UINT32", "UINT64"),

@@ -197,12 +197,14 @@ class Step:
             value = np.asarray(value, INT64 if isinstance(value, Sequence) else like)
         return Tensor.constant(f"{self.operator.name}#constant", value)
 
-    def emit(self, op: Operation, inputs: Sequence[Tensor], shape: Shape, dtype: DType) -> Tensor:
-        """Add a node that no ONNX operator stands for."""
-        check_size(shape, dtype)
-        result = Tensor(f"{self.operator.name}#{type(op).__name__}", shape, dtype)
-        self._values.translator.nodes.append(Node(op, list(inputs), [result], (self._origin,)))
-        return result
+    def emit(self, op: Operation, inputs: Sequence[Tensor], *shapes: Shape) -> list[Tensor]:
+        """Add a node that no ONNX operator stands for. Its results are float32."""
+        results = []
+        for index, shape in enumerate(shapes):
+            check_size(shape, FLOAT)
+            results.append(Tensor(f"{self.operator.name}#result{index}", shape, FLOAT))
+        self._values.translator.nodes.append(Node(op, list(inputs), results, (self._origin,)))
+        return list(results)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         """One size may be -1."""

@@ -14,6 +14,8 @@ import pytest
 from edgeinfer.checking.calibration import quantise_model
 from edgeinfer.generator.emit import emit_bundle
 from edgeinfer.generator.frontend.importer import import_model
+from edgeinfer.generator.frontend.tflite.importer import import_tflite
+from edgeinfer.generator.frontend.tflite.load import load_tflite
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align
 from edgeinfer.generator.program import Parameters, float_literal
 from edgeinfer.generator.view import Space
@@ -25,11 +27,13 @@ from tests.support.compiled import (
     compile_objects,
     compiler_for,
     emulator_for,
+    random_feeds,
 )
 from tests.support.convnet import ConvNet
 from tests.support.operator_cases import case, normal
 from tests.support.quantised import QuantisedNet
 from tests.support.random_graphs import random_graph
+from tests.support.tflite_nets import detections, small_classifier
 
 HERE = Path(__file__).parent
 # As Kind in call_frame.h.
@@ -172,6 +176,17 @@ def integer_layers():
     yield net.model(), net.feeds
 
 
+def tflite_layers(folder):
+    """Kernels that no ONNX case above reaches."""
+    net = small_classifier()
+    x = net.input(3, 5, 19, dtype="int8", steps=(0.1, 0))
+    net.op("SOFTMAX", x, options="Softmax", beta=1.0, to=((), "int8", (1 / 256, -128)))
+    detections(net, max_classes_per_detection=3)
+    detections(net, use_regular_nms=True)
+    graph = import_tflite(load_tflite(net.save(folder / "net.tflite")))
+    return graph, random_feeds([tensor.info for tensor in graph.inputs])
+
+
 def quantised_graphs(seeds):
     for seed in seeds:
         model, feeds = random_graph(seed, steps=30)
@@ -187,7 +202,7 @@ def with_tiny_caches(target):
 
 @pytest.mark.parametrize("target", ["native", "pi-cm4"])
 def test_fp32_and_int8(target, tmp_path):
-    cases = [*operators(), *convolutions(), *map(random_graph, range(3))]
+    cases = [*operators(), *convolutions(), *map(random_graph, range(3)), tflite_layers(tmp_path)]
     program, feeds = plan_together([*cases, *integer_layers(), *quantised_graphs([1])], target)
     Guarded(program, feeds, tmp_path).assert_stays_inside()
 

@@ -103,4 +103,4 @@ def read_resize_bilinear(step: Step) -> Tensor:
         samplings[axis] = Sampling(method, size, count, 1 / pitch if pitch else np.inf)
     op = ops.Interpolate(samplings=samplings, fill=0.0, mode="linear")
     # LiteRT interpolates the integers, and does not look at the result's encoding.
-    return step.rounded(step.emit(op, [x], (*x.shape[:2], *new), FLOAT), declared)
+    return step.rounded(step.emit(op, [x], (*x.shape[:2], *new))[0], declared)
