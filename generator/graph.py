@@ -57,6 +57,8 @@ class Tensor:
     flipped: bool = False
     # The model's order of these axes, where that is another: TFLite's images are NHWC.
     model_axes: tuple[int, ...] | None = None
+    # The reference may round it otherwise, so parity must see it before a table enlarges that.
+    ends_table: bool = False
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:

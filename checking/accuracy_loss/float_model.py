@@ -2,17 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from edgeinfer.checking.parity.expected import in_onnx_layout
 from edgeinfer.checking.reference.litert import oracle_for
 from edgeinfer.checking.reference.structure import Assembly, input_names
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.generator.frontend.formats import Model
-from edgeinfer.generator.graph import Array, format_shape
+from edgeinfer.generator.frontend.tflite.model import TfliteModel
+from edgeinfer.generator.graph import FLOAT, Array, format_shape
 
 
 class FloatModel:
-    def __init__(self, name: str, source: Model, manifest: Manifest) -> None:
+    def __init__(
+        self, name: str, source: Model, manifest: Manifest, built: Model | None = None
+    ) -> None:
+        """`built` is the bundle's own model. A TFLite one may take its inputs quantised."""
+        self._built = built
         self.name = name
         self.source = source
         self._manifest = manifest
@@ -41,7 +48,19 @@ class FloatModel:
 
     def feeds(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         laid_out = in_onnx_layout(inputs, self._manifest)
-        return {self._inputs[name]: value for name, value in laid_out.items()}
+        return {self._inputs[name]: self._real(name, value) for name, value in laid_out.items()}
+
+    def _real(self, name: str, value: Array) -> Array:
+        if not isinstance(self._built, TfliteModel):
+            return value
+        ours, source = self._built.tensors[name], self.source
+        takes_floats = (
+            not isinstance(source, TfliteModel)
+            or source.tensors[self._inputs[name]].type == "FLOAT32"
+        )
+        if not (ours.is_quantised and takes_floats):
+            return value
+        return np.asarray((value.astype(FLOAT) - int(ours.zero_points[0])) * ours.scales[0])
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, tuple[Array, Array]]:
         """Each output, with the number of the concatenated part that each element is in."""

@@ -56,7 +56,7 @@ def _measure(
     loss.came_quantised = manifest.precision == "int8" and not kept.is_file()
     original = None
     if request.float_model:
-        original = FloatModel(*request.float_model, manifest)
+        original = FloatModel(*request.float_model, manifest, model)
     elif kept.is_file():
         original = FloatModel("reference/float.onnx", load_model(kept), manifest)
     elif not loss.came_quantised:

@@ -23,7 +23,8 @@ def tabulate(graph: Graph) -> None:
     tables: dict[Node, Node] = {}
     for node in graph.nodes:
         if function := _function(node, known):
-            known[node.output] = function
+            if not node.output.ends_table:
+                known[node.output] = function
             if is_a(node, ops.Quantize):
                 table = ops.IntegerTable(function.values.view(np.uint8))
                 tables[node] = Node(table, [function.argument], node.outputs, function.origins)

@@ -8,6 +8,7 @@ import pytest
 
 import edgeinfer as api
 from tests.support.cli import edgeinfer
+from tests.support.sshd import Sshd, toml_table
 from tests.support.tflite import Net, compile_tflite, litert_outputs, parity_of
 from tests.support.tflite_nets import small_classifier
 
@@ -42,6 +43,19 @@ def test_verify_names_litert_and_checks_every_layer(bundle):
     assert all(layer["tensors"] for layer in parity["layers"])
 
 
+def test_the_float_original_gets_the_real_values_of_a_quantised_input(tmp_path):
+    quantised, original = Net(), Net()
+    x = quantised.input(1, 500, dtype="int8", steps=(0.02, 30))
+    quantised.op("TANH", x, to=((), "int8", (1 / 128, 0)))
+    original.op("TANH", original.input(1, 500))
+    path = quantised.save(tmp_path / "int8.tflite")
+    compiled = compile_tflite(path)
+    assert parity_of(compiled, path).passed
+    result = api.verify(compiled.directory, float_model=original.save(tmp_path / "float.tflite"))
+    # Rounding to steps of 1/128 leaves noise of 0.0023 on a signal of about 0.8.
+    assert 48 < result.details["price"]["outputs"][0]["snr_db"] < 53
+
+
 def test_a_wrong_quantised_layer_fails_alone(tmp_path):
     compiled = compile_tflite(small_classifier().save(tmp_path / "right.tflite"))
     other = small_classifier()
@@ -64,6 +78,31 @@ def test_a_float_layer_that_is_one_percent_off_fails(tmp_path):
     compiled = compile_tflite(saved(1))
     assert parity_of(compiled, saved(1)).passed
     assert not parity_of(compiled, saved(1.01)).passed
+
+
+@pytest.mark.slow
+def test_the_commands_take_a_tflite_model_to_a_device(tmp_path):
+    net = Net()
+    x = net.conv(net.input(1, 20, 20, 8, name="x"), net.weights(16, 3, 3, 8), net.weights(16))
+    net.conv(net.op("HARD_SWISH", x), net.weights(8, 1, 1, 16), net.weights(8))
+    net.save(tmp_path / "net.tflite")
+    np.save(tmp_path / "x.npy", net.random.normal(size=(1, 20, 20, 8)).astype(np.float32))
+    model = toml_table("models.net", source="net.tflite", precision="fp16")
+    with Sshd(tmp_path / "board") as board:
+        device = board.settings("board", target="native", models=["net"])
+        (tmp_path / "edgeinfer.toml").write_text(f"{model}\n{device}")
+
+        def run(line):
+            done = edgeinfer(*line.split(), cwd=tmp_path, status=0)
+            return done.stdout + done.stderr
+
+        assert "CONV_2D+HARD_SWISH" in run("inspect net --target native")
+        run("deploy board")
+        assert "net" in run("status board")
+        assert "Against LiteRT" in run("verify build/net/native --device board")
+        assert "1x20x20x8" in run("run build/net/native --input x.npy")
+        assert "median" in run("bench build/net/native --threads 1 --runs 5")
+        run("tune net --device board")
 
 
 @pytest.mark.slow

@@ -145,6 +145,9 @@ def float_arithmetic():
     net.op("ONE_HOT", row, [3], 2.0, -1.0, options="OneHot", axis=-1, to=FLOAT)
     net.op("EMBEDDING_LOOKUP", row, net.weights(3, 2), like=1)
     net.op("TOPK_V2", x, [2], to=[FLOAT, INT32])
+    net.label = "spectrum"
+    bins = net.op("RFFT2D", net.input(2, 3, 1, 25), [1, 32], to=((), "complex64"))
+    net.op("COMPLEX_ABS", net.op("RESHAPE", bins, [2, 3, 17]), to=FLOAT)
     net.label = "sizes"
     shape = net.op("SHAPE", x, options="Shape", outType=2, to=INT32)
     net.op("BROADCAST_TO", y, net.op("BROADCAST_ARGS", shape, [2, 1, 1, 1]))
@@ -198,6 +201,54 @@ def quantised_layers(dtype):
     if dtype == "uint8":
         net.op("CONCATENATION", x, y, options="Concatenation", axis=3, to=real(0.06))
     movements(net, image(net, 1, 6, 4, 8, dtype=dtype, steps=real(0.1, 7)[2]))
+    return net
+
+
+def quantised_functions(seed):
+    """On all 256 values, with scales as calibration would choose them, and some in chains."""
+    net = Net()
+    net.random = np.random.default_rng(seed)
+    scale, zero = net.random.uniform(0.01, 0.2), int(net.random.integers(-60, 60))
+    x = net.input(1, 33, 33, 2, dtype="int8", steps=(scale, zero))
+    values = (np.arange(-128, 128) - zero) * scale
+
+    def covering(results):
+        low, high = min(results.min(), 0), max(results.max(), 0)
+        return (), "int8", ((high - low) / 255, round(-128 - low * 255 / (high - low)))
+
+    def weights(*shape):
+        return net.weights(*shape, dtype="int8", steps=(1 / 127, 0))
+
+    for net.label, results in {
+        "HARD_SWISH": values * np.clip(values / 6 + 0.5, 0, 1),
+        "ABS": np.abs(values),
+        "ELU": np.maximum(values, -1),
+        "GELU": np.maximum(values, -0.2),
+        "RELU6": np.array([6]),
+    }.items():
+        net.op(net.label, x, to=covering(results))
+    for net.label, results in {
+        "PRELU": values,
+        "SQUARED_DIFFERENCE": values**2,
+        "BATCH_MATMUL": 2 * values,
+    }.items():
+        second = weights(2, 3) if net.label == "BATCH_MATMUL" else weights(1, 1, 2)
+        options = "BatchMatMul" if net.label == "BATCH_MATMUL" else None
+        net.op(net.label, x, second, options=options, to=covering(results))
+    for net.label, results in {"MEAN": values / 4, "SUM": values * 6}.items():
+        net.op(net.label, x, [2], options="Reducer", to=covering(results))
+        net.op(net.label, x, [1, 2], options="Reducer", keepDims=True, to=covering(results))
+    net.label = "DeepLab's end"
+    net.op("RESIZE_BILINEAR", x, [513, 257], options="ResizeBilinear", alignCorners=True)
+    net.label = "softmax"
+    lines = net.op("RESHAPE", x, [2, -1])
+    for each in (x, lines):
+        net.op("SOFTMAX", each, options="Softmax", beta=1.0, to=((), "int8", (1 / 256, -128)))
+    net.label = "chain"
+    gate = net.op("LOGISTIC", x, to=((), "int8", (1 / 256, -128)))
+    swish = net.op("MUL", x, gate, options="Mul", to=covering(np.maximum(values, -0.28)))
+    coarser = net.op("QUANTIZE", swish, to=covering(values * 1.3))
+    net.op("QUANTIZE", coarser, to=covering(values / 3))
     return net
 
 

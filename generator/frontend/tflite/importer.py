@@ -21,9 +21,13 @@ from edgeinfer.generator.frontend.refusals import Refusals
 from edgeinfer.generator.frontend.tflite import readers
 from edgeinfer.generator.frontend.tflite.model import FileOperator, FileTensor, TfliteModel
 from edgeinfer.generator.frontend.tflite.outline import outline_of
+from edgeinfer.generator.frontend.tflite.readers.spectrum import check_complex_use
 from edgeinfer.generator.frontend.tflite.step import OPERATORS, Step
 from edgeinfer.generator.frontend.tflite.values import TO_FILE, Value, Values
-from edgeinfer.generator.graph import Graph, Node, Origin, Shape, Tensor, drop_dead_nodes
+from edgeinfer.generator.graph import FLOAT, Graph, Node, Origin, Shape, Tensor, drop_dead_nodes
+
+# LiteRT rounds these as we do. Others it computes in fixed point, and may be a step off.
+_EXACT_TABLES = ("LOGISTIC", "TANH")
 
 
 def import_tflite(
@@ -60,6 +64,8 @@ def import_tflite(
     graph = Graph(inputs, [], values.translator.nodes, values.translator.warnings)
     for name in wanted:
         try:
+            if model.tensors[name].is_complex:
+                raise Refusal("it holds complex numbers, which are not supported")
             _add_output(graph, name, values.of(model.tensors[name]))
         except Refusal as refusal:
             raise ModelError(f"output {name!r}: {refusal}") from None
@@ -149,6 +155,7 @@ def _why_unsupported(operator: FileOperator) -> str:
 
 
 def _read(operator: FileOperator, values: Values) -> None:
+    check_complex_use(operator)
     step = Step(operator, values)
     try:
         results = OPERATORS[operator.type].read(step)
@@ -159,13 +166,14 @@ def _read(operator: FileOperator, values: Values) -> None:
         raise Refusal(f"expected {len(results)} outputs, got {len(operator.outputs)}")
     for declared, result in zip(operator.outputs, results, strict=True):
         tensor = step.rounded(result, declared)
-        if tensor.dtype != declared.dtype:
+        if tensor.dtype != (FLOAT if declared.is_complex else declared.dtype):
             raise Refusal(f"expected {declared.name!r} as {tensor.dtype}, got {declared.dtype}")
         is_image = step.on_images and len(tensor.shape) == 4
         # A tensor that was only passed through keeps the name that it has.
-        if tensor.value is None and not tensor.in_model:
+        if tensor.value is None and not tensor.in_model and not declared.is_complex:
             tensor.name, tensor.in_model = declared.name, True
             tensor.model_axes = TO_FILE if is_image else None
+            tensor.ends_table = declared.is_quantised and operator.type not in _EXACT_TABLES
         values.known[declared.name] = Value(tensor, is_image, real_image=step.real_image)
 
 

@@ -43,6 +43,10 @@ class FileTensor:
         return np.dtype(self.type.lower())
 
     @property
+    def is_complex(self) -> bool:
+        return self.type == "COMPLEX64"
+
+    @property
     def scales(self) -> Array:
         """Empty unless the tensor's integers stand for real numbers."""
         steps = self.table.quantization

@@ -92,6 +92,10 @@ def circular(net, x):
     net.graph.outputs = [net.op("ADD", x, len(net.graph.tensors), options="Add")]
 
 
+def spectrum(net):
+    return net.op("RFFT2D", net.input(1, 1, 8), [1, 8], to=((), "complex64"))
+
+
 def short_weights(net, x):
     weights = net.weights(3, 1, 1, 2)
     net.graph.tensors[weights].shape = [4, 1, 1, 2]
@@ -105,6 +109,8 @@ REFUSALS = {
     "cycle|circle": circular,
     "damaged: it does not fill 4x1x1x2": short_weights,
     "weights of 3x1x1x5 do not fit": lambda net, x: net.conv(x, net.weights(3, 1, 1, 5)),
+    "output .* complex": lambda net, x: spectrum(net),
+    "only be moved": lambda net, x: net.op("COMPLEX_ABS", net.op("NEG", spectrum(net)), to=FLOAT),
     "positive strides": lambda net, x: net.conv(x, net.weights(3, 1, 1, 2), stride=0),
     "8-bit activations": lambda net, x: net.op("QUANTIZE", x, to=((), "int16", (0.1, 0))),
     "holds STRING": lambda net, x: net.op("RESHAPE", net.input(2, dtype="string"), [2, 1]),

@@ -16,7 +16,7 @@ from tests.support.tflite import (
     plan_tflite,
     problems,
 )
-from tests.support.tflite_nets import NETS, detections
+from tests.support.tflite_nets import NETS, detections, quantised_functions
 
 TARGETS = ["native", pytest.param("pi-cm4", marks=pytest.mark.slow)]
 
@@ -64,6 +64,13 @@ def test_results_are_litert_s(tmp_path, name, target):
     assert result.passed, problems(result)
     if delegate:
         assert parity_of(compiled, NETS[name](pool_padding=1).save(path)).passed
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+def test_litert_s_fixed_point_fails_no_right_layer(tmp_path, seed):
+    path = quantised_functions(seed).save(tmp_path / "net.tflite")
+    result = parity_of(compile_tflite(path), path)
+    assert result.passed, problems(result)
 
 
 def test_every_operator_has_a_case(tmp_path):
