@@ -1,5 +1,7 @@
 """What to say after a name that is not known."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
 

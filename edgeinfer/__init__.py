@@ -6,6 +6,7 @@ subpackage is private, and may change in any release.
 
 from edgeinfer._api import Result, bench, build, deploy_to, verify
 from edgeinfer._loaded_model import Model, load
+from edgeinfer.core.binding.prediction import Prediction
 from edgeinfer.core.errors import (
     CheckFailed,
     DeviceError,
@@ -21,6 +22,7 @@ __all__ = [
     "EdgeinferError",
     "Model",
     "ModelError",
+    "Prediction",
     "Result",
     "ToolError",
     "UsageError",

@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     preprocessing: Mapping[str, object] | None
     labels: StrPath | None
     shared: bool
+    python: bool
     debug: bool
     accumulate: Literal["plain", "kahan"]
     disable: Sequence[str]

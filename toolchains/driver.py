@@ -12,16 +12,16 @@ from edgeinfer.toolchains.compilers import FILES, Toolchain
 from edgeinfer.toolchains.process import CMAKE, run_tool, scratch_folder
 
 
-def compile_bundle(bundle: Path, toolchain: Toolchain, *, debug: bool) -> None:
-    """Turn `bundle`/src into `bundle`/bin and `bundle`/lib."""
+def compile_bundle(bundle: Path, toolchain: Toolchain, *, debug: bool, loadable: bool) -> None:
+    """Turn `bundle`/src into `bundle`/bin and `bundle`/lib, with lib/python if `loadable`."""
     if not toolchain.is_zig:
-        _compile(bundle, ("bin", "lib"), toolchain, debug)
+        _compile(bundle, ("bin", "lib"), toolchain, debug, loadable)
         return
     for folder, libc in (("bin", zig.RUNNER_LIBC), ("lib", zig.LIBRARY_LIBC)):
         with scratch_folder() as tools:
             triple = f"{toolchain.architecture}-linux-{libc}"
-            variables = zig.write_tools(toolchain.path, triple, tools)
-            _compile(bundle, (folder,), replace(toolchain, variables=variables), debug)
+            chosen = replace(toolchain, variables=zig.write_tools(toolchain.path, triple, tools))
+            _compile(bundle, (folder,), chosen, debug, loadable and folder == "lib")
 
 
 def run_conan(
@@ -50,16 +50,20 @@ def run_conan(
     return run_tool(purpose, command, environment, scratch)
 
 
-def _compile(bundle: Path, folders: tuple[str, ...], toolchain: Toolchain, debug: bool) -> None:
+def _compile(
+    bundle: Path, folders: tuple[str, ...], toolchain: Toolchain, debug: bool, loadable: bool
+) -> None:
     # Not in the bundle: its path holds the model's name, and CMake cannot carry ; " \ or $.
     with scratch_folder() as scratch:
         source, output, installed = scratch / "src", scratch / "out", scratch / "installed"
         _copy_folder(bundle / "src", source)
         relative_paths = [str(FILES / "cmake" / "relative-paths.cmake")]
+        variables = {"EDGEINFER_PYTHON": "ON" if loadable else "OFF"}
         arguments: list[str | Path] = [
             *("build", source, "--output-folder", output),
             *("--settings", f"build_type={'Debug' if debug else 'Release'}"),
             *("--conf", f"tools.cmake.cmaketoolchain:user_toolchain+={relative_paths!r}"),
+            *("--conf", f"tools.cmake.cmaketoolchain:extra_variables={variables!r}"),
         ]
         run_conan(f"Compiling with {toolchain}", arguments, toolchain, scratch)
         cache = min(output.rglob("CMakeCache.txt"), key=lambda path: len(path.parts))

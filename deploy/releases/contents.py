@@ -43,7 +43,8 @@ class Item:
 
 def bundle_items(bundle: Path) -> list[Item]:
     """What runs on the device. Sources, the static library and the reference stay here."""
-    shared = sorted(path.relative_to(bundle).as_posix() for path in bundle.glob("lib/*.so*"))
+    found = [*bundle.glob("lib/*.so*"), *filter(Path.is_file, bundle.glob("python/*/*"))]
+    shared = sorted(path.relative_to(bundle).as_posix() for path in found)
     return [
         Item.of(path, bundle / path, is_executable=path == "bin/runner")
         for path in ("manifest.json", "bin/runner", *shared, "weights.bin")

@@ -6,6 +6,7 @@ from onnx import ModelProto
 
 from edgeinfer._bundle.files import copy_files, file_hashes, file_names, is_compiled, stamp
 from edgeinfer._bundle.key import build_key, code_key, version
+from edgeinfer._bundle.python_package import package_name, write_python_package
 from edgeinfer._bundle.request import BuildRequest
 from edgeinfer._bundle.source import load_source, plan_model
 from edgeinfer.checking.reference.litert import oracle_for
@@ -22,6 +23,8 @@ def fill(
     draft: Path, request: BuildRequest, earlier: tuple[Path, Manifest] | None, progress: Progress
 ) -> Manifest:
     """Write all but manifest.json. If the code is that of the `earlier` bundle, compile nothing."""
+    if request.options.python:
+        package_name(request.name)
     manifest = _generate(draft, request, progress)
     stamp(draft)
     sources = [name for name in file_names(draft) if name.startswith("src/")]
@@ -30,14 +33,20 @@ def fill(
         bundle, old = earlier
         copy_files(filter(is_compiled, old.files.keys() & file_names(bundle)), bundle, draft)
         progress.note("The code is unchanged, so nothing was compiled.")
-        return manifest
+    else:
+        _compile(draft, request, progress)
+    if request.options.python:
+        write_python_package(draft, manifest)
+    return manifest
+
+
+def _compile(draft: Path, request: BuildRequest, progress: Progress) -> None:
     options = request.options
     choice = ToolchainChoice(options.compiler, options.sysroot, options.toolchain_file)
     toolchain = find_toolchain(request.profile, choice)
     with progress.step(f"Compiling with {toolchain}"):
-        compile_bundle(draft, toolchain, debug=options.debug)
+        compile_bundle(draft, toolchain, debug=options.debug, loadable=request.is_loadable)
     stamp(draft / "lib")
-    return manifest
 
 
 def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifest:

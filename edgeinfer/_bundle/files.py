@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,16 @@ class Changes:
 
 def is_compiled(name: str) -> bool:
     return name.startswith(("bin/", "lib/"))
+
+
+def loadable_library(bundle: Path, manifest: Manifest) -> Path:
+    """The shared library that Python loads. Not every bundle has one."""
+    return bundle / "lib" / "python" / f"lib{manifest.symbol_prefix}.so"
+
+
+def loads_safely(options: Mapping[str, object]) -> bool:
+    """A debug build's assertion ends its process, and another toolchain may have another libc."""
+    return not any(map(options.get, ("debug", "compiler", "sysroot", "toolchain_file")))
 
 
 def file_hash(path: Path) -> str:
@@ -119,7 +129,7 @@ def keep_additions(bundle: Path, generated: Iterable[str], draft: Path, *, force
             target.mkdir(parents=True, exist_ok=True)
         elif not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            _link_or_copy(path, target)
+            link_or_copy(path, target)
         elif not force:
             raise UsageError(
                 f"{path} was not written by edgeinfer, and the new bundle has a file of that "
@@ -127,7 +137,7 @@ def keep_additions(bundle: Path, generated: Iterable[str], draft: Path, *, force
             )
 
 
-def _link_or_copy(source: Path, target: Path) -> None:
+def link_or_copy(source: Path, target: Path) -> None:
     try:
         os.link(source, target, follow_symlinks=False)
     except OSError:  # FAT has no hard links, and Linux refuses one to another user's file.

@@ -54,6 +54,7 @@ def code_key(request: BuildRequest, sources: Mapping[str, str]) -> str:
         sources,
         request.profile.architecture,
         request.options.debug,
+        request.is_loadable,
         _compiler_choice(request),
         _package_hash("toolchains"),
     )

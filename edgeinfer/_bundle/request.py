@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from edgeinfer._bundle.files import loads_safely
 from edgeinfer._settings.build_options import BuildOptions
 from edgeinfer._settings.fields import absolute
 from edgeinfer._settings.file import ModelSettings, Settings
@@ -17,7 +18,7 @@ from edgeinfer.core.validation import describe_problems
 from edgeinfer.generator.frontend.builtin import BUILTIN_NAMES
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.tuning import read_tuning
-from edgeinfer.profiles import Profile, load_profile
+from edgeinfer.profiles import Profile, host_architecture, load_profile
 
 _LONGEST_NAME_BYTES = 128
 _PATH_OPTIONS = (
@@ -48,6 +49,12 @@ class BuildRequest:
     @property
     def random_seed(self) -> int | None:
         return self.options.seed if self.options.random_weights else None
+
+    @property
+    def is_loadable(self) -> bool:
+        """Whether it gets a library for Python: for the board's, or for `edgeinfer.load` here."""
+        is_native = self.profile.architecture == host_architecture()
+        return self.options.python or (is_native and loads_safely(self.recorded_options()))
 
     @property
     def tuning_path(self) -> Path:

@@ -103,6 +103,7 @@ _BUNDLE = (
     ),
     click.option("--labels", metavar="FILE", help="Class names, one a line."),
     click.option("--shared/--no-shared", help="Make a shared library."),
+    click.option("--python/--no-python", help="Add a package that runs the model from Python."),
     click.option("--debug/--no-debug", help="Symbols, assertions, and arena and NaN checks."),
     click.option(
         "--compiler", metavar="PROGRAM", help="A GCC or Clang C++ compiler, or the word zig."

@@ -9,13 +9,17 @@ from edgeinfer._commands._measuring import bundles_argument
 from edgeinfer._console import TerminalProgress, print_path
 
 # Each is `write_package` in _package/NAME.
-FORMATS = ("deb",)
+FORMATS = ("wheel", "deb")
 
 
 @click.command("package")
 @bundles_argument
 @click.option(
-    "--format", "kind", type=click.Choice(FORMATS), required=True, help="deb is for dpkg and apt."
+    "--format",
+    "kind",
+    type=click.Choice(FORMATS),
+    required=True,
+    help="A wheel is for pip, and a deb for dpkg and apt.",
 )
 @click.option(
     "--output",
@@ -31,8 +35,9 @@ def command(
 ) -> None:
     """Verify bundles, put them in one package, and print its path.
 
-    Installing the package runs each model, and fails unless it gives the outputs that were
-    verified here. The bundles may be of several models, and for several targets.
+    The bundles may be of several models, and for several targets. A wheel needs bundles that were
+    built with --python. Installing a deb runs each model, and fails unless it gives the outputs
+    that were verified here.
     """
     from edgeinfer._package.request import PackageRequest, read_bundles
     from edgeinfer._settings import find_settings

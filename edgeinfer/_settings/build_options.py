@@ -33,6 +33,7 @@ class BuildOptions(Section):
     preprocessing: Preprocessing | None = None
     labels: SettingsPath | None = None
     shared: StrictBool = False
+    python: StrictBool = False
     debug: StrictBool = False
     accumulate: Literal["plain", "kahan"] = "plain"
     disable: tuple[str, ...] = ()

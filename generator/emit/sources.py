@@ -21,6 +21,7 @@ from edgeinfer.generator.emit.weights import aligned, file_bytes
 from edgeinfer.generator.graph import format_shape
 from edgeinfer.generator.program import Program, float_literal
 
+_OLD_GLIBC = "ei/runtime/old_glibc.cpp"
 _SHARED_TYPES = "ei/runtime/edgeinfer_types.h"
 
 
@@ -65,8 +66,11 @@ def source_files(program: Program, identity: Identity, structure_hash: str) -> d
     files |= kernel_files([*included, "runner/main.cpp"])
     files["include/edgeinfer_types.h"] = files[_SHARED_TYPES]
     units = sorted(path for path in files if path.endswith(".cpp"))
+    files |= kernel_files([_OLD_GLIBC])
     files["CMakeLists.txt"] = fill(
         "CMakeLists.txt",
+        old_glibc=_OLD_GLIBC,
+        wrapped=re.findall(r"^EI_WRAP\((\w+),", files[_OLD_GLIBC], re.MULTILINE),
         tuned=[path for path in units if not flags.is_baseline(path)],
         baseline=[path for path in units if flags.is_baseline(path) and not _is_runner(path)],
         runner=[path for path in units if _is_runner(path)],

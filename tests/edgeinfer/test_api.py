@@ -1,5 +1,6 @@
 import gc
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,14 @@ pytestmark = pytest.mark.usefixtures("tiny_project")
 BUNDLE = "build/tiny/native"
 
 
+@pytest.fixture(params=["in this process", "in the runner"])
+def each_engine(request, tiny_project):
+    if request.param == "in the runner":
+        shutil.rmtree(f"{BUNDLE}/lib/python")
+    else:
+        Path(BUNDLE, "bin/runner").unlink()
+
+
 def test_build_takes_every_option_and_a_settings_file_elsewhere(tiny_project, monkeypatch):
     assert Options.__annotations__.keys() == BuildOptions.model_fields.keys()
     monkeypatch.chdir("/")
@@ -24,7 +33,7 @@ def test_build_takes_every_option_and_a_settings_file_elsewhere(tiny_project, mo
     )
 
 
-def test_each_call_gets_its_own_answer():
+def test_each_call_gets_its_own_answer(each_engine):
     with edgeinfer.load(BUNDLE, threads=2) as model:
         assert (model.inputs, model.emulated) == ({"x": ((1, 4), "float32")}, False)
         with ThreadPoolExecutor(4) as pool:
@@ -34,7 +43,7 @@ def test_each_call_gets_its_own_answer():
         model(X)
 
 
-def test_a_wrong_input_is_explained_and_the_model_goes_on():
+def test_a_wrong_input_is_explained_and_the_model_goes_on(each_engine):
     with edgeinfer.load(BUNDLE) as model:
         for wrong, message in [(X[0], "reshape"), ({"xx": X}, "Did you mean 'x'"), ({}, "a dict")]:
             with pytest.raises(edgeinfer.UsageError, match=message):
@@ -42,18 +51,26 @@ def test_a_wrong_input_is_explained_and_the_model_goes_on():
         assert model([[1, 1, 1, 1]])["y"].tolist() == [[2, 3, 4, 5]]
 
 
-def test_a_loaded_model_outlives_a_rebuild_and_leaves_no_process():
+def test_a_loaded_model_outlives_a_rebuild_with_other_code():
     model = edgeinfer.load(BUNDLE)
-    save_tiny("tiny.onnx", (9, 9, 9, 9))
+    save_tiny("tiny.onnx", (9, 9), width=2)
     edgeinfer.build("tiny")
+    assert edgeinfer.load(BUNDLE)([[1, 2]])["y"].tolist() == [[9, 18]]
     assert model(X)["y"].tolist() == [[2, 0, 12, 0]]
-    runner = model._runner
+
+
+def test_a_model_in_the_runner_keeps_its_weights_and_leaves_no_process():
+    shutil.rmtree(f"{BUNDLE}/lib/python")
+    model = edgeinfer.load(BUNDLE)
+    Path(BUNDLE, "weights.bin").unlink()
+    assert model(X)["y"].tolist() == [[2, 0, 12, 0]]
+    runner = model._engine._runner
     del model
     gc.collect()
     assert runner.returncode is not None
 
 
-def test_damaged_weights_are_refused_on_loading():
+def test_damaged_weights_are_refused_on_loading(each_engine):
     weights = Path(BUNDLE, "weights.bin")
     weights.chmod(0o644)
     weights.write_bytes(weights.read_bytes()[:-1])

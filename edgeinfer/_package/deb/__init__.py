@@ -1,6 +1,5 @@
 """A Debian package, whose installation checks its models. docs/packages.md describes it."""
 
-import filecmp
 import hashlib
 import shlex
 import tempfile
@@ -11,9 +10,8 @@ from pathlib import Path
 from edgeinfer._package.deb.archive import Member, write_deb
 from edgeinfer._package.deb.control import Identity, control_text
 from edgeinfer._package.request import Bundle, PackageRequest
-from edgeinfer._package.verification import verify_and_store
+from edgeinfer._package.verification import verify
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.files import replacing
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.releases.contents import Item, bundle_items
 from edgeinfer.deploy.shell import assignments
@@ -21,9 +19,12 @@ from edgeinfer.deploy.shell import assignments
 
 def write_package(request: PackageRequest, progress: Progress) -> Path:
     identity = Identity.of(request)
-    models, targets = _models(request.bundles), _targets(request.bundles)
+    models, targets = _models(request.bundles), request.targets()
     path = request.output / identity.file_name
-    with tempfile.TemporaryDirectory(prefix="edgeinfer-") as scratch, replacing(path) as draft:
+    with (
+        tempfile.TemporaryDirectory(prefix="edgeinfer-") as scratch,
+        request.writing(path, progress) as draft,
+    ):
         items = _verified_items(request, Path(scratch), progress)
         with progress.step(f"Writing {path.name}"):
             folder = f"usr/lib/{identity.name}"
@@ -31,7 +32,9 @@ def write_package(request: PackageRequest, progress: Progress) -> Path:
             listing = ascii([(name, items[name].sha256) for name in sorted(items)])
             release = hashlib.sha256(listing.encode()).hexdigest()[:12]
             data = {
-                f"{folder}/releases/{release}/{name}": Member(item.local, item.is_executable)
+                f"{folder}/releases/{release}/{name}": Member(
+                    item.local, item.is_executable, item.object_name
+                )
                 for name, item in items.items()
             }
             data[f"{folder}/activate"] = _script(
@@ -44,14 +47,6 @@ def write_package(request: PackageRequest, progress: Progress) -> Path:
             control = {name: _script(name, folder=f"/{folder}") for name in ("postinst", "postrm")}
             control["control"] = Member(control_text(identity, request.bundles, [*items.values()]))
             write_deb(draft, control, data)
-        # A build may have replaced one meanwhile.
-        for bundle in request.bundles:
-            bundle.require_intact()
-        if path.is_file() and not filecmp.cmp(path, draft, shallow=False):
-            progress.warn(
-                f"This replaces a different package of the same version, {identity.version}. apt "
-                "will not upgrade a device that has that one: give a higher --version."
-            )
     return path
 
 
@@ -66,26 +61,6 @@ def _models(bundles: Sequence[Bundle]) -> list[str]:
     return models
 
 
-def _targets(bundles: Sequence[Bundle]) -> list[str]:
-    """In the order in which an installation tries them."""
-    needs = {each.manifest.target.name: {*each.manifest.target.cpu_features} for each in bundles}
-    given = {(each.manifest.model, each.manifest.target.name) for each in bundles}
-    if missing := {(model, target) for model, _ in given for target in needs} - given:
-        model, target = min(missing)
-        raise UsageError(
-            f"No bundle of {model} for {target} was given. A package needs each of its models for "
-            "each of its targets."
-        )
-    for target, features in needs.items():
-        if twins := [other for other in needs if other != target and needs[other] == features]:
-            raise UsageError(
-                f"{target} and {twins[0]} need the same CPU features, so an installation cannot "
-                "choose between them. Either runs on both: leave one out, or package them apart, "
-                "each with its own --name."
-            )
-    return sorted(needs, key=lambda target: (-len(needs[target]), target))
-
-
 def _verified_items(
     request: PackageRequest, scratch: Path, progress: Progress
 ) -> Mapping[str, Item]:
@@ -93,7 +68,7 @@ def _verified_items(
     items = {}
     for number, bundle in enumerate(request.bundles):
         check_file = scratch / f"check-{number}.bin"
-        verify_and_store(bundle, check_file, request.settings, progress)
+        verify(bundle, request.settings, progress, check_file)
         place = f"{bundle.manifest.target.name}/models/{bundle.manifest.model}"
         check = Item.of("check.bin", check_file, is_executable=False)
         items |= {f"{place}/{item.path}": item for item in [*bundle_items(bundle.path), check]}

@@ -18,6 +18,8 @@ _DATE = 946684800
 class Member:
     content: Path | str
     is_executable: bool = False
+    # Members with the same key are hard links, as the weights in a Python package are.
+    key: str | None = None
 
     def open(self) -> BinaryIO:
         content = self.content
@@ -57,6 +59,7 @@ def _ar_header(name: str, size: int) -> bytes:
 
 
 def _write_tar(file: BinaryIO, members: Mapping[str, Member]) -> None:
+    written: dict[str, str] = {}
     folders = {str(folder) for name in members for folder in PurePosixPath(name).parents}
     with (
         gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed,
@@ -68,6 +71,8 @@ def _write_tar(file: BinaryIO, members: Mapping[str, Member]) -> None:
             info.mtime, info.uname, info.gname = _DATE, "root", "root"
             if member := members.get(name):
                 info.size, info.mode = member.size(), 0o755 if member.is_executable else 0o644
+                if member.key and written.setdefault(member.key, info.name) != info.name:
+                    info.type, info.linkname, info.size = tarfile.LNKTYPE, written[member.key], 0
                 with member.open() as stream:
                     tar.addfile(info, stream)
             else:

@@ -12,7 +12,6 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.text import encodable
 from edgeinfer.deploy.releases.contents import Item
 from edgeinfer.deploy.releases.elf import glibc_needs
-from edgeinfer.generator.emit.identity import short_prefix
 
 _ARCHITECTURES = {"aarch64": "arm64", "x86_64": "amd64"}
 # The lengths keep the file's name within what a file system takes.
@@ -28,7 +27,7 @@ class Identity:
 
     @classmethod
     def of(cls, request: PackageRequest) -> Self:
-        return cls(_name(request), _version(request), _architecture(request.bundles))
+        return cls(_name(request), _version(request), _ARCHITECTURES[request.architecture()])
 
     @property
     def file_name(self) -> str:
@@ -65,10 +64,7 @@ def control_text(identity: Identity, bundles: Sequence[Bundle], items: Sequence[
 
 
 def _name(request: PackageRequest) -> str:
-    models = dict.fromkeys(short_prefix(bundle.manifest.model) for bundle in request.bundles)
-    name = request.name
-    if name is None:
-        name = "-".join(["edgeinfer", *models]).replace("_", "-")
+    name = request.default_name() if request.name is None else request.name
     if not _NAME.fullmatch(name):
         raise UsageError(
             f"A Debian package cannot be named {name!r}. Give --name 2 to 120 lower-case letters, "
@@ -86,14 +82,6 @@ def _version(request: PackageRequest) -> str:
             "2.0~rc1-3: a digit, then letters, digits and the signs . + ~ and -."
         )
     return request.version
-
-
-def _architecture(bundles: Sequence[Bundle]) -> str:
-    found = {bundle.manifest.target.architecture: bundle.path for bundle in bundles}
-    if len(found) > 1:
-        which = " and ".join(f"{path} is for {name}" for name, path in found.items())
-        raise UsageError(f"A Debian package has one architecture, but {which}. Package them apart.")
-    return _ARCHITECTURES[next(iter(found))]
 
 
 def _maintainer() -> str:

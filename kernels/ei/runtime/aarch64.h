@@ -7,6 +7,11 @@
 
 #include "ei/config.h"
 
+// For old_glibc.cpp.
+#define EI_JUMP(symbol) "b " symbol
+#define EI_FIRST_GLIBC "GLIBC_2.17"
+#define EI_AFFINITY_GLIBC "GLIBC_2.17"
+
 namespace EI_NAMESPACE::runtime {
 
 struct CpuFeature {

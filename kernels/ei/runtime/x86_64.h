@@ -7,6 +7,11 @@
 
 #include "ei/config.h"
 
+// For old_glibc.cpp. Before 2.3.4, the functions for affinity took other arguments.
+#define EI_JUMP(symbol) "jmp " symbol "@PLT"
+#define EI_FIRST_GLIBC "GLIBC_2.2.5"
+#define EI_AFFINITY_GLIBC "GLIBC_2.3.4"
+
 namespace EI_NAMESPACE::runtime {
 
 enum Register { kEax, kEbx, kEcx, kEdx };

@@ -16,6 +16,7 @@ from edgeinfer._cli import cli
 from edgeinfer.core.manifest import read_manifest
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.profiles import host_architecture, load_profile
+from tests.support.board_python import OLD_CPU
 from tests.support.cli import edgeinfer as command_line
 from tests.support.dpkg import System, changed, dpkg_deb, field, on_cpu
 from tests.support.released import released_edgeinfer
@@ -25,7 +26,6 @@ BUNDLE = Path("build/tiny/native")
 NAME = "edgeinfer-tiny"
 FIRST, RETRAINED = [[2, 0, 12, 0]], [[7, 0, 3, 0]]
 FOREIGN = "x86_64" if host_architecture() == "aarch64" else "aarch64"
-OLD_CPU = {"x86_64": "Nehalem", "aarch64": "cortex-a53"}[host_architecture()]
 
 
 @pytest.fixture(autouse=True)

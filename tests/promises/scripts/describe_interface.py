@@ -68,7 +68,8 @@ def members(name, value):
         return
     yield name, signature(value)
     fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-    for member in {*dir(value), *inspect.get_annotations(value), *(f.name for f in fields)}:
+    annotated = [name for base in value.__mro__ for name in inspect.get_annotations(base)]
+    for member in {*dir(value), *annotated, *(f.name for f in fields)}:
         if not member.startswith("_") or member in ("__call__", "__enter__", "__exit__"):
             yield from members(f"{name}.{member}", getattr(value, member, None))
 

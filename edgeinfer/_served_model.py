@@ -1,0 +1,90 @@
+"""Runs a model in its bundle's runner, which stays loaded in a child process.
+
+That serves the bundles that cannot be loaded into this one, such as other CPUs' under QEMU.
+"""
+
+import subprocess
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+
+from edgeinfer.core.arrays import Array
+from edgeinfer.core.binding.prediction import Prediction, Question
+from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.tensor_file import read_tensors, write_tensors
+from edgeinfer.deploy.device import ScriptResult
+from edgeinfer.deploy.local import this_machine
+from edgeinfer.deploy.staging import staged
+
+
+class RunnerEngine:
+    def __init__(self, bundle: Path, manifest: Manifest, threads: int | None) -> None:
+        self._manifest = manifest
+        self._lock = threading.Lock()
+        with ExitStack() as resources:
+            device = resources.enter_context(this_machine(manifest))
+            self._staged = resources.enter_context(staged(device, bundle))
+            work = Path(self._staged.work)
+            self._input, self._output = work / "input.bin", work / "output.bin"
+            write_tensors(
+                self._input, [np.zeros(each.shape, each.dtype) for each in manifest.inputs]
+            )
+            command = [*device.emulator, f"{self._staged.root}/bin/runner", "--serve"]
+            command += ["--input", str(self._input), "--output", str(self._output)]
+            command += [] if threads is None else ["--threads", str(threads)]
+            self._stderr = resources.enter_context(tempfile.TemporaryFile())
+            # In a session of its own, so that a Ctrl-C between calls does not unload the model.
+            self._runner = resources.enter_context(
+                subprocess.Popen(
+                    command,
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=self._stderr,
+                    start_new_session=True,
+                )
+            )
+            resources.callback(self._runner.kill)
+            self._await_answer()
+            self._release = weakref.finalize(self, resources.pop_all().close)
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        with self._lock:
+            if not self._release.alive:
+                raise UsageError(f"{self._manifest.model} is closed. Load it again.")
+            write_tensors(self._input, inputs)
+            try:
+                assert self._runner.stdin
+                with suppress(BrokenPipeError):
+                    self._runner.stdin.write(b"1\n")
+                self._await_answer()
+            except BaseException:
+                self._release()  # A late answer would be taken for the next call's.
+                raise
+            return read_tensors(self._output, self._manifest.outputs)
+
+    def predict(self, question: Question) -> Prediction:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        with self._lock:
+            self._release()
+
+    def _await_answer(self) -> None:
+        assert self._runner.stdout
+        while chunk := self._runner.stdout.read(1 << 16):
+            if chunk.endswith(b"\n"):
+                return
+        status = self._runner.wait()
+        self._stderr.seek(0)
+        complaint = self._stderr.read().decode(errors="replace")
+        # As a shell reports a signal.
+        raise self._staged.failure(
+            ScriptResult(128 - status if status < 0 else status, "", complaint)
+        )
