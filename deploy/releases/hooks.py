@@ -60,7 +60,8 @@ class Hooks(BaseModel):
 _FUNCTIONS = r"""
 cd "$home" || exit
 tick() { read -r now _ </proc/uptime; now=${now%.*}${now#*.}; }
-marked() { grep -lsF "EDGEINFER_HOOK=$1" /proc/[0-9]*/environ; }
+# Not -F, with which BusyBox stops at the first null. A mark has only letters, digits and hyphens.
+marked() { grep -ls "EDGEINFER_HOOK=$1" /proc/[0-9]*/environ; }
 signal_marked() {
   for file in $(marked "$2"); do
     file=${file%/environ}

@@ -38,6 +38,8 @@ def deployed(*arguments, status=0):
 
 
 def test_deployed_retrained_and_tuned(precision, tmp_path, server):
+    if precision == "fp16-fast":
+        pytest.skip("needs half arithmetic, and so is tested under emulation")
     first = deployed("board")
     assert (first["outcome"], first["parity"]["precision"]) == ("deployed", precision)
     assert first["parity"]["layers"] and first["price"]["accuracy"]["samples"] == 32
@@ -72,4 +74,7 @@ def test_emulated(precision):
         pytest.skip("needs QEMU and a cross compiler")
     entry = deployed("pi-5", "--emulate")
     assert entry["outcome"] == "emulated" and entry["price"]["top1_agreement"] > 0.8
-    assert precision in {layer["precision"] for layer in entry["price"]["layers"]}
+    assert entry["parity"]["precision"] == precision and entry["parity"]["layers"]
+    assert precision.removesuffix("-fast") in {
+        layer["precision"] for layer in entry["price"]["layers"]
+    }

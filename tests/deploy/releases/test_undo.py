@@ -1,6 +1,8 @@
 """What must not stand in the way of an undo or a rollback."""
 
 import os
+import re
+import secrets
 import shutil
 import subprocess
 
@@ -9,6 +11,7 @@ import pytest
 from edgeinfer._releases import rollback
 from edgeinfer._settings import find_settings
 from edgeinfer.core.progress import SILENT
+from edgeinfer.deploy.releases import hooks
 from tests.support.applications import commands
 from tests.support.boards import Board
 from tests.support.sshd import Sshd
@@ -111,3 +114,16 @@ def test_a_changed_health_check_is_stored_without_a_restart(board, bundles):
     assert board.deployed(bundles.old).entry.release == first.replace("0001-", "0002-")
     assert roll_back(board).value == first
     assert (board.server.home / "restarts").read_text() == "\n\n"
+
+
+@pytest.mark.parametrize("tools", [[], ["busybox"]], ids=["gnu", "busybox"])
+def test_what_a_hook_started_is_found_by_its_mark(tools):
+    if not all(map(shutil.which, tools)):
+        pytest.skip("BusyBox is not installed")
+    (function,) = re.findall(r"^marked\(\).*", hooks._FUNCTIONS, re.MULTILINE)
+    mark = f"{secrets.token_hex(6)}-0001-9f2c41d7"
+    script = f'grep() {{ command {" ".join(tools)} grep "$@"; }}\n{function}\nmarked {mark}'
+    environment = os.environ | {"EDGEINFER_HOOK": f"{mark}-restart"}
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=environment) as program:
+        found = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout
+    assert found == f"/proc/{program.pid}/environ\n"
