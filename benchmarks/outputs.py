@@ -18,8 +18,9 @@ _PEER_TOLERANCE = 10 * TOLERANCE
 # half precision drift nearly as far.
 _COARSE_TOLERANCE = 0.1
 _COARSE_LEAST_DB = 25
-# A peer sums in halves throughout, which is noisier still. Leaving it out would flatter us.
-_HALF_PEER_LEAST_DB = 15
+# Peers sum in halves throughout, and on AVX2 some let int8 sums saturate. Their users live with
+# that noise, so leaving them out would flatter us.
+_COARSE_PEER_LEAST_DB = 15
 # Right engines drift further still where every tensor is quantised, a detector's boxes too, or
 # where one has scales of its own. It may be this much further off than a right one is.
 _DRIFT_DB = 6
@@ -33,6 +34,8 @@ def check_outputs(
         return "wrong output: the sizes are not the model's", 0
     is_coarse = case.precision != "fp32"
     tolerance = _COARSE_TOLERANCE if is_coarse else TOLERANCE if is_ours else _PEER_TOLERANCE
+    may_drift = case.is_quantised_throughout or case.delegated is not None
+    may_be_noisy = is_coarse and not is_ours and not may_drift
     problem, error = "", 0.0
     for actual, (name, expected) in zip(outputs, case.expected.items(), strict=True):
         # ncnn drops the batch axis and narrows integers.
@@ -43,7 +46,7 @@ def check_outputs(
         error = max(error, parity.relative_error)
         if _drifts_as_a_right_engine(case, engine, name, actual):
             continue
-        if case.is_half and not is_ours and snr_db(actual, expected) >= _HALF_PEER_LEAST_DB:
+        if may_be_noisy and snr_db(actual, expected) >= _COARSE_PEER_LEAST_DB:
             continue
         if not parity.passed:
             problem = f"wrong output: {name} {parity.problem}"

@@ -38,6 +38,11 @@ def markdown(results: Results) -> str:
 
     problems = dict.fromkeys(
         escaped(f"- {entry.engine} on {race.model}: {entry.problem}")
+        + (
+            f" (it took {entry.median_ms:.2f} ms; threads: {race.threads})"
+            if entry.rounds_ms
+            else ""
+        )
         for race in results.races
         for entry in race.entries
         if entry.problem

@@ -49,9 +49,12 @@ def markdown(results: Results) -> str:
         board = f"{race.board} ({BOARDS[race.board].core})"
         return [board, race.model, *(figures.get(engine, "–") for engine in engines)]
 
+    def cost(count: Count) -> str:
+        return f"{count.cycles / 1e6:.1f} / {count.dram_bytes / 1e6:.1f}"
+
     costs = [
         [
-            *row(race, lambda count: f"{count.cycles / 1e6:.1f} / {count.dram_bytes / 1e6:.1f}"),
+            *row(race, cost),
             f"{ratio:.2f}" if (ratio := race.speedup()) else "–",
         ]
         for race in results.races
@@ -59,6 +62,7 @@ def markdown(results: Results) -> str:
     instructions = [row(race, lambda c: f"{c.instructions / 1e6:.1f}") for race in results.races]
     problems = [
         escaped(f"- {entry.engine} on {race.model}, {race.board}: {entry.problem}")
+        + (f" (it counted {cost(entry.count)})" if entry.count else "")
         for race in results.races
         for entry in race.entries
         if entry.problem

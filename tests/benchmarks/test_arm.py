@@ -123,6 +123,7 @@ def test_the_ratio_is_against_the_best_correct_peer():
     text = " ".join(markdown(Results(versions={}, outputs_checked=False, races=races)).split())
     assert "| pi-5 (A76) | m | 20.0 / 3.0 | 50.0 / 3.0 | 30.0 / 3.0 | – | 1.50 |" in text
     assert "not checked" in text
+    assert "wrong (it counted 1.0 / 3.0)" in text
 
 
 def test_a_board_narrows_a_suite_and_sets_a_models_precision():

@@ -50,9 +50,10 @@ def test_only_litert_races_a_tflite_file(tmp_path):
     assert case.model_path.read_bytes() == written.read_bytes()
 
 
-def test_in_halves_a_peer_may_be_noisier_than_we_may(tmp_path):
+@pytest.mark.parametrize("precision", ["is_half", "is_quantised"])
+def test_a_peer_may_be_noisier_than_we_may(tmp_path, precision):
     exact, noise = np.full(100, 10, np.float32), np.resize(np.float32([1, -1]), 100)
-    case = Case("m", tmp_path, {}, {"y": exact}, is_half=True)
+    case = Case("m", tmp_path, {}, {"y": exact}, **{precision: True})
     for is_ours, right, wrong in [(True, 0.5, 0.6), (False, 1.7, 1.8)]:
         assert not check_outputs(case, [exact + right * noise], "", is_ours=is_ours)[0]
         assert check_outputs(case, [exact + wrong * noise], "", is_ours=is_ours)[0]

@@ -41,12 +41,12 @@ for turn, line in enumerate(sys.stdin):
 """
 
 
-def race_of(folder, answers, rounds, expected=(1, 2), is_quantised=False):
+def race_of(folder, answers, rounds, expected=(1, 2), is_quantised=False, is_ours=False):
     case = Case("case", folder, {}, {"y": np.float32(expected)}, is_quantised)
     entrants = [
         engines.Engine(
             name,
-            False,
+            is_ours,
             lambda threads, name=name: [sys.executable, "-c", CONTESTANT, name, folder],
             lambda answer=answer: [np.float32(answer)],
         )
@@ -76,7 +76,7 @@ def test_int8_allows_rounding_steps_and_no_more(tmp_path):
     logits = np.float32([10, *np.resize([1, -1], 99)])
     one = np.arange(100) == 5
     answers = {"steps": logits + 0.7 * one, "far": logits + 1.1 * one, "noisy": logits + 0.5}
-    steps, far, noisy = race_of(tmp_path, answers, 2, logits, is_quantised=True)
+    steps, far, noisy = race_of(tmp_path, answers, 2, logits, is_quantised=True, is_ours=True)
     assert steps.problem == ""
     assert "is off by 1.1" in far.problem
     assert "signal-to-noise ratio of 9 dB" in noisy.problem
@@ -93,6 +93,7 @@ def test_the_ratio_pairs_rounds_with_the_fastest_correct_peer():
     results = Results(machine="A & B", versions={}, rounds=3, races=races)
     assert json.loads(results.model_dump_json())["races"][0]["speedups"]["ours"]["median"] == 2
     assert r"| \<b>\| |       1 | 20.00 | 22.00 | 90.00 |     – |" in markdown(results)
+    assert "wrong output (it took 1.00 ms; threads: 1)" in markdown(results)
     texts = set(ElementTree.fromstring(chart(results)).itertext())
     assert texts >= {"<b>|", "20.0 (2.00×)", "wrong: no valid result"}
 
@@ -136,6 +137,8 @@ def test_real_engines_agree_on_a_file_with_a_pinned_shape(open_model, tmp_path, 
     case = prepare(name, make, tmp_path, SILENT)
     ready = [engines.ours(case, compile_model(make().model).directory)]
     ready += [engines.peer(case, peer) for peer in PEERS if engines.is_installed(peer)]
+    if engines.is_installed("openvino"):
+        ready.append(engines.peer(case, "openvino", held_to_avx2=True))
     for entry in race([(case, engine) for engine in ready], threads=1, rounds=2):
         assert (entry.problem, len(entry.rounds_ms)) == ("", 2)
         assert min(entry.first_result_ms, entry.peak_memory_bytes) > 0
