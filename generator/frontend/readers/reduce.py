@@ -39,8 +39,11 @@ def read_global_pool(source: Source) -> Tensor:
     return _global(source, "mean" if source.op_type == "GlobalAveragePool" else "max")
 
 
-@reads("GlobalLpPool", limits="Float32; p of 1 or 2.")
+@reads("GlobalLpPool", limits="Float32.")
 def read_global_lp_pool(source: Source) -> Tensor:
+    if (power := source.attribute("p", 2)) not in (1, 2):
+        x = float_input(source, 0, 3)
+        return source.read_as("LpPool", [x], kernel_shape=x.shape[2:], p=power)
     return _global(source, norm_kind(source))
 
 

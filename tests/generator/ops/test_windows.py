@@ -53,6 +53,7 @@ def pools():
     yield case(shape, f"y = MaxPool<{settings}>(x)", dtype="int8", last=True)
     for power in (1, 2, 3):
         yield case(shape, f"y = LpPool<{settings}, p={power}>(x)")
+    yield case(shape, "y = GlobalLpPool<p=3>(x)")
 
 
 @pytest.mark.parametrize("target", TARGETS)
