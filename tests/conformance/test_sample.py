@@ -23,6 +23,12 @@ def test_no_sampled_case_is_wrong(cases, target):
     )
 
 
+def test_cases_that_are_not_taken_as_they_come(cases):
+    chosen = [c for c in cases if c.name.startswith(("test_dft_inverse", "test_hammingwindow"))]
+    verdicts = {name: verdict for name, (verdict, _) in run(chosen).items()}
+    assert verdicts["test_dft_inverse"] == "passed" and "wrong" not in verdicts.values()
+
+
 def test_a_wrong_answer_is_called_wrong(cases):
     case = next(case for case in cases if case.name == "test_add")
     spoiled = dataclasses.replace(case, expected={"sum": case.expected["sum"] * 1.01})
