@@ -77,7 +77,12 @@ def _blockings(layer: Layer, machine: Machine, algorithm: str) -> Iterator[Candi
     plenty = tiles >= profile.cores * 2 * profile.tile_pixels
     # Blocks of their own spare the threads each other's data, but each reads all the weights.
     apart = plenty and size <= machine.last_level * 0.6
+    # A block's planes and pixels must not push the weights out to DRAM.
+    passing = tile_bytes + (layer.node.input(0).nbytes + layer.node.output.nbytes) // tiles
+    beside = int(machine.last_level * 0.85 - size) // passing
     for most, split in (own, shared) if apart else (shared, own):
+        if profile.tile_pixels <= beside < min(most, tiles):
+            most = beside - beside % profile.tile_pixels
         blocks = divide_up(tiles, min(most, _MOST_BLOCK_TILES))
         block = divide_up(tiles, blocks)
         traffic = machine.weight_traffic(size, blocks)

@@ -13,9 +13,9 @@ EI_INLINE Vec shrink(Vec x, float limit, float bias) {
   return x < splat(-limit) ? x + bias : (x > splat(limit) ? x - bias : Vec{});
 }
 
-EI_INLINE Vec sigmoid(Vec x) { return 1.0f / sigmoid_divisor(x); }
-EI_INLINE Vec silu(Vec x) { return x / sigmoid_divisor(x); }
-EI_INLINE Vec swish(Vec x, float slope) { return x / sigmoid_divisor(x * slope); }
+EI_INLINE Vec sigmoid(Vec x) { return quick_quotient(splat(1.0f), sigmoid_divisor(x)); }
+EI_INLINE Vec silu(Vec x) { return quick_quotient(x, sigmoid_divisor(x)); }
+EI_INLINE Vec swish(Vec x, float slope) { return quick_quotient(x, sigmoid_divisor(x * slope)); }
 
 EI_INLINE Vec hard_sigmoid(Vec x, float slope, float offset) {
   return clip(fma(x, splat(slope), splat(offset)), 0.0f, 1.0f);
@@ -27,7 +27,7 @@ EI_INLINE Vec gelu(Vec x) { return x * normal_cdf(x); }
 // (1 + tanh(u)) / 2 is sigmoid(2 u).
 EI_INLINE Vec gelu_tanh(Vec x) {
   constexpr float kScale = 2 * 0.797884561f;
-  return x / sigmoid_divisor(x * polynomial(x * x, kScale * 0.044715f, kScale));
+  return quick_quotient(x, sigmoid_divisor(x * polynomial(x * x, kScale * 0.044715f, kScale)));
 }
 
 EI_INLINE Vec elu(Vec x, float scale) { return x < Vec{} ? expm1(x) * scale : x; }

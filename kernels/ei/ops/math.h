@@ -85,7 +85,7 @@ EI_INLINE Vec exp_of_normal(Vec x) {
   return (power.fraction + 1.0f) * two_to(power.exponent);
 }
 
-// 1 + e^-x, to within three roundings; infinite a little early, below -88.
+// 1 + e^-x, to within three roundings. It is at most 2^127, whose reciprocal is flushed to 0.
 EI_INLINE Vec sigmoid_divisor(Vec x) {
   using Unsigned = VectorOf<std::uint32_t, kLanes>::Type;
   // Adding this leaves the nearest integer in the low bits, as a float's exponent field has it.
@@ -96,7 +96,7 @@ EI_INLINE Vec sigmoid_divisor(Vec x) {
                                      Vec{} - 0.999999702f, Vec{} + 1.0f};
   // A multiply-add overwrites its addend, and a load is cheaper than a copy in a vector pipe.
   const Vec* const addends = reloaded(kAddends);
-  x = clamp(x, splat(-89.0f), splat(87.0f));
+  x = clamp(x, splat(-88.0f), splat(87.0f));
   const Vec shifted = fma(x, splat(-1.44269504f), addends[0]);
   const Vec r = fma(shifted - kShift, splat(0.693147181f), x);
   Vec fraction = splat(-0.00829022937f);

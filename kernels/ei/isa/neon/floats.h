@@ -21,6 +21,15 @@ EI_INLINE Vec at_least(Vec value, Vec low) { return vmaxq_f32(value, low); }
 EI_INLINE Vec at_most(Vec value, Vec high) { return vminq_f32(value, high); }
 EI_INLINE Vec sqrt(Vec value) { return vsqrtq_f32(value); }
 
+// A division would hold its pipe for up to 18 cycles. The estimate's error e is under 2^-8, and
+// 1 + e + e * e leaves only its cube.
+EI_INLINE Vec quick_quotient(Vec value, Vec divisor) {
+  static constexpr Vec kOne = Vec{} + 1.0f;
+  const Vec estimate = vrecpeq_f32(divisor);
+  const Vec error = vfmsq_f32(*reloaded(&kOne), divisor, estimate), rough = value * estimate;
+  return fma(rough, fma(error, error, error), rough);
+}
+
 EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {
   __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
 }
