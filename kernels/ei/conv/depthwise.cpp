@@ -81,6 +81,13 @@ EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights, 
   T* to = row.output + channel;
 
   const auto step = [&](Index at, bool checked) EI_INLINE_LAMBDA {
+    bias = reloaded(bias);
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      EI_UNROLL
+      for (int age = kOpen - 1; age > 0; --age) sums[v][age] = sums[v][age - 1];
+      sums[v][0] = load(bias + v * (1 + kTaps) * kWidth);
+    }
     EI_UNROLL
     for (int column = 0; column < Stride; ++column) {
       const Index x = at * Stride + column - row.pad;
@@ -104,13 +111,6 @@ EI_INLINE void walk(const Row<T, Kernel>& row, Index channel, const T* weights, 
         store_first(to + v * kWidth, clip(sums[v][kOpen - 1]), lanes);
       }
       to += row.output_pitch;
-    }
-    bias = reloaded(bias);
-    EI_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      EI_UNROLL
-      for (int age = kOpen - 1; age > 0; --age) sums[v][age] = sums[v][age - 1];
-      sums[v][0] = load(bias + v * (1 + kTaps) * kWidth);
     }
   };
   // After kOpen steps the sums are back in their registers, so unrolled they never move.

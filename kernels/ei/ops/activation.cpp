@@ -6,16 +6,28 @@
 namespace EI_NAMESPACE {
 namespace {
 
+template <class Function>
+constexpr bool kTakesSeveral = std::is_invocable_v<Function, Vec (&)[2]>;
+
 template <class T, class Function>
 EI_NOINLINE __attribute__((flatten)) void map_rows(const OutputRows& rows, Function function) {
   rows.for_runs<T, false>([=](T* values, const T*, Index count) {
     T* const end = values + (count & -kLanesOf<T>);
-    if constexpr (std::is_same_v<T, Half>) {
-      // Two at a time, so that a core that runs in order has something to do while one waits.
-      for (; end - values >= 2 * kLanesOf<T>; values += 2 * kLanesOf<T>) {
-        const auto first = function(load(values)), second = function(load(values + kLanesOf<T>));
-        store(values, first);
-        store(values + kLanesOf<T>, second);
+    // Several at a time, so that a core has something to do while each waits for its last step.
+    constexpr int kCount = std::is_same_v<T, Half> ? 2 : kVectorRegisters / 8;
+    if constexpr (std::is_same_v<T, Half> || kTakesSeveral<Function>) {
+      for (; end - values >= kCount * kLanesOf<T>; values += kCount * kLanesOf<T>) {
+        VectorFor<T> several[kCount];
+        EI_UNROLL
+        for (int i = 0; i < kCount; ++i) several[i] = load(values + i * kLanesOf<T>);
+        if constexpr (kTakesSeveral<Function>) {
+          function(several);
+        } else {
+          EI_UNROLL
+          for (int i = 0; i < kCount; ++i) several[i] = function(several[i]);
+        }
+        EI_UNROLL
+        for (int i = 0; i < kCount; ++i) store(values + i * kLanesOf<T>, several[i]);
       }
     }
     for (; values != end; values += kLanesOf<T>) store(values, function(load(values)));
@@ -43,13 +55,13 @@ void activate(const Activation& activation, const OutputRows& rows) {
     case ActivationKind::shrink:
       return apply([=](Vec x) { return shrink(x, alpha, beta); });
     case ActivationKind::sigmoid:
-      return apply([](Vec x) { return sigmoid(x); });
+      return apply(SigmoidGated<SameGate, false>{});
     case ActivationKind::tanh:
       return apply([](Vec x) { return tanh(x); });
     case ActivationKind::silu:
-      return apply([](Vec x) { return silu(x); });
+      return apply(SigmoidGated<SameGate>{});
     case ActivationKind::swish:
-      return apply([=](Vec x) { return swish(x, alpha); });
+      return apply(SigmoidGated<ScaledGate>{{alpha}});
     case ActivationKind::hard_sigmoid:
       return apply([=](Vec x) { return hard_sigmoid(x, alpha, beta); });
     case ActivationKind::hard_swish:
@@ -57,7 +69,7 @@ void activate(const Activation& activation, const OutputRows& rows) {
     case ActivationKind::gelu:
       return apply([](Vec x) { return gelu(x); });
     case ActivationKind::gelu_tanh:
-      return apply([](Vec x) { return gelu_tanh(x); });
+      return apply(SigmoidGated<GeluGate>{});
     case ActivationKind::elu:
       return apply([=](Vec x) { return elu(x, alpha); });
     case ActivationKind::selu:

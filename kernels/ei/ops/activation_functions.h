@@ -13,9 +13,50 @@ EI_INLINE Vec shrink(Vec x, float limit, float bias) {
   return x < splat(-limit) ? x + bias : (x > splat(limit) ? x - bias : Vec{});
 }
 
-EI_INLINE Vec sigmoid(Vec x) { return quick_quotient(splat(1.0f), sigmoid_divisor(x)); }
-EI_INLINE Vec silu(Vec x) { return quick_quotient(x, sigmoid_divisor(x)); }
-EI_INLINE Vec swish(Vec x, float slope) { return quick_quotient(x, sigmoid_divisor(x * slope)); }
+// x * sigmoid(gate(x)), or without the first factor, of one vector or of several in place.
+template <class Gate, bool TimesInput = true>
+struct SigmoidGated {
+  Gate gate;
+
+  template <int Count>
+  EI_INLINE void operator()(Vec (&values)[Count]) const {
+    Vec gates[Count];
+    EI_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      gates[i] = gate(values[i]);
+      if (!TimesInput) values[i] = splat(1.0f);
+    }
+    gate_by_sigmoid(values, gates);
+  }
+
+  EI_INLINE Vec operator()(Vec x) const {
+    Vec values[] = {x};
+    (*this)(values);
+    return values[0];
+  }
+};
+
+struct SameGate {
+  EI_INLINE Vec operator()(Vec x) const { return x; }
+};
+
+struct ScaledGate {
+  float slope;
+  EI_INLINE Vec operator()(Vec x) const { return x * slope; }
+};
+
+// (1 + tanh(u)) / 2 is sigmoid(2 u).
+struct GeluGate {
+  static constexpr float kScale = 2 * 0.797884561f;
+  EI_INLINE Vec operator()(Vec x) const {
+    return x * polynomial(x * x, kScale * 0.044715f, kScale);
+  }
+};
+
+EI_INLINE Vec sigmoid(Vec x) { return SigmoidGated<SameGate, false>{}(x); }
+EI_INLINE Vec silu(Vec x) { return SigmoidGated<SameGate>{}(x); }
+EI_INLINE Vec gelu_tanh(Vec x) { return SigmoidGated<GeluGate>{}(x); }
+EI_INLINE Vec swish(Vec x, float slope) { return SigmoidGated<ScaledGate>{{slope}}(x); }
 
 EI_INLINE Vec hard_sigmoid(Vec x, float slope, float offset) {
   return clip(fma(x, splat(slope), splat(offset)), 0.0f, 1.0f);
@@ -23,12 +64,6 @@ EI_INLINE Vec hard_sigmoid(Vec x, float slope, float offset) {
 
 EI_INLINE Vec hard_swish(Vec x) { return x * hard_sigmoid(x, 1.0f / 6, 0.5f); }
 EI_INLINE Vec gelu(Vec x) { return x * normal_cdf(x); }
-
-// (1 + tanh(u)) / 2 is sigmoid(2 u).
-EI_INLINE Vec gelu_tanh(Vec x) {
-  constexpr float kScale = 2 * 0.797884561f;
-  return quick_quotient(x, sigmoid_divisor(x * polynomial(x * x, kScale * 0.044715f, kScale)));
-}
 
 EI_INLINE Vec elu(Vec x, float scale) { return x < Vec{} ? expm1(x) * scale : x; }
 EI_INLINE Vec selu(Vec x, float scale, float gain) { return elu(x, scale) * gain; }

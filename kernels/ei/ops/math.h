@@ -68,6 +68,13 @@ EI_INLINE Vec log_erfc(Vec a) {
                         0.0195415746f, -0.102873407f, -0.636610925f, -1.12837934f);
 }
 
+// Adding this leaves the nearest integer in the low bits, as a float's exponent field has it.
+constexpr float kExponentShift = 0x1.8p23f + 127;
+// After the shift, minimax for e^-r where |r| <= ln(2) / 2.
+inline constexpr Vec kSigmoidAddends[] = {Vec{} + kExponentShift, Vec{} + 0.0418983921f,
+                                          Vec{} - 0.166676402f,   Vec{} + 0.499991447f,
+                                          Vec{} - 0.999999702f,   Vec{} + 1.0f};
+
 }  // namespace math_detail
 
 EI_INLINE Vec exp(Vec x) {
@@ -85,25 +92,38 @@ EI_INLINE Vec exp_of_normal(Vec x) {
   return (power.fraction + 1.0f) * two_to(power.exponent);
 }
 
-// 1 + e^-x, to within three roundings. It is at most 2^127, whose reciprocal is flushed to 0.
-EI_INLINE Vec sigmoid_divisor(Vec x) {
+// values *= sigmoid(gates), to within four roundings.
+//
+// Each step waits for the last, and no core looks far enough ahead to overlap whole turns of a
+// loop. So several vectors take each step together.
+template <int Count>
+EI_INLINE void gate_by_sigmoid(Vec (&values)[Count], const Vec (&gates)[Count]) {
+  using namespace math_detail;
   using Unsigned = VectorOf<std::uint32_t, kLanes>::Type;
-  // Adding this leaves the nearest integer in the low bits, as a float's exponent field has it.
-  constexpr float kShift = 0x1.8p23f + 127;
-  // After the shift, minimax for e^-r where |r| <= ln(2) / 2.
-  static constexpr Vec kAddends[] = {Vec{} + kShift,       Vec{} + 0.0418983921f,
-                                     Vec{} - 0.166676402f, Vec{} + 0.499991447f,
-                                     Vec{} - 0.999999702f, Vec{} + 1.0f};
   // A multiply-add overwrites its addend, and a load is cheaper than a copy in a vector pipe.
-  const Vec* const addends = reloaded(kAddends);
-  x = clamp(x, splat(-88.0f), splat(87.0f));
-  const Vec shifted = fma(x, splat(-1.44269504f), addends[0]);
-  const Vec r = fma(shifted - kShift, splat(0.693147181f), x);
-  Vec fraction = splat(-0.00829022937f);
+  const Vec* addends = kSigmoidAddends;
+  const auto addend = [&](int index)
+                          EI_INLINE_LAMBDA { return (addends = reloaded(addends))[index]; };
+  const auto each = [](const auto& step) EI_INLINE_LAMBDA {
+    EI_UNROLL
+    for (int i = 0; i < Count; ++i) step(i);
+  };
+  Vec r[Count], shifted[Count], sum[Count];
+  // At -88 the divisor is 2^127, whose reciprocal is flushed to 0.
+  each([&](int i) { r[i] = clamp(gates[i], splat(-88.0f), splat(87.0f)); });
+  each([&](int i) { shifted[i] = fma(r[i], splat(-1.44269504f), addend(0)); });
+  each([&](int i) { sum[i] = shifted[i] - kExponentShift; });
+  each([&](int i) { r[i] = fma(sum[i], splat(0.693147181f), r[i]); });
+  each([&](int i) { sum[i] = fma(splat(-0.00829022937f), r[i], addend(1)); });
   EI_UNROLL
-  for (int index = 1; index < 6; ++index) fraction = fma(fraction, r, addends[index]);
-  return fma(fraction, reinterpret_cast<Vec>(reinterpret_cast<Unsigned>(shifted) << 23),
-             *reloaded(addends + 5));
+  for (int index = 2; index < 6; ++index) {
+    each([&](int i) { sum[i] = fma(sum[i], r[i], addend(index)); });
+  }
+  each([&](int i) {
+    const auto power = reinterpret_cast<Vec>(reinterpret_cast<Unsigned>(shifted[i]) << 23);
+    sum[i] = fma(sum[i], power, addend(5));
+  });
+  divide_quickly(values, sum);
 }
 
 // e^x - 1 with no cancellation near 0, for x below 88.

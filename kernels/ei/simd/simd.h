@@ -57,6 +57,13 @@ EI_INLINE Vector clamp(Vector value, Vector low, Vector high) {
   return at_most(at_least(value, low), high);
 }
 
+// Within two roundings, for finite divisors of at least 1. An instruction set may overload it.
+template <class Vector, int Count>
+EI_INLINE void divide_quickly(Vector (&values)[Count], const Vector (&divisors)[Count]) {
+  EI_UNROLL
+  for (int i = 0; i < Count; ++i) values[i] /= divisors[i];
+}
+
 // What goes into a clamp, which would make a plausible number of a sum that overflowed its halves.
 template <class Vector>
 EI_INLINE Vector overflow_to_nan(Vector value) {

@@ -21,13 +21,24 @@ EI_INLINE Vec at_least(Vec value, Vec low) { return vmaxq_f32(value, low); }
 EI_INLINE Vec at_most(Vec value, Vec high) { return vminq_f32(value, high); }
 EI_INLINE Vec sqrt(Vec value) { return vsqrtq_f32(value); }
 
+inline constexpr Vec kOnes = {1, 1, 1, 1};
+
 // A division would hold its pipe for up to 18 cycles. The estimate's error e is under 2^-8, and
 // 1 + e + e * e leaves only its cube.
-EI_INLINE Vec quick_quotient(Vec value, Vec divisor) {
-  static constexpr Vec kOne = Vec{} + 1.0f;
-  const Vec estimate = vrecpeq_f32(divisor);
-  const Vec error = vfmsq_f32(*reloaded(&kOne), divisor, estimate), rough = value * estimate;
-  return fma(rough, fma(error, error, error), rough);
+template <int Count>
+EI_INLINE void divide_quickly(Vec (&values)[Count], const Vec (&divisors)[Count]) {
+  Vec estimates[Count], errors[Count];
+  EI_UNROLL
+  for (int i = 0; i < Count; ++i) estimates[i] = vrecpeq_f32(divisors[i]);
+  EI_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    errors[i] = vfmsq_f32(*reloaded(&kOnes), divisors[i], estimates[i]);
+    values[i] *= estimates[i];
+  }
+  EI_UNROLL
+  for (int i = 0; i < Count; ++i) errors[i] = fma(errors[i], errors[i], errors[i]);
+  EI_UNROLL
+  for (int i = 0; i < Count; ++i) values[i] = fma(values[i], errors[i], values[i]);
 }
 
 EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {

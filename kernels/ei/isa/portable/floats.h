@@ -31,9 +31,6 @@ EI_INLINE void add_product(Vec& sum, Vec a, Vec b) { sum = fma(a, b, sum); }
 EI_INLINE Vec at_least(Vec value, Vec low) { return value < low ? low : value; }
 EI_INLINE Vec at_most(Vec value, Vec high) { return value > high ? high : value; }
 
-// Within two roundings, for a finite divisor of at least 1.
-EI_INLINE Vec quick_quotient(Vec value, Vec divisor) { return value / divisor; }
-
 EI_INLINE Vec sqrt(Vec value) {
   for (int lane = 0; lane < 4; ++lane) value[lane] = __builtin_sqrtf(value[lane]);
   return value;

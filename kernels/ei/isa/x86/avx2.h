@@ -21,7 +21,6 @@ EI_INLINE Vec splat(float value) { return _mm256_set1_ps(value); }
 EI_INLINE Vec fma(Vec a, Vec b, Vec sum) { return _mm256_fmadd_ps(a, b, sum); }
 EI_INLINE Vec at_least(Vec value, Vec low) { return _mm256_max_ps(low, value); }
 EI_INLINE Vec at_most(Vec value, Vec high) { return _mm256_min_ps(high, value); }
-EI_INLINE Vec quick_quotient(Vec value, Vec divisor) { return value / divisor; }
 EI_INLINE Vec sqrt(Vec value) { return _mm256_sqrt_ps(value); }
 
 EI_INLINE void add_product(Vec& sum, Vec a, Vec b) {

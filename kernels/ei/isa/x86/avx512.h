@@ -22,7 +22,6 @@ EI_INLINE Vec splat(float value) { return _mm512_set1_ps(value); }
 EI_INLINE Vec fma(Vec a, Vec b, Vec sum) { return _mm512_fmadd_ps(a, b, sum); }
 EI_INLINE Vec at_least(Vec value, Vec low) { return _mm512_maskz_max_ps(kEveryLane, low, value); }
 EI_INLINE Vec at_most(Vec value, Vec high) { return _mm512_maskz_min_ps(kEveryLane, high, value); }
-EI_INLINE Vec quick_quotient(Vec value, Vec divisor) { return value / divisor; }
 EI_INLINE Vec sqrt(Vec value) { return _mm512_maskz_sqrt_ps(kEveryLane, value); }
 
 EI_INLINE Vec load_first(const float* from, int count) {
