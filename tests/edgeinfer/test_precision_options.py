@@ -55,7 +55,7 @@ def input_range(**options):
     [
         ("net.onnx", {"precision": "int8"}, "Add --calibration DIR"),
         ("net.onnx", {"calibration": "data"}, "Add --precision int8"),
-        ("net.onnx", {"precision": "int4"}, "'fp32', 'fp16' or 'int8'"),
+        ("net.onnx", {"precision": "int4"}, "'fp32', 'fp16', 'fp16-fast' or 'int8'"),
         ("net.onnx", {"precision": "fp16", "accumulate": "kahan"}, "kahan is for fp32"),
         ("net.onnx", {"precision": "fp16", "keep_float": ["frist"]}, "Did you mean 'first'"),
         ("net.onnx", INT8 | {"keep_float": ["a"]}, "the node 'first' writes it"),

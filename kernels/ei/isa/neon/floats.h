@@ -21,7 +21,7 @@ EI_INLINE Vec at_least(Vec value, Vec low) { return vmaxq_f32(value, low); }
 EI_INLINE Vec at_most(Vec value, Vec high) { return vminq_f32(value, high); }
 EI_INLINE Vec sqrt(Vec value) { return vsqrtq_f32(value); }
 
-inline constexpr Vec kOnes = {1, 1, 1, 1};
+inline constexpr Vec kFloatOnes = {1, 1, 1, 1};
 
 // A division would hold its pipe for up to 18 cycles. The estimate's error e is under 2^-8, and
 // 1 + e + e * e leaves only its cube.
@@ -32,7 +32,7 @@ EI_INLINE void divide_quickly(Vec (&values)[Count], const Vec (&divisors)[Count]
   for (int i = 0; i < Count; ++i) estimates[i] = vrecpeq_f32(divisors[i]);
   EI_UNROLL
   for (int i = 0; i < Count; ++i) {
-    errors[i] = vfmsq_f32(*reloaded(&kOnes), divisors[i], estimates[i]);
+    errors[i] = vfmsq_f32(*reloaded(&kFloatOnes), divisors[i], estimates[i]);
     values[i] *= estimates[i];
   }
   EI_UNROLL
