@@ -160,7 +160,8 @@ def find_model(written: str) -> tuple[str, Callable[[], Subject]]:
         )
     path, sizes = _existing(match[1]), dict(re.findall(":([^=]+)=([0-9x]+)", match[2]))
     try:
-        shapes = BuildOptions.model_validate({"shapes": sizes}).shapes
+        given = BuildOptions.model_validate({"shapes": sizes}).shapes
+        shapes = {name: tuple(map(int, shape)) for name, shape in given.items()}
     except ValueError as error:
         raise UsageError(f"{match[2]}: write a shape as in 1x3x224x224.") from error
     name = "-".join([path.stem, *dict.fromkeys(sizes.values())]) + "-cut" * bool(match[3])

@@ -16,6 +16,8 @@ def class_count(manifest: Manifest) -> int:
     if len(manifest.outputs) != 1 or manifest.outputs[0].dtype not in score_types:
         return 0
     shape = manifest.outputs[0].shape
+    if (manifest.outputs[0].least_shape or shape)[1:] != shape[1:]:
+        return 0
     count, *rest = shape[1:] or shape or (0,)
     return count if 0 not in shape and count > 1 and set(rest) <= {1} else 0
 

@@ -1,5 +1,6 @@
 """The schema of a bundle's manifest.json: all that the steps after a build know about it."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,26 @@ class TensorInfo(BaseModel):
     """A tensor as the ONNX model declares it; `dtype` is NumPy's name for the element type."""
 
     name: str
+    # The largest, if it varies.
     shape: tuple[int, ...]
     dtype: str
+    # If it varies: the least length of each axis, and its formula in the manifest's sizes.
+    least_shape: tuple[int, ...] | None = None
+    sizes: tuple[str, ...] | None = None
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+
+class SizeInfo(BaseModel):
+    """A size that varies."""
+
+    name: str
+    least: int
+    most: int
+    # "input", "state" or "data".
+    given_by: str
 
 
 class LayerInfo(BaseModel):
@@ -30,7 +49,9 @@ class LayerInfo(BaseModel):
     inputs: tuple[TensorInfo, ...]
     # What a dump holds for this layer. A name that the model lacks is the generator's own.
     outputs: tuple[TensorInfo, ...]
+    # At the largest sizes, and as a formula of them if it varies.
     flops: int
+    flops_formula: str | None = None
     bytes: int
     weight_bytes: int
     live_arena_bytes: int
@@ -83,6 +104,9 @@ class Manifest(BaseModel):
     # Compiled into the library, for the first input.
     preprocessing: Preprocessing | None = None
     labels: tuple[str, ...] = ()
+    sizes: tuple[SizeInfo, ...] = ()
+    # Sizes of the inputs at which the model runs: the greatest, the least, and seeded ones.
+    sample_sizes: tuple[dict[str, int], ...] = ()
     # Over model, profile, tuning, options and edgeinfer's version: tells a stale bundle.
     build_key: str = ""
     # Over src/ and the choice of compiler: tells whether bin/ and lib/ can be kept.
@@ -94,6 +118,10 @@ class Manifest(BaseModel):
     content_hash: str = ""
     # SHA-256 by path within the bundle.
     files: dict[str, str] = {}
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.sizes)
 
 
 def read_manifest(bundle: Path) -> Manifest:

@@ -43,6 +43,8 @@ class Staged:
     # Absolute paths on the device: `root` has bin/runner and weights.bin, `work` is scratch space.
     root: str
     work: str
+    # Each NAME=1x128, for timing a model that has ranges.
+    timed_shapes: tuple[str, ...] = ()
 
     @property
     def device_name(self) -> str:
@@ -83,7 +85,8 @@ class Staged:
         given, output = (f"{self.work}/{name}.bin" for name in ("input", "output"))
         with tempfile.TemporaryDirectory(prefix="edgeinfer-") as folder:
             local = Path(folder) / "samples.bin"
-            write_tensors(local, [each[info.name] for each in samples for info in manifest.inputs])
+            arrays = [each[info.name] for each in samples for info in manifest.inputs]
+            write_tensors(local, arrays, shaped=manifest.varies)
             self.device.put(local, given)
             arguments = ["--samples", str(len(samples)), "--input", given, "--output", output]
             self.runner(arguments, timeout=self.time_limit(len(samples)))
@@ -109,7 +112,9 @@ class Staged:
                 self.device.get(remote, local)
                 return read_tensors(local, infos)
 
-            write_tensors(local, [inputs[info.name] for info in manifest.inputs])
+            write_tensors(
+                local, [inputs[info.name] for info in manifest.inputs], shaped=manifest.varies
+            )
             self.device.put(local, given)
             self.runner(arguments, timeout=self.time_limit(2))
             names = [info.name for info in manifest.outputs]
@@ -119,9 +124,10 @@ class Staged:
             dumped = iter(
                 fetch(dump, [info for layer in manifest.layers for info in layer.outputs])
             )
+        written = ({info.name: next(dumped) for info in each.outputs} for each in manifest.layers)
+        # A layer that was skipped has written nothing.
         return Inference(
-            outputs,
-            [{info.name: next(dumped) for info in layer.outputs} for layer in manifest.layers],
+            outputs, [{name: v for name, v in layer.items() if v.size} for layer in written]
         )
 
     def failure(self, result: ScriptResult) -> EdgeinferError:

@@ -27,7 +27,8 @@ _log = logging.getLogger("edgeinfer")
 class Options(TypedDict, total=False):
     """`BuildOptions`, as callers may write them."""
 
-    shapes: Mapping[str, Sequence[int] | str]
+    shapes: Mapping[str, Sequence[int | str] | str]
+    values: Mapping[str, ArrayLike | StrPath]
     cut_at: Sequence[str]
     precision: Literal["fp32", "fp16", "fp16-fast", "int8"]
     calibration: StrPath | None
@@ -126,6 +127,7 @@ def bench(
     threads: int | None = None,
     runs: int | None = None,
     layers: bool = False,
+    shapes: Mapping[str, Sequence[int] | str] | None = None,
     device: str | None = None,
     settings: StrPath | None = None,
 ) -> Result:
@@ -137,6 +139,7 @@ def bench(
         _settings(settings),
         threads=threads,
         runs=runs,
+        shapes=shapes,
         layers=layers,
         device=device,
         progress=_LoggedProgress(),

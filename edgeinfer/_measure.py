@@ -1,7 +1,8 @@
 """Run, verify and bench a bundle, for the commands and for the Python API."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -79,6 +80,7 @@ def bench_bundle(
     duration: float | None = None,
     layers: bool = False,
     parity: bool = False,
+    shapes: Mapping[str, Sequence[int] | str] | None = None,
     device: str | None = None,
     progress: Progress = SILENT,
 ) -> DeviceReport:
@@ -91,7 +93,7 @@ def bench_bundle(
     with _ready(bundle, device, settings, progress) as ready:
         entry = _entry(ready)
         entry.benchmark = benchmark(
-            ready,
+            replace(ready, timed_shapes=tuple(map(_shape_flag, (shapes or {}).items()))),
             threads=threads,
             runs=runs,
             warmup=warmup,
@@ -117,6 +119,12 @@ def _ready(
         staged(opened, bundle, progress) as ready,
     ):
         yield ready
+
+
+def _shape_flag(choice: tuple[str, Sequence[int] | str]) -> str:
+    name, shape = choice
+    text = shape if isinstance(shape, str) else "x".join(map(str, shape))
+    return f"{name}={text.replace('×', 'x').replace(' ', '')}"
 
 
 def _entry(ready: Staged) -> DeviceReport:

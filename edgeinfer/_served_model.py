@@ -3,6 +3,7 @@
 That serves the bundles that cannot be loaded into this one, such as other CPUs' under QEMU.
 """
 
+import json
 import subprocess
 import tempfile
 import threading
@@ -15,7 +16,7 @@ import numpy as np
 
 from edgeinfer.core.arrays import Array
 from edgeinfer.core.binding.prediction import Prediction, Question
-from edgeinfer.core.errors import UsageError
+from edgeinfer.core.errors import InputError, UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.deploy.device import ScriptResult
@@ -32,9 +33,8 @@ class RunnerEngine:
             self._staged = resources.enter_context(staged(device, bundle))
             work = Path(self._staged.work)
             self._input, self._output = work / "input.bin", work / "output.bin"
-            write_tensors(
-                self._input, [np.zeros(each.shape, each.dtype) for each in manifest.inputs]
-            )
+            zeros = [np.zeros(i.least_shape or i.shape, i.dtype) for i in manifest.inputs]
+            write_tensors(self._input, zeros, shaped=manifest.varies)
             command = [*device.emulator, f"{self._staged.root}/bin/runner", "--serve"]
             command += ["--input", str(self._input), "--output", str(self._output)]
             command += [] if threads is None else ["--threads", str(threads)]
@@ -58,15 +58,17 @@ class RunnerEngine:
         with self._lock:
             if not self._release.alive:
                 raise UsageError(f"{self._manifest.model} is closed. Load it again.")
-            write_tensors(self._input, inputs)
+            write_tensors(self._input, inputs, shaped=self._manifest.varies)
             try:
                 assert self._runner.stdin
                 with suppress(BrokenPipeError):
                     self._runner.stdin.write(b"1\n")
-                self._await_answer()
+                answer = self._await_answer()
             except BaseException:
                 self._release()  # A late answer would be taken for the next call's.
                 raise
+            if refusal := json.loads(answer.decode(errors="replace")).get("refusal"):
+                raise InputError(f"{self._manifest.model} failed: {refusal}.")
             return read_tensors(self._output, self._manifest.outputs)
 
     def predict(self, question: Question) -> Prediction:
@@ -76,11 +78,13 @@ class RunnerEngine:
         with self._lock:
             self._release()
 
-    def _await_answer(self) -> None:
+    def _await_answer(self) -> bytes:
         assert self._runner.stdout
+        answer = b""
         while chunk := self._runner.stdout.read(1 << 16):
+            answer += chunk
             if chunk.endswith(b"\n"):
-                return
+                return answer
         status = self._runner.wait()
         self._stderr.seek(0)
         complaint = self._stderr.read().decode(errors="replace")

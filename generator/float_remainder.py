@@ -7,6 +7,7 @@ from edgeinfer.generator.graph import Graph, Links, Node, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes.use_integer_kernels import weights_obstacle
 from edgeinfer.generator.program import Call, Program
+from edgeinfer.generator.symbolic import greatest
 
 _NO_KERNEL = "a conversion, or an operator with no integer kernel"
 # Less would show as 0.0%.
@@ -15,7 +16,7 @@ _LEAST_SHARE = 0.0005
 
 def float_remainder(graph: Graph, program: Program, options: PlanOptions) -> str:
     """`graph` is as the passes left it. Empty for a float model."""
-    total = sum(call.flops for call in program.calls)
+    total = sum(greatest(call.flops) for call in program.calls)
     if program.precision != "int8" or not total:
         return ""
     links = Links(graph)
@@ -24,11 +25,14 @@ def float_remainder(graph: Graph, program: Program, options: PlanOptions) -> str
     for call in program.calls:
         if call.precision != "int8" and call.flops:
             calls[reasons.get(call.origins[0], _NO_KERNEL)].append(call)
-    shares = {why: sum(call.flops for call in calls[why]) / total for why in calls}
+    shares = {why: sum(greatest(call.flops) for call in calls[why]) / total for why in calls}
     lines = [f"{sum(shares.values()):.1%} of this quantised model's arithmetic stays in float."]
     for why in sorted(shares, key=shares.__getitem__, reverse=True):
         if shares[why] >= _LEAST_SHARE:
-            largest, others = max(calls[why], key=lambda call: call.flops), len(calls[why]) - 1
+            largest, others = (
+                max(calls[why], key=lambda call: greatest(call.flops)),
+                len(calls[why]) - 1,
+            )
             layers = repr(largest.name) + (f" and {others} more" if others else "")
             lines.append(f"{shares[why]:7.1%}  {layers}: {why}")
     return "\n".join(lines)

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
 from edgeinfer.core.manifest import TensorInfo
+from edgeinfer.generator.symbolic import at_most, greatest, least, varies
 
+# A length may be a `symbolic.Size`.
 Shape = tuple[int, ...]
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -59,6 +61,8 @@ class Tensor:
     model_axes: tuple[int, ...] | None = None
     # The reference may round it otherwise, so parity must see it before a table enlarges that.
     ends_table: bool = False
+    # Each element as a formula of the sizes, for a tensor that is computed from shapes alone.
+    formulas: Array | None = field(default=None, repr=False)
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:
@@ -70,14 +74,22 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        """At its largest."""
+        return greatest(self.size) * self.dtype.itemsize
+
+    @property
+    def varies(self) -> bool:
+        return varies(*self.shape)
 
     @property
     def info(self) -> TensorInfo:
         """As the model, and so a dump, has it."""
         dtype = BYTES[self.dtype == BYTES[0]] if self.flipped else self.dtype
         shape = tuple(self.shape[axis] for axis in self.model_axes or range(len(self.shape)))
-        return TensorInfo(name=self.name, shape=shape, dtype=dtype.name)
+        info = TensorInfo(name=self.name, shape=at_most(shape), dtype=dtype.name)
+        if self.varies:
+            info.least_shape, info.sizes = tuple(map(least, shape)), tuple(map(str, shape))
+        return info
 
     @property
     def data(self) -> Array:
@@ -193,7 +205,7 @@ class Links:
 
 
 def format_shape(shape: Shape) -> str:
-    return "x".join(map(str, shape)) or "scalar"
+    return "x".join(f"({n})" if varies(n) else str(n) for n in shape) or "scalar"
 
 
 def drop_dead_nodes(graph: Graph) -> None:

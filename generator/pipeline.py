@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from edgeinfer.core.errors import ModelError
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, is_a
 from edgeinfer.generator.options import PlanOptions
@@ -11,6 +12,7 @@ from edgeinfer.generator.plan.conv.microkernels import microkernels
 from edgeinfer.generator.plan.conv.requantisation import operand_type
 from edgeinfer.generator.plan.lower import PLAN_OPTIMISATIONS, plan
 from edgeinfer.generator.program import Program
+from edgeinfer.generator.symbolic import Varies
 from edgeinfer.generator.verifier import verify
 from edgeinfer.profiles import Profile
 
@@ -43,8 +45,17 @@ def compile_graph(
     finish("import")
     for rewrite in PASSES:
         if options.enabled(rewrite.__name__):
-            rewrite(graph)
+            try:
+                rewrite(graph)
+            except Varies as error:
+                name = rewrite.__name__
+                raise ModelError(f"{name} {error}. Build with --disable {name}.") from None
         finish(rewrite.__name__)
     program = plan(graph, profile, options)
+    if needs := [each.text for each in program.sizes.requirements if each.is_of_inputs]:
+        graph.warnings.append(
+            f"Some sizes in the ranges do not suit the model, and are an error status: {needs[0]}."
+            + " graph.txt lists the other requirements." * (len(needs) > 1)
+        )
     program.precision = "int8" if is_quantised else options.precision
     return program

@@ -12,6 +12,7 @@ import numpy as np
 from edgeinfer.generator.graph import Array, DType, Origin, Shape, Tensor
 from edgeinfer.generator.ops import Activation, Window
 from edgeinfer.generator.options import Choice
+from edgeinfer.generator.symbolic import Symbol, symbols_of
 from edgeinfer.generator.view import Buffer, View
 from edgeinfer.profiles import Profile
 
@@ -182,6 +183,8 @@ class Call:
     decisions: tuple[Decision, ...] = ()
     # ONNX tensors that are views of what it writes under other names. Dumps hold them too.
     completes: list[tuple[Tensor, View]] = field(default_factory=list)
+    # It is skipped unless all of these sizes are positive.
+    conditions: tuple[int, ...] = ()
     # ONNX tensors that it computes on the way, and copies only for a dump.
     traces: list[tuple[Tensor, View]] = field(default_factory=list)
 
@@ -214,6 +217,27 @@ class Weight:
     packing: str = ""
 
 
+@dataclass(frozen=True)
+class Requirement:
+    """Sizes at which `violation` is not zero are an error."""
+
+    violation: int
+    text: str
+
+    @property
+    def is_of_inputs(self) -> bool:
+        return all(symbol.given_by == "input" for symbol in symbols_of(self.violation))
+
+
+@dataclass(frozen=True)
+class SizeTable:
+    # In the order in which an inference learns them.
+    symbols: tuple[Symbol, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    # Sizes of the inputs that meet the requirements: the greatest, the least, and seeded ones.
+    samples: tuple[dict[Symbol, int], ...] = ()
+
+
 @dataclass(eq=False)
 class Program:
     profile: Profile
@@ -229,6 +253,7 @@ class Program:
     # C++ conditions on which the packing of the weights rests.
     assertions: list[Code]
     precision: str = "fp32"
+    sizes: SizeTable = SizeTable()
 
 
 def float_literal(value: float) -> str:

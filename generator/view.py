@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from edgeinfer.generator.graph import DType, Shape
+from edgeinfer.generator.symbolic import exact_quotient, greatest
 
 # Axes from the outermost in memory to the innermost.
 Order = tuple[int, ...]
@@ -64,7 +65,7 @@ class View:
     def order(self) -> Order:
         """The order of the axes in memory. Axes of length one stay where ONNX has them."""
         long = [axis for axis, length in enumerate(self.shape) if length != 1]
-        by_stride = iter(sorted(long, key=lambda axis: -abs(self.strides[axis])))
+        by_stride = iter(sorted(long, key=lambda axis: -greatest(abs(self.strides[axis]))))
         return tuple(next(by_stride) if axis in long else axis for axis in range(len(self.shape)))
 
     def is_dense(self, order: Order | None = None) -> bool:
@@ -113,8 +114,8 @@ class View:
         for length in reversed(shape):
             if left == 1 and length != 1:
                 left, stride = runs.pop()
-            if left % length:
+            if (rest := exact_quotient(left, length)) is None:
                 return None
             strides.append(stride)
-            left, stride = left // length, stride * length
+            left, stride = rest, stride * length
         return replace(self, shape=shape, strides=tuple(reversed(strides)))

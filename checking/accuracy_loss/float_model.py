@@ -7,6 +7,7 @@ import numpy as np
 from edgeinfer.checking.parity.expected import in_onnx_layout
 from edgeinfer.checking.reference.litert import oracle_for
 from edgeinfer.checking.reference.structure import Assembly, input_names
+from edgeinfer.core.binding.inputs import takes
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.generator.frontend.formats import Model
@@ -67,7 +68,7 @@ class FloatModel:
         names = [name for each in self._assemblies.values() for name in each.names()]
         values = self._oracle.evaluate(self.feeds(inputs), names)
         for info in self._manifest.outputs:
-            if (shape := values[self._outputs[info.name]].shape) != info.shape:
+            if not takes(info, shape := values[self._outputs[info.name]].shape):
                 raise UsageError(
                     f"{self.name} gives {format_shape(shape)} for {info.name!r}, and the bundle "
                     f"{format_shape(info.shape)}. Name the float model that it was quantised from."

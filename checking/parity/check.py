@@ -19,6 +19,7 @@ from edgeinfer.core.binding.inputs import conform_all
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.core.sizes import sizes_text, sizes_to_check
 from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array
 
@@ -52,14 +53,53 @@ def run_parity(
 
     When the outputs disagree, the layers are compared unasked, to name the first bad one. So they
     always are where the rule is about layers, and by default in fp16, to find overflows.
+
+    Where sizes vary and no input settles them, several are checked, and the result is the worst.
     """
     manifest = runner.manifest
     limits = limits or Limits()
     given = conform_all(inputs or {}, manifest.inputs)
     layers = manifest.precision == "fp16" if layers is None else layers
     layers = layers or dump is not None or manifest.precision in BY_LAYER
-    with progress.step(f"Checking {manifest.model}'s parity on {runner.device_name}"):
-        expected = Expected(runner.bundle, manifest, given)
+    choices = sizes_to_check(manifest, {name: value.shape for name, value in given.items()})
+    worst: ParityRun | None = None
+    checked = []
+    # The greatest comes last, so that a dump has it unless another has failed.
+    for sizes in reversed(choices):
+        run = _run_at(runner, sizes, given, limits, layers, dump, progress)
+        run.result.sizes = sizes
+        checked.append(sizes)
+        if (
+            worst is None
+            or not run.result.passed
+            or dump
+            or _budget_used(run) >= _budget_used(worst)
+        ):
+            worst = run
+        if not run.result.passed:
+            break
+    assert worst is not None
+    worst.result.sizes_checked = checked if manifest.sample_sizes else []
+    return worst
+
+
+def _budget_used(run: ParityRun) -> float:
+    return max(output.budget_used for output in run.result.outputs)
+
+
+def _run_at(
+    runner: Runner,
+    sizes: Mapping[str, int],
+    given: Mapping[str, Array],
+    limits: Limits,
+    layers: bool,
+    dump: Path | None,
+    progress: Progress,
+) -> ParityRun:
+    manifest = runner.manifest
+    title = f"Checking {manifest.model}'s parity on {runner.device_name}"
+    with progress.step(title + (f" at {sizes_text(sizes)}" if sizes else "")):
+        expected = Expected(runner.bundle, manifest, given, sizes)
         inference = runner.infer(expected.inputs, layers=layers)
         result = _judge(manifest, inference, expected, limits, given)
     if not result.passed and not inference.layers:

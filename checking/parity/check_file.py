@@ -27,7 +27,7 @@ def write_check_file(path: Path, manifest: Manifest, run: ParityRun, limits: Lim
             tensors += [output, budgets(output.astype(np.float64), run.parts[info.name], limits)]
         else:
             tensors += [output, np.empty(0)]
-    write_tensors(path, tensors)
+    write_tensors(path, tensors, shaped=manifest.varies)
 
 
 def _value_budgets(output: Array, parts: Array | None, limits: Limits) -> Array:

@@ -12,6 +12,7 @@ from edgeinfer.checking.reference.samples import SAMPLE_FILE, sample_inputs
 from edgeinfer.checking.reference.structure import Assembly
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.sizes import at_sizes, sizes_to_check
 from edgeinfer.core.tensor_file import read_tensors
 from edgeinfer.generator.frontend.formats import Model, load_any_model
 from edgeinfer.generator.graph import Array
@@ -30,10 +31,13 @@ def reference_model(bundle: Path) -> Model:
     return load_any_model(source)
 
 
-def seeded_inputs(bundle: Path, manifest: Manifest, model: ModelProto) -> dict[str, Array]:
+def seeded_inputs(
+    bundle: Path, manifest: Manifest, model: ModelProto, sizes: Mapping[str, int] | None = None
+) -> dict[str, Array]:
     path = bundle / "reference" / SAMPLE_FILE
-    if not path.is_file():
-        return sample_inputs(model, manifest.inputs)
+    if sizes or not path.is_file():
+        sizes = sizes or sizes_to_check(manifest, {})[0]
+        return sample_inputs(model, [at_sizes(info, sizes) for info in manifest.inputs])
     names = [info.name for info in manifest.inputs]
     return dict(zip(names, read_tensors(path, manifest.inputs), strict=True))
 
@@ -49,9 +53,15 @@ def in_onnx_layout(inputs: Mapping[str, Array], manifest: Manifest) -> dict[str,
 class Expected:
     """`inputs` are as the bundle takes them: those given, and seeded ones for the rest."""
 
-    def __init__(self, bundle: Path, manifest: Manifest, given: Mapping[str, Array]) -> None:
+    def __init__(
+        self,
+        bundle: Path,
+        manifest: Manifest,
+        given: Mapping[str, Array],
+        sizes: Mapping[str, int] | None = None,
+    ) -> None:
         self.oracle = oracle_for(reference_model(bundle))
-        self.inputs = seeded_inputs(bundle, manifest, self.oracle.model) | dict(given)
+        self.inputs = seeded_inputs(bundle, manifest, self.oracle.model, sizes) | dict(given)
         self._feeds = in_onnx_layout(self.inputs, manifest)
         self._outputs = [info.name for info in manifest.outputs]
         self._assemblies = {name: Assembly(name, self.oracle.written_by) for name in self._outputs}

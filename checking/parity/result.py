@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from edgeinfer.checking.parity.limits import BY_LAYER, Limits
 from edgeinfer.checking.parity.noise import db_text
+from edgeinfer.core.sizes import sizes_text
 
 
 class TensorParity(BaseModel):
@@ -81,6 +82,9 @@ class ParityResult(Limits):
     # In fp16, the `keep_float` that would take that layer out of half precision.
     keep_float: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
+    # Where sizes vary: those of these figures, and all that were checked.
+    sizes: dict[str, int] = Field(default_factory=dict)
+    sizes_checked: list[dict[str, int]] = Field(default_factory=list)
 
     @property
     def error_heading(self) -> str:
@@ -95,7 +99,12 @@ class ParityResult(Limits):
             "int8": f"each layer on the device's own inputs to it, within {self.max_steps} "
             f"step{'s' * (self.max_steps != 1)} if 8-bit and tolerance {self.tolerance:g} if float",
         }.get(self.precision, f"with tolerance {self.tolerance:g}")
-        return f"Against {self.reference}, on {self.inputs} inputs, {rule}."
+        text = f"Against {self.reference}, on {self.inputs} inputs, {rule}."
+        if self.sizes:
+            text += f" At {sizes_text(self.sizes)}."
+        if others := [sizes_text(each) for each in self.sizes_checked if each != self.sizes]:
+            text += f" It passed at {'; '.join(others)}."
+        return text
 
     @property
     def error_text(self) -> str:
@@ -130,6 +139,8 @@ class ParityResult(Limits):
             text = f"Parity passed: largest error {self.max_abs_error:.2g}, {used:.1%} of budget."
         if self.passed:
             text += self._evidence_text()
+        elif self.sizes:
+            text += f" That is at {sizes_text(self.sizes)}."
         layer = next((each for each in self.layers if each.jumped or not each.passed), None)
         if layer is None or layer.worst is None:
             return text

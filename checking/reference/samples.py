@@ -10,7 +10,8 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, shape_inference
 
 from edgeinfer.checking.reference.structure import RESHAPES, attribute
-from edgeinfer.core.manifest import TensorInfo
+from edgeinfer.core.manifest import Manifest, TensorInfo
+from edgeinfer.core.sizes import at_sizes, sizes_to_check
 from edgeinfer.core.tensor_file import write_tensors
 from edgeinfer.generator.graph import Array
 
@@ -31,9 +32,11 @@ def sample_inputs(model: ModelProto, infos: Sequence[TensorInfo]) -> dict[str, A
     return {info.name: _sample(info, uses) for info in infos}
 
 
-def write_sample_inputs(model: ModelProto, infos: Sequence[TensorInfo], directory: Path) -> None:
+def write_sample_inputs(model: ModelProto, manifest: Manifest, directory: Path) -> None:
     """As a tensor file, which `bin/runner --input` reads too."""
-    write_tensors(directory / SAMPLE_FILE, list(sample_inputs(model, infos).values()))
+    infos = [at_sizes(info, sizes_to_check(manifest, {})[0]) for info in manifest.inputs]
+    arrays = sample_inputs(model, infos).values()
+    write_tensors(directory / SAMPLE_FILE, arrays, shaped=manifest.varies)
 
 
 class _Uses:

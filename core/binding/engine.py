@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import weakref
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_int, c_void_p
+from ctypes import addressof, byref, c_char_p, c_int, c_int64, c_void_p
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class NativeEngine:
         self._library, self._name = library, name
         self._threads = 0 if threads is None else whole_number("threads", threads, 1, MAX_THREADS)
         self._outputs, self._labels = library.tensors("output"), library.labels()
-        self._task = library.task_name()
+        self._task, self._varies = library.task_name(), library.varies()
         self._handles = _Handles(library)
         self._inferring, self._updating = threading.Lock(), threading.Lock()
         self._free = weakref.finalize(self, self._handles.free)
@@ -60,6 +61,8 @@ class NativeEngine:
     def run(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         """`inputs` are dense, and have the model's shapes and types."""
         inputs = [array if array.flags.aligned else array.copy() for array in inputs]
+        if self._varies:
+            return self._run_at_their_sizes(inputs)
         outputs = [np.empty(each.shape, each.dtype) for each in self._outputs]
         with self._inferring:
             self._check(self._library.run(self._context(), _pointers(inputs), _pointers(outputs)))
@@ -103,6 +106,24 @@ class NativeEngine:
     def close(self) -> None:
         with self._updating, self._inferring:
             self._free()
+
+    def _run_at_their_sizes(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        library = self._library
+        lengths = [(c_int64 * array.ndim)(*array.shape) for array in inputs]
+        shapes = (c_void_p * len(inputs))(*map(addressof, lengths))
+        with self._inferring:
+            context = self._context()
+            self._check(library.context_set_shapes(context, shapes))
+            outputs = [
+                np.empty(library.output_shape(context, index), each.dtype)
+                for index, each in enumerate(self._outputs)
+            ]
+            self._check(library.run(context, _pointers(inputs), _pointers(outputs)))
+            for index, room in enumerate(outputs):
+                if (shape := library.output_shape(context, index)) != room.shape:
+                    # A copy, so that a small answer does not keep all its room.
+                    outputs[index] = room.reshape(-1)[: math.prod(shape)].reshape(shape).copy()
+        return outputs
 
     def _weights(self) -> c_void_p:
         if not self._handles.weights:

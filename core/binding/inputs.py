@@ -18,7 +18,9 @@ class Declared(Protocol):
     """An input or output, as a manifest or the library describes it."""
 
     name: str
+    # The largest, and where it varies the least.
     shape: tuple[int, ...]
+    least_shape: tuple[int, ...] | None
     dtype: str
 
 
@@ -26,7 +28,14 @@ _Declared = TypeVar("_Declared", bound=Declared)
 
 
 def describe(info: Declared) -> str:
-    return f"{info.name!r} ({info.dtype} {_shape(info.shape)})"
+    axes = zip(info.least_shape or info.shape, info.shape)
+    shape = "x".join(str(most) if least == most else f"{least}..{most}" for least, most in axes)
+    return f"{info.name!r} ({info.dtype} {shape or 'scalar'})"
+
+
+def takes(info: Declared, shape: tuple[int, ...]) -> bool:
+    axes = zip(info.least_shape or info.shape, shape, info.shape)
+    return len(shape) == len(info.shape) and all(least <= n <= most for least, n, most in axes)
 
 
 def find_input(name: str, infos: Sequence[_Declared]) -> _Declared:
@@ -74,7 +83,7 @@ def check_fits(shape: tuple[int, ...], dtype: np.dtype[Any], info: Declared) -> 
             f"Input {describe(info)} takes numbers, and the array holds {dtype}. "
             "Save a numeric array: Python objects are never unpickled."
         )
-    if shape != info.shape:
+    if not takes(info, shape):
         raise InputError(
             f"Input {describe(info)} was given an array of shape {_shape(shape)}. "
             + _way_out(shape, info.shape)
@@ -91,7 +100,7 @@ def _way_out(given: tuple[int, ...], wanted: tuple[int, ...]) -> str:
             if tuple(batched[axis] for axis in axes) == wanted:
                 array = "array" if batched == given else f"array.reshape({batched})"
                 return f"Its channels are on another axis: save {array}.transpose{axes}."
-    return "Shapes are fixed at build time: resize the array, or build with --shape."
+    return "Resize the array, or build with a --shape that takes it."
 
 
 def _shape(shape: tuple[int, ...]) -> str:

@@ -33,6 +33,8 @@ _ERRORS: dict[int, type[EdgeinferError]] = {
     15: InputError,
     16: CheckFailed,
     17: CheckFailed,
+    18: InputError,
+    19: InputError,
 }
 _TASKS = {1: "classify", 2: "detect", 3: "segment", 4: "pose"}
 _TYPES = {
@@ -99,6 +101,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "output_count": (c_int,),
     "input": (POINTER(_Tensor), c_int),
     "output": (POINTER(_Tensor), c_int),
+    "sizes_vary": (c_int,),
+    "input_least_shape": (POINTER(c_int64), c_int),
     "label_count": (c_int,),
     "label": (c_char_p, c_int),
     "weights_load": (c_int, c_char_p, c_void_p),
@@ -107,6 +111,8 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "default_options": (Options,),
     "context_create": (c_int, c_void_p, c_void_p, c_void_p),
     "context_message": (c_char_p, c_void_p),
+    "context_set_shapes": (c_int, c_void_p, c_void_p),
+    "context_output": (POINTER(_Tensor), c_void_p, c_int),
     "context_free": (None, c_void_p),
     "run": (c_int, c_void_p, c_void_p, c_void_p),
     "task": (c_int,),
@@ -119,11 +125,16 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 }
 
 
+def _shape(tensor: _Tensor) -> tuple[int, ...]:
+    return tuple(tensor.shape[: tensor.rank])
+
+
 @dataclass
 class Tensor:
     name: str
     shape: tuple[int, ...]
     dtype: str
+    least_shape: tuple[int, ...] | None = None
 
 
 class Library:
@@ -144,10 +155,16 @@ class Library:
     def tensors(self, role: str) -> list[Tensor]:
         """`role` is "input" or "output"."""
         found = (getattr(self, role)(n).contents for n in range(getattr(self, f"{role}_count")()))
-        return [
-            Tensor(each.name.decode(), tuple(each.shape[: each.rank]), _TYPES[each.type])
-            for each in found
-        ]
+        tensors = [Tensor(each.name.decode(), _shape(each), _TYPES[each.type]) for each in found]
+        for index, each in enumerate(tensors if role == "input" and self.varies() else ()):
+            each.least_shape = tuple(self.input_least_shape(index)[: len(each.shape)])
+        return tensors
+
+    def varies(self) -> bool:
+        return hasattr(self, "sizes_vary") and bool(self.sizes_vary())
+
+    def output_shape(self, context: c_void_p, index: int) -> tuple[int, ...]:
+        return _shape(self.context_output(context, index).contents)
 
     def labels(self) -> tuple[str, ...]:
         return tuple(self.label(index).decode() for index in range(self.label_count()))

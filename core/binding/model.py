@@ -33,7 +33,7 @@ class BaseModel:
     """Calls from several threads take turns."""
 
     name: str
-    # Each one's shape and NumPy type, by its name in the model.
+    # Each one's largest shape and NumPy type, by its name in the model.
     inputs: dict[str, tuple[tuple[int, ...], str]]
     outputs: dict[str, tuple[tuple[int, ...], str]]
     labels: tuple[str, ...]

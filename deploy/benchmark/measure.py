@@ -1,11 +1,13 @@
 """The benchmark: a sweep over thread counts, perhaps a soak, and the time of each layer."""
 
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.manifest import LayerInfo, Manifest
 from edgeinfer.core.progress import SILENT, Progress
+from edgeinfer.core.sizes import at_sizes, value_of
 from edgeinfer.deploy.benchmark.flags import find_flags
 from edgeinfer.deploy.benchmark.monitor import Monitor
 from edgeinfer.deploy.benchmark.result import BenchmarkResult, LayerTiming, Telemetry, Timing
@@ -86,7 +88,7 @@ def benchmark(
             answer = time_runs(
                 staged, count, runs=repeats, warmup=min(main.timing.warmup, 2), layers=True
             )
-            by_layer = layer_timings(staged.manifest, answer.layers_ms, count)
+            by_layer = layer_timings(staged.manifest, answer.layers_ms, count, answer.sizes)
 
     watts = [each.power_w for each in main.readings if each.power_w and not staged.emulated]
     return BenchmarkResult(
@@ -101,6 +103,7 @@ def benchmark(
         energy_mj=statistics.median(watts) * main.timing.latency_ms.median if watts else None,
         soak_seconds=duration,
         layers=by_layer,
+        sizes=main.runs.sizes,
         telemetry=telemetry,
     )
 
@@ -118,7 +121,21 @@ def _speed_up(precision: str, cpu_features: tuple[str, ...]) -> int:
     return 2 if precision == "fp16" and "asimdhp" in cpu_features else 1
 
 
-def layer_timings(manifest: Manifest, layers_ms: list[float], threads: int) -> list[LayerTiming]:
+def _at_sizes(layer: LayerInfo, sizes: Mapping[str, int]) -> LayerInfo:
+    """Traffic other than the weights' is taken to go with the size of the layer's tensors."""
+    tensors = layer.inputs + layer.outputs
+    largest = sum(info.elements for info in tensors)
+    share = sum(at_sizes(info, sizes).elements for info in tensors) / (largest or 1)
+    weights = min(layer.weight_bytes, layer.bytes)
+    flops = value_of(layer.flops_formula, sizes) if layer.flops_formula else layer.flops
+    traffic = weights + round((layer.bytes - weights) * share)
+    return layer.model_copy(update={"flops": flops, "bytes": traffic})
+
+
+def layer_timings(
+    manifest: Manifest, layers_ms: list[float], threads: int, sizes: Mapping[str, int] | None = None
+) -> list[LayerTiming]:
+    layers = [_at_sizes(layer, sizes) if sizes else layer for layer in manifest.layers]
     target = manifest.target
     peak_gflops = target.peak_gflops_per_core * min(threads, target.cores)
     return [
@@ -136,5 +153,5 @@ def layer_timings(manifest: Manifest, layers_ms: list[float], threads: int) -> l
             )
             / 1e6,
         )
-        for layer, ms in zip(manifest.layers, layers_ms, strict=True)
+        for layer, ms in zip(layers, layers_ms, strict=True)
     ]

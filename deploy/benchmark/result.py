@@ -90,4 +90,6 @@ class BenchmarkResult(Timing):
     energy_mj: float | None = None
     soak_seconds: float | None = None
     layers: list[LayerTiming] = []
+    # Those that were timed, for a model whose sizes vary.
+    sizes: dict[str, int] = {}
     telemetry: Telemetry

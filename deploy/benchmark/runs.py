@@ -24,6 +24,7 @@ class Runs(BaseModel):
     first_result_ms: _Milliseconds
     peak_memory_bytes: NonNegativeInt
     layers_ms: list[_Milliseconds] = []
+    sizes: dict[str, NonNegativeInt] = {}
 
 
 def time_runs(
@@ -40,15 +41,19 @@ def time_runs(
     arguments += ["--warmup", warmup]
     arguments += ["--duration", duration] if duration else ["--runs", runs]
     arguments += ["--layers"] if layers else []
+    arguments += [word for shape in staged.timed_shapes for word in ("--shape", shape)]
     answer = staged.runner(arguments, timeout=staged.time_limit(runs + warmup) + (duration or 0))
     try:
         result = Runs.model_validate(answer)
     except ValidationError as error:
         problem = str(error.errors()[0]["loc"][0])
     else:
-        if not layers or len(result.layers_ms) == len(staged.manifest.layers):
+        if list(result.sizes) != [size.name for size in staged.manifest.sizes]:
+            problem = "sizes"
+        elif layers and len(result.layers_ms) != len(staged.manifest.layers):
+            problem = "layers_ms"
+        else:
             return result
-        problem = "layers_ms"
     raise DeviceError(
         f"The runner on {staged.device.name} gave no usable {problem}. Build the bundle again."
     )

@@ -22,6 +22,11 @@ def compare_with_baseline(current: DeviceReport, baseline: Report) -> Comparison
         raise UsageError("--baseline needs a benchmark, and none was run.")
     if current.benchmark.emulated or earlier.emulated:
         raise UsageError("Emulated times cannot be compared. Use --baseline with a real device.")
+    if current.benchmark.sizes != earlier.sizes:
+        raise UsageError(
+            f"The baseline was timed at other sizes: {earlier.sizes or 'fixed ones'}. Give the "
+            "same --shape, or record a new one with --report."
+        )
     before = {timing.threads: timing for timing in earlier.sweep}
     shared = [now for now in current.benchmark.sweep if now.threads in before]
     if not shared:

@@ -76,6 +76,6 @@ def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifes
             (reference / "model.tflite").write_bytes(loaded.model.content)
         if loaded.float_model:
             (reference / "float.onnx").write_bytes(loaded.float_model.SerializeToString())
-        write_sample_inputs(oracle_for(loaded.model).model, manifest.inputs, reference)
+        write_sample_inputs(oracle_for(loaded.model).model, manifest, reference)
     recorded = {"build_key": key, "options": request.recorded_options()}
     return manifest.model_copy(update=recorded | {"external_data": external_data})

@@ -40,6 +40,11 @@ def build_key(request: BuildRequest, external_data: Sequence[str]) -> str:
         request.recorded_options(),
         request.plan_options().tuning,
         request.labels(),
+        [
+            Path(file).is_file() and file_hash(Path(file))
+            for file in request.options.values.values()
+            if isinstance(file, str)
+        ],
         request.options.calibration and samples_digest(request.options.calibration),
         _compiler_choice(request),
         version(),

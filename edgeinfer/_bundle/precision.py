@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import ModelProto
@@ -11,7 +12,6 @@ from edgeinfer._data.samples import read_samples
 from edgeinfer._settings.build_options import BuildOptions
 from edgeinfer.checking.calibration import quantise_model
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import Advance, Progress
 from edgeinfer.core.suggestions import did_you_mean
@@ -99,11 +99,7 @@ def _calibrate(
 ) -> ModelProto:
     nhwc = [t.name for t in graph.inputs if options.input_layout == "nhwc" and len(t.shape) == 4]
     inputs = [
-        TensorInfo(
-            name=t.name,
-            shape=tuple(t.shape[axis] for axis in channels_last(4)) if t.name in nhwc else t.shape,
-            dtype=t.dtype.name,
-        )
+        replace(t, model_axes=channels_last(4)).info if t.name in nhwc else t.info
         for t in graph.inputs
     ]
 

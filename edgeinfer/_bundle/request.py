@@ -92,6 +92,11 @@ class BuildRequest:
         for key in _PATH_OPTIONS:
             if recorded[key] is not None:
                 recorded[key] = self.portable(recorded[key])
+        for name, value in self.options.values.items():
+            # JSON has no infinity, and a manifest's options must equal the request's.
+            recorded["values"][name] = (
+                self.portable(value) if isinstance(value, str) else str(value)
+            )
         return recorded
 
     def portable(self, path: str | Path) -> str:

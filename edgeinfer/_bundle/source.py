@@ -3,10 +3,13 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from onnx import ModelProto
 
 from edgeinfer._bundle.precision import calibrated, check_precision
 from edgeinfer._bundle.request import BuildRequest
+from edgeinfer._settings.build_options import BuildOptions
+from edgeinfer.core.arrays import reading_arrays
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import SILENT, Progress
@@ -17,6 +20,7 @@ from edgeinfer.generator.frontend.formats import Model, load_any_model
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.tflite.importer import import_tflite
 from edgeinfer.generator.frontend.tflite.model import TfliteModel
+from edgeinfer.generator.frontend.values import with_values
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.pipeline import Observer, compile_graph, optimisations
 from edgeinfer.generator.program import Program
@@ -35,6 +39,8 @@ class LoadedModel:
 def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedModel:
     """The model that the device is to compute."""
     loaded, options = _load(request, progress), request.options
+    if options.values:
+        loaded = replace(loaded, model=_with_values(loaded.model, options))
     if options.calibration is None:
         return loaded
     if isinstance(loaded.model, TfliteModel):
@@ -46,6 +52,24 @@ def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedMod
     check_precision(loaded.model, graph, options)
     model = calibrated(loaded.model, graph, options, loaded.preprocessing, progress)
     return replace(loaded, model=model, float_model=loaded.model)
+
+
+def _with_values(model: Model, options: BuildOptions) -> ModelProto:
+    if isinstance(model, TfliteModel):
+        raise UsageError("--value is for ONNX models. Make the input a constant as you convert it.")
+    arrays = {}
+    for name, value in options.values.items():
+        if name in options.shapes:
+            raise UsageError(f"Input {name!r} has both a --value and a --shape. Leave one out.")
+        if isinstance(value, str):
+            with reading_arrays(Path(value)):
+                arrays[name] = np.array(np.lib.format.open_memmap(value, "r"))
+            continue
+        try:
+            arrays[name] = np.array(value)
+        except ValueError:
+            raise UsageError(f"The value of {name!r} has lists of different lengths.") from None
+    return with_values(model, arrays)
 
 
 def _load(request: BuildRequest, progress: Progress) -> LoadedModel:
@@ -62,7 +86,7 @@ def _load(request: BuildRequest, progress: Progress) -> LoadedModel:
         request.source,
         weights=options.weights,
         random_seed=request.random_seed,
-        shapes=options.shapes,
+        shapes=options.fixed_shapes("a built-in model"),
         progress=progress,
     )
     return LoadedModel(
@@ -81,8 +105,13 @@ def import_graph(model: Model, request: BuildRequest, progress: Progress = SILEN
                 "A TFLite model's inputs keep the order of axes that the file has. Leave "
                 "--input-layout out."
             )
-        return import_tflite(model, shapes=options.shapes, cut_at=options.cut_at, progress=progress)
-    return import_model(model, shapes=options.shapes, cut_at=options.cut_at, progress=progress)
+        return import_tflite(
+            model,
+            shapes=options.fixed_shapes("a TFLite model"),
+            cut_at=options.cut_at,
+            progress=progress,
+        )
+    return import_model(model, shapes=options.pins, cut_at=options.cut_at, progress=progress)
 
 
 def plan_model(

@@ -23,7 +23,7 @@ def _pairs(parameter: click.Parameter, words: tuple[str, ...]) -> dict[str, str]
     return pairs
 
 
-def _shapes(_: click.Context, parameter: click.Parameter, words: tuple[str, ...]) -> object:
+def _by_name(_: click.Context, parameter: click.Parameter, words: tuple[str, ...]) -> object:
     return _pairs(parameter, words)
 
 
@@ -41,14 +41,23 @@ def _value(text: str) -> object:
     return text
 
 
+def shape_flag(metavar: str, text: str) -> Callable[[_Function], _Function]:
+    return click.option(
+        "--shape", "shapes", multiple=True, callback=_by_name, metavar=metavar, help=text
+    )
+
+
 _PLAN = (
+    shape_flag(
+        "NAME=1x3x224x224", "Pin an input's shape. An axis may be a range, as 1..256. Repeatable."
+    ),
     click.option(
-        "--shape",
-        "shapes",
+        "--value",
+        "values",
         multiple=True,
-        callback=_shapes,
-        metavar="NAME=1x3x224x224",
-        help="Pin an input's shape. Repeatable.",
+        callback=_by_name,
+        metavar="NAME=16000",
+        help="Pin an input to numbers, with commas between, or to a .npy file. Repeatable.",
     ),
     click.option(
         "--cut-at", multiple=True, metavar="TENSOR", help="End the model here. Repeatable."

@@ -12,6 +12,7 @@ from edgeinfer._commands._common_flags import (
     Seconds,
     json_option,
 )
+from edgeinfer._commands._option_flags import shape_flag
 from edgeinfer._console import TerminalProgress, print_table, print_text
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.figures import figure, size_text
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     type=Seconds(),
     help="Then soak for this long, watching temperature and throttling.",
 )
+@shape_flag("NAME=1x128", "The shape to time, of an input with a range.  [default: the largest]")
 @click.option("--layers", is_flag=True, help="Time each layer, inside the whole network.")
 @click.option(
     "--baseline",
@@ -59,6 +61,7 @@ def command(
     runs: int | None,
     warmup: int | None,
     duration: float | None,
+    shapes: dict[str, str],
     layers: bool,
     baseline: Path | None,
     device: str | None,
@@ -84,6 +87,7 @@ def command(
         runs=runs,
         warmup=warmup,
         duration=duration,
+        shapes=shapes,
         layers=layers,
         parity=report is not None,
         device=device,
@@ -108,10 +112,13 @@ def command(
 
 
 def _print_benchmark(result: BenchmarkResult) -> None:
+    from edgeinfer.core.sizes import sizes_text
     from edgeinfer.deploy.benchmark.wording import telemetry_rows
 
     for flag in result.flags:
         print_text(flag.text, colour="yellow")
+    if result.sizes:
+        print_text(f"At {sizes_text(result.sizes)}.")
     print_text()
     headers = ("threads", "runs", "median ms", "p90 ms", "p99 ms", "min ms", "")
     timings = [(timing, "emulated" if result.emulated else "") for timing in result.sweep]

@@ -79,6 +79,10 @@ def _split(arrays: Mapping[str, Array], inputs: Sequence[TensorInfo]) -> Iterato
 def _as_stack(array: Array, info: TensorInfo) -> Array:
     """With a new first axis, over the samples."""
     shape = info.shape
+    if info.least_shape:
+        is_one = array.ndim == len(shape)
+        check_fits(array.shape if is_one else array.shape[1:], array.dtype, info)
+        return array[np.newaxis] if is_one else array
     is_one = array.shape == shape or (1, *array.shape) == shape
     is_stacked = array.shape[1:] == shape
     is_long_batch = array.ndim == len(shape) > 1 and array.shape[1:] == shape[1:]

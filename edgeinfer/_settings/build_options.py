@@ -1,27 +1,72 @@
 """The build options. Each is a key of edgeinfer.toml, a flag and an argument of `build()`."""
 
+import os
 import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo, field_validator
 
 from edgeinfer._settings.fields import Section, SettingsPath, absolute, root_of
+from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
+
+_AXIS = r"[0-9]{1,18}(\.\.[0-9]{1,18})?"
 
 
 def _parse_shape(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not re.fullmatch(r"[0-9]{1,18}([xX×,][0-9]{1,18})*", value.replace(" ", "")):
-        raise ValueError(f"{value!r} is not a shape; write sizes as in 1x3x224x224")
-    return tuple(int(size) for size in re.split("[xX×,]", value))
+    if not re.fullmatch(f"{_AXIS}([xX×,]{_AXIS})*", value.replace(" ", "")):
+        raise ValueError(f"{value!r} is not a shape; write sizes as in 1x3x224x224 or 1x1..256")
+    return tuple(re.split("[xX×,]", value))
 
 
-Shape = Annotated[tuple[Annotated[int, Field(gt=0)], ...], BeforeValidator(_parse_shape)]
+def _parse_axis(value: Any) -> int | str:
+    """A size, or a range in one spelling."""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if not re.fullmatch(_AXIS, text.replace(" ", "")):
+        raise ValueError(f"{value!r} is not a size; write a number from 0 up, or a range as 1..256")
+    ends = [int(end) for end in text.split("..")]
+    if ends[0] > ends[-1]:
+        raise ValueError(f"the range {value!r} ends before it starts")
+    return ends[0] if ends[0] == ends[-1] else f"{ends[0]}..{ends[1]}"
+
+
+def _parse_value(value: Any, info: ValidationInfo) -> Any:
+    """Numbers, perhaps in nested lists, or the path of a .npy file."""
+    if isinstance(value, os.PathLike) or str(value).lower().endswith(".npy"):
+        return str(absolute(value, root_of(info)))
+    if isinstance(value, str):
+        try:
+            numbers = [_parse_number(word.strip()) for word in value.strip("[]").split(",")]
+        except ValueError:
+            raise ValueError(f"{value!r} is neither numbers, as 1,0.5, nor a .npy file") from None
+        return numbers if len(numbers) > 1 or "[" in value else numbers[0]
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return [_parse_value(each, info) for each in value]
+    if not isinstance(value, int | float):
+        raise ValueError(f"{value!r} is neither numbers nor a .npy file")
+    return value
+
+
+def _parse_number(word: str) -> int | float:
+    if word.lower() in ("true", "false"):
+        return word.lower() == "true"
+    return int(word) if re.fullmatch("[+-]?[0-9]+", word) else float(word)
+
+
+Shape = Annotated[
+    tuple[Annotated[int | str, BeforeValidator(_parse_axis)], ...], BeforeValidator(_parse_shape)
+]
+
+
+_BY_NAME = ("shapes", "values")
 
 
 class BuildOptions(Section):
     shapes: dict[str, Shape] = Field(default_factory=dict)
+    values: dict[str, Annotated[Any, BeforeValidator(_parse_value)]] = Field(default_factory=dict)
     cut_at: tuple[str, ...] = ()
     precision: Literal["fp32", "fp16", "fp16-fast", "int8"] = "fp32"
     calibration: SettingsPath | None = None
@@ -53,8 +98,30 @@ class BuildOptions(Section):
     def _in_one_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(sorted(set(names)))
 
+    @property
+    def pins(self) -> dict[str, tuple[int | tuple[int, int], ...]]:
+        """The shapes, with each range as its two ends."""
+
+        def ends(text: str) -> tuple[int, int]:
+            least, most = text.split("..")
+            return int(least), int(most)
+
+        return {
+            name: tuple(ends(size) if isinstance(size, str) else size for size in shape)
+            for name, shape in self.shapes.items()
+        }
+
+    def fixed_shapes(self, model: str) -> dict[str, tuple[int, ...]]:
+        """For a `model` that takes no range."""
+        for name, shape in self.shapes.items():
+            if any(isinstance(size, str) for size in shape):
+                raise UsageError(
+                    f"--shape gives {name!r} a range, which needs ONNX. Give {model} one size."
+                )
+        return {name: tuple(map(int, shape)) for name, shape in self.shapes.items()}
+
     def overridden_by(self, other: "BuildOptions") -> "BuildOptions":
-        """These options with those that `other` states in their place; shapes go input by input."""
+        """These options with those that `other` states in their place; tables go name by name."""
         names = BuildOptions.model_fields.keys()
         stated = {name: getattr(other, name) for name in names & other.model_fields_set}
         # Either of a pair replaces the other, so that one flag is enough to try something.
@@ -70,5 +137,6 @@ class BuildOptions(Section):
         if stated.get("precision", "int8") != "int8":
             displaced["calibration"] = None
         values = {name: getattr(self, name) for name in names}
-        values |= displaced | stated | {"shapes": self.shapes | other.shapes}
+        values |= displaced | stated
+        values |= {name: getattr(self, name) | getattr(other, name) for name in _BY_NAME}
         return BuildOptions.model_construct(**values)

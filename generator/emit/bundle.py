@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from edgeinfer.core.manifest import LayerInfo, Manifest, TargetInfo, TensorInfo, WeightInfo
+from edgeinfer.core.manifest import (
+    LayerInfo,
+    Manifest,
+    SizeInfo,
+    TargetInfo,
+    TensorInfo,
+    WeightInfo,
+)
 from edgeinfer.generator.emit.identity import Identity, symbol_prefix
 from edgeinfer.generator.emit.sources import source_files
 from edgeinfer.generator.emit.structure import structure_hash
@@ -13,6 +20,7 @@ from edgeinfer.generator.emit.usage import live_arena_bytes, weight_bytes
 from edgeinfer.generator.emit.weights import aligned, tensors_start, write_weights
 from edgeinfer.generator.graph import Tensor
 from edgeinfer.generator.program import Program
+from edgeinfer.generator.symbolic import greatest, varies
 
 
 def emit_bundle(program: Program, directory: Path, identity: Identity) -> Manifest:
@@ -39,7 +47,8 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
             nodes=tuple(origin.name for origin in call.origins),
             inputs=_infos(tensor for tensor, _ in call.reads),
             outputs=_infos(tensor for tensor, _ in call.dumped),
-            flops=call.flops,
+            flops=greatest(call.flops),
+            flops_formula=str(call.flops) if varies(call.flops) else None,
             bytes=call.dram_bytes,
             weight_bytes=weight_bytes(call),
             live_arena_bytes=live,
@@ -74,6 +83,10 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
         structure_hash=structure,
         preprocessing=identity.preprocessing,
         labels=identity.labels,
+        sizes=tuple(
+            SizeInfo.model_validate(s, from_attributes=True) for s in program.sizes.symbols
+        ),
+        sample_sizes=tuple({s.name: n for s, n in each.items()} for each in program.sizes.samples),
     )
 
 

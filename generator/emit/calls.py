@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from edgeinfer.generator.emit.operands import Operand, Operands
-from edgeinfer.generator.emit.text import KEYWORDS, int_literal, shown
+from edgeinfer.generator.emit.sizes import number
+from edgeinfer.generator.emit.text import KEYWORDS, shown
 from edgeinfer.generator.graph import Tensor, format_shape
 from edgeinfer.generator.ops import RELU, Activation, Window
 from edgeinfer.generator.program import (
@@ -20,6 +21,7 @@ from edgeinfer.generator.program import (
     float_literal,
     parts_of,
 )
+from edgeinfer.generator.symbolic import Size
 from edgeinfer.generator.view import View
 
 _WIDTH = 96
@@ -34,6 +36,12 @@ def call_comment(call: Call) -> list[str]:
     names = [f"{shown(origin.name)} ({shown(origin.op_type)})" for origin in call.origins]
     summary = f"{shapes(call.reads) or 'constant'} -> {shapes(call.writes)}, {shown(call.kernel)}"
     return [f"// {names[0]}", *(f"// + {name}" for name in names[1:]), f"// {summary}"]
+
+
+def entry(layer: int, call: Call) -> str:
+    """The arguments of CallFrame::enter."""
+    needed = " && ".join(f"{number(size)} > 0" for size in call.conditions)
+    return f"{layer}, {needed}" if needed else str(layer)
 
 
 def shapes(tensors: Sequence[tuple[Tensor, View]]) -> str:
@@ -60,7 +68,7 @@ class CallWriter:
         self.lines: list[str] = []
         self.used: list[Operand] = []
         self._call, self._operands = call, operands
-        self._variables = {"frame", "run", "tensors", "weights", "window"} | KEYWORDS
+        self._variables = {"frame", "run", "sizes", "tensors", "weights", "window"} | KEYWORDS
         arguments = ["frame", self._declare(call.op, "op"), *(code.text for code in call.extra)]
         if call.op.uses_scratch:
             self.lines.append(f"assert(scratch_bytes(op) <= {call.scratch_bytes});")
@@ -96,8 +104,8 @@ class CallWriter:
                 return "nullptr"
             case bool():
                 return "true" if value else "false"
-            case int():
-                return int_literal(value)
+            case int() | Size():
+                return number(value)
             case float():
                 return float_literal(value)
             case np.generic():
@@ -139,11 +147,11 @@ def _wrapped(statement: str) -> list[str]:
 
 def _window(window: Window) -> str:
     height, width = window.kernel
-    text = f"window({height}, {width})"
+    text = f"window({number(height)}, {number(width)})"
     steps = {"strided": window.strides, "dilated": window.dilations, "padded": window.pads}
     for (step, (y, x)), default in zip(steps.items(), (1, 1, 0), strict=True):
         if (y, x) != (default, default):
-            text += f".{step}({y})" if y == x else f".{step}({y}, {x})"
+            text += f".{step}({', '.join(map(number, dict.fromkeys((y, x))))})"
     return text
 
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 
+from edgeinfer.generator.emit import sizes
 from edgeinfer.generator.emit.cpu_features import feature_rows
 from edgeinfer.generator.emit.text import string_literal, type_code
 from edgeinfer.generator.emit.usage import buffers_in
 from edgeinfer.generator.graph import Tensor
 from edgeinfer.generator.program import Call, Program
+from edgeinfer.generator.symbolic import greatest, least, symbols_of, varies
 from edgeinfer.generator.view import Space, View
 
 
 class Description:
-    """`definitions` are C++ arrays; `spans` names the one for each list of the Model struct."""
+    """`definitions` are C++ arrays; `spans` has the value of each of the Model struct's fields."""
 
     def __init__(self, program: Program, labels: Sequence[str], *, debug: bool) -> None:
         self.definitions: list[str] = []
         self._debug = debug
         self._axes: dict[tuple[str, ...], str] = {}
+        self._formulas: dict[int, str] = {}
         used = (buffer for call in program.calls for buffer in buffers_in(call, Space.ARENA))
         self._numbers = {buffer: number for number, buffer in enumerate(dict.fromkeys(used))}
         features = feature_rows(program.profile)
@@ -31,6 +34,57 @@ class Description:
             "buffers": self._array("ArenaBuffer", "kBuffers", buffers if debug else ()),
         }
 
+        traces = (view.buffer for call in program.calls for _, view in call.traces)
+        if trace_bytes := max((buffer.offset + buffer.nbytes for buffer in traces), default=0):
+            self.spans["trace_bytes"] = str(trace_bytes)
+        if program.sizes.symbols:
+            self.spans |= self._sizes(program)
+
+    def _sizes(self, program: Program) -> dict[str, str]:
+        table = program.sizes
+        numbers = {symbol.size: number for number, symbol in enumerate(table.symbols)}
+        given = {symbol for symbol in table.symbols if symbol.given_by == "input"}
+        usual = table.samples[0] if table.samples else {}
+        ranges = (
+            f"{{{string_literal(s.name)}, {string_literal(s.source)}, {s.least}, {s.most}, "
+            f"{usual.get(s, s.least)}}}"
+            for s in table.symbols
+        )
+        requirements = []
+        for index, each in enumerate(table.requirements):
+            used = sorted(numbers[symbol.size] for symbol in symbols_of(each.violation))
+            listed = self._array("int", f"kRequirement{index}Sizes", map(str, used))
+            violation = self._number(each.violation)
+            requirements.append(f"{{{violation}, {listed}, {string_literal(each.text)}}}")
+        least_shapes = [
+            self._array("std::int64_t", f"kInput{i}Least", map(str, map(least, t.shape)), "nullptr")
+            for i, t in enumerate(program.inputs)
+        ]
+        axes = (str(numbers.get(n, "kFixed")) for tensor in program.inputs for n in tensor.shape)
+        lengths = [length for tensor in program.outputs for length in tensor.shape]
+        room = [n if given.issuperset(symbols_of(n)) else greatest(n) for n in lengths]
+        return {
+            "sizes": self._array("SizeRange", "kSizes", ranges),
+            "given_sizes": str(len(given)),
+            "requirements": self._array("Requirement", "kRequirements", requirements),
+            "least_shapes": self._array("const std::int64_t*", "kLeastShapes", least_shapes),
+            "input_sizes": self._array("int", "kInputSizes", axes),
+            "output_lengths": self._array("Number", "kOutputLengths", map(self._number, lengths)),
+            "output_room": self._array("Number", "kOutputRoom", map(self._number, room)),
+        }
+
+    def _number(self, size: int, start: int = 0) -> str:
+        """A Number of model.h, for `start` plus `size`."""
+        if not varies(size):
+            return str(start + size)
+        if size not in self._formulas:
+            self._formulas[size] = f"formula_{len(self._formulas)}"
+            self.definitions.append(
+                f"int {self._formulas[size]}(const int* values) {{\n"
+                f"  const network::Sizes sizes{{values}};\n  return {sizes.number(size)};\n}}"
+            )
+        return f"{{{self._formulas[size]}, {start}}}" if start else self._formulas[size]
+
     def _array(self, element: str, name: str, items: Iterable[str], empty: str = "{}") -> str:
         items = list(items)
         if not items:
@@ -44,11 +98,12 @@ class Description:
     def _tensors(self, name: str, tensors: Sequence[Tensor]) -> str:
         items = []
         for number, tensor in enumerate(tensors):
-            lengths = map(str, tensor.shape)
+            lengths = map(str, tensor.info.shape)
             shape = self._array("std::int64_t", f"{name}{number}Shape", lengths, "nullptr")
             items.append(
                 f"{{{string_literal(tensor.name)}, {type_code(tensor.dtype)}, "
-                f"{len(tensor.shape)}, {shape}, {tensor.size}, {tensor.nbytes}}}"
+                f"{len(tensor.shape)}, {shape}, {tensor.info.elements}, "
+                f"{tensor.info.elements * tensor.dtype.itemsize}}}"
             )
         return self._array("edgeinfer_tensor", f"{name}s", items)
 
@@ -67,12 +122,13 @@ class Description:
     def _place(self, view: View, flipped: bool = False) -> str:
         buffer, size = view.buffer, view.dtype.itemsize
         pairs = zip(view.shape, view.strides, strict=True)
-        axes = tuple(f"{{{length}, {stride * size}}}" for length, stride in pairs)
+        axes = tuple(f"{{{self._number(n)}, {self._number(step * size)}}}" for n, step in pairs)
         if axes not in self._axes:
             self._axes[axes] = self._array("Axis", f"kAxes{len(self._axes)}", axes)
         index = self._numbers.get(buffer, buffer.index)
+        offset = self._number(view.offset * size, buffer.offset)
         return (
-            f"{{Space::{buffer.space.value}, {index}, {buffer.offset + view.offset * size}, "
+            f"{{Space::{buffer.space.value}, {index}, {offset}, "
             f"{type_code(view.dtype)}, {size}, {self._axes[axes]}{', true' * flipped}}}"
         )
 

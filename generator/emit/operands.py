@@ -5,14 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from edgeinfer.generator.emit.grouping import words_of
-from edgeinfer.generator.emit.text import KEYWORDS, identifier
+from edgeinfer.generator.emit.sizes import number
+from edgeinfer.generator.emit.text import RESERVED, identifier
 from edgeinfer.generator.graph import BYTES
 from edgeinfer.generator.program import Call, Image, element_type
+from edgeinfer.generator.symbolic import varies
 from edgeinfer.generator.view import Buffer, Space, View
 
-# Each table's own member, and the lower-case macros of compilers and the C library.
-_RESERVED = KEYWORDS | {"frame", "std", "assert", "errno", "linux", "unix", "math_errhandling"}
-_RESERVED |= {"stdin", "stdout", "stderr"}
 _LONGEST_NAME = 60
 
 
@@ -57,7 +56,7 @@ class Operands:
         key = *place, image.dtype, image.layout
         if key not in self._operands:
             element = "Byte" if image.dtype in BYTES else element_type(image.dtype)
-            members = [_start(view, element) if view else "nullptr", *map(str, image.layout)]
+            members = [_start(view, element) if view else "nullptr", *map(number, image.layout)]
             start = f"{{{', '.join(members)}}};{_remark(name, view) if view else '  // A ring.'}"
             self._declare(key, name, view, f"Image<{_const(view)}{element}>", start)
             if element == element_type(image.dtype):
@@ -95,7 +94,7 @@ def cpp_name(model_name: str, prefix: str) -> str:
     if len(parts) > 1 and len(words) > 1 and words[-2].startswith(words[-1]):
         words.pop()
     name = identifier(" ".join([*words, role]))[-_LONGEST_NAME:].lstrip("_")
-    is_usable = name[:1].isalpha() and name not in _RESERVED
+    is_usable = name[:1].isalpha() and name not in RESERVED
     return name if is_usable else f"{prefix}_{name}".rstrip("_")
 
 
@@ -107,7 +106,8 @@ def _start(view: View, element: str) -> str:
     buffer = view.buffer
     place = buffer.index if buffer.space in (Space.INPUT, Space.OUTPUT) else buffer.offset
     start = f"frame.{buffer.space.value}<{element}>({place})"
-    return f"{start} + {view.offset}" if view.offset else start
+    offset = f"({number(view.offset)})" if varies(view.offset) else view.offset
+    return f"{start} + {offset}" if offset else start
 
 
 def _remark(model_name: str, view: View) -> str:

@@ -10,16 +10,18 @@ import jinja2
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import PictureShape
 from edgeinfer.generator.emit import flags
-from edgeinfer.generator.emit.calls import CallWriter, call_comment, headers_of
+from edgeinfer.generator.emit.calls import CallWriter, call_comment, entry, headers_of
 from edgeinfer.generator.emit.description import Description
 from edgeinfer.generator.emit.grouping import Stage, group
 from edgeinfer.generator.emit.identity import Identity, short_prefix, symbol_prefix
 from edgeinfer.generator.emit.kernel_files import included_by, kernel_files
 from edgeinfer.generator.emit.operands import Operand, Operands
+from edgeinfer.generator.emit.sizes import size_name
 from edgeinfer.generator.emit.text import c_type, shown, type_code
 from edgeinfer.generator.emit.weights import aligned, file_bytes
 from edgeinfer.generator.graph import format_shape
 from edgeinfer.generator.program import Program, float_literal
+from edgeinfer.generator.symbolic import greatest
 
 _OLD_GLIBC = "ei/runtime/old_glibc.cpp"
 _SHARED_TYPES = "ei/runtime/edgeinfer_types.h"
@@ -86,6 +88,11 @@ def _picture(program: Program, identity: Identity) -> PictureShape | None:
         return None
     if not program.inputs:
         raise UsageError("The model has no input. Remove its preprocessing table.")
+    if program.inputs[0].varies:
+        raise UsageError(
+            f"Preprocessing needs an input of fixed shape, and {program.inputs[0].name!r} has a "
+            "range. Give --shape one size, or leave the preprocessing out."
+        )
     return identity.preprocessing.picture_shape(program.inputs[0].info)
 
 
@@ -108,6 +115,7 @@ def _stage_blanks(program: Program, stage: Stage, operands: Operands) -> dict[st
         "tables": used_by(calls),
         "tables_of": {block.name: list(used_by(block.layers)) for block in stage.blocks},
         "comments": {number: call_comment(call) for number, call in calls.items()},
+        "entries": {number: entry(number, call) for number, call in calls.items()},
         "statements": {number: writer.lines for number, writer in writers.items()},
     }
 
@@ -139,5 +147,7 @@ def _templates() -> jinja2.Environment:
         "c_type": c_type,
         "type_code": type_code,
         "shape": format_shape,
+        "greatest": greatest,
+        "size_name": size_name,
     }
     return environment

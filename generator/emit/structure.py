@@ -9,6 +9,7 @@ import numpy as np
 from edgeinfer.generator.emit.identity import Identity
 from edgeinfer.generator.ops import Activation, Window
 from edgeinfer.generator.program import Argument, Code, Image, Learned, Parameters, Program
+from edgeinfer.generator.symbolic import formula, varies
 from edgeinfer.generator.view import View
 
 # Raise this when a kernel's weights change their order or meaning while its call and their shapes
@@ -40,7 +41,15 @@ def structure_hash(program: Program, identity: Identity) -> str:
         "preprocessing": preprocessing and preprocessing.model_dump(exclude_defaults=True),
         "labels": identity.labels,
     }
-    return hashlib.sha256(json.dumps(structure, sort_keys=True, default=int).encode()).hexdigest()
+    symbols = program.sizes.symbols
+    if symbols:
+        structure["sizes"] = [(symbol.least, symbol.most, symbol.given_by) for symbol in symbols]
+
+    def plain_size(size: int) -> int | str:
+        return formula(size, lambda s: f"#{symbols.index(s)}") if varies(size) else int(size)
+
+    text = json.dumps(structure, sort_keys=True, default=plain_size)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _plain(argument: Argument) -> object:

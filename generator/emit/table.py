@@ -7,6 +7,7 @@ from edgeinfer.generator.emit.usage import weight_bytes
 from edgeinfer.generator.emit.weights import file_bytes
 from edgeinfer.generator.graph import format_shape
 from edgeinfer.generator.program import Program
+from edgeinfer.generator.symbolic import greatest
 
 # Each column's title, and how it is aligned.
 _COLUMNS = {
@@ -34,7 +35,7 @@ def layer_table(program: Program) -> str:
             "x".join(map(str, call.strides)) or "-",
             shown(call.kernel),
             size_text(weight_bytes(call)),
-            f"{call.flops / 1e6:.2f}",
+            f"{greatest(call.flops) / 1e6:.2f}",
             size_text(call.dram_bytes),
         ]
         for number, call in enumerate(program.calls)
@@ -46,8 +47,10 @@ def layer_table(program: Program) -> str:
         lines += [
             f"{role}  {shown(t.name)}: {t.dtype.name} {format_shape(t.shape)}" for t in tensors
         ]
+    lines += [f"size    {s.name}: from {s.least} to {s.most}" for s in program.sizes.symbols]
+    lines += [f"        {shown(each.text)}" for each in program.sizes.requirements]
     lines += ["", *("  ".join(map(format, row, specs)) for row in rows), ""]
-    flops = sum(call.flops for call in program.calls)
+    flops = sum(greatest(call.flops) for call in program.calls)
     traffic = sum(call.dram_bytes for call in program.calls)
     arena, scratch = size_text(program.arena_bytes), size_text(program.scratch_bytes)
     lines += [

@@ -17,6 +17,9 @@ KEYWORDS = frozenset(
     volatile wchar_t while xor xor_eq""".split()  # noqa: SIM905
 )
 
+# With generated code's own names, and the lower-case macros of compilers and the C library.
+RESERVED = KEYWORDS | {"frame", "sizes", "std", "assert", "errno", "linux", "unix"}
+RESERVED |= {"math_errhandling", "stdin", "stdout", "stderr"}
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _C_TYPES = {"float16": "uint16_t", "float32": "float", "float64": "double", "bool": "uint8_t"} | {
     name: f"{name}_t" for name in _INTEGERS

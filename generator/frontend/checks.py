@@ -12,6 +12,7 @@ from edgeinfer.generator.frontend.containers import Absent, TensorSequence
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import DType, Tensor
 from edgeinfer.generator.limits import MAX_LONG_AXES
+from edgeinfer.generator.symbolic import at_most
 
 FIRST_OPSET = 7
 # The newest that ONNX Runtime, the reference for parity, loads.
@@ -33,7 +34,7 @@ def check_runtime_tensor(tensor: Tensor) -> None:
             f"expected IEEE floats, integers of 8 to 64 bits or bool, got {tensor.dtype}; "
             "export the model in float32"
         )
-    if (long := sum(length > 1 for length in tensor.shape)) > MAX_LONG_AXES:
+    if (long := sum(length > 1 for length in at_most(tensor.shape))) > MAX_LONG_AXES:
         raise Refusal(f"expected at most {MAX_LONG_AXES} axes longer than 1, got {long}")
 
 

@@ -11,6 +11,7 @@ from onnx.defs import OpSchema
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.disputes import with_explicit_padding
 from edgeinfer.generator.frontend.protos import check_size, static_tensor, type_of
+from edgeinfer.generator.frontend.readers.size_arithmetic import follow_sizes
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Array, Node, Quantised, Tensor, is_a
 from edgeinfer.generator.limits import MAX_FOLDED_BYTES, MAX_RANK, format_bytes
@@ -61,6 +62,13 @@ class Folder:
     def fold(self, node: Node) -> bool:
         """Give values to the node's outputs if NumPy can; then the node is not needed."""
         if all(tensor.value is not None for tensor in node.outputs):
+            return True
+        if any(tensor.varies for tensor in node.outputs):
+            if any(tensor.size == 0 for tensor in node.outputs):
+                raise Refusal("expected no axis of length 0 beside one that varies")
+            return False
+        follow_sizes(node)
+        if node.outputs[0].value is not None:
             return True
         if not any(tensor.size for tensor in node.outputs):
             for tensor in node.outputs:

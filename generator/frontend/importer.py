@@ -1,4 +1,4 @@
-"""An ONNX model in, a graph with static shapes and no constant nodes out."""
+"""An ONNX model in, a graph with bounded shapes and no constant nodes out."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,15 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.frontend import checks, protos, readers
 from edgeinfer.generator.frontend.functions import default_opset
 from edgeinfer.generator.frontend.halves import widened
-from edgeinfer.generator.frontend.inputs import Sizes, fits, input_types, is_open, settled_sizes
+from edgeinfer.generator.frontend.inputs import (
+    Pin,
+    Sizes,
+    as_shape,
+    fits,
+    input_types,
+    is_open,
+    settled_sizes,
+)
 from edgeinfer.generator.frontend.open_sizes import ShapeSearch, shape_flags
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
 from edgeinfer.generator.frontend.reading import Reading
@@ -29,6 +37,7 @@ from edgeinfer.generator.graph import (
     format_shape,
 )
 from edgeinfer.generator.limits import MAX_INTERFACE_BYTES, format_bytes
+from edgeinfer.generator.symbolic import at_most, greatest
 
 _MOST_INPUTS_SHOWN = 6
 # Remarks, which exporters on Windows write in any encoding.
@@ -41,7 +50,7 @@ _UNREAD = (
 def import_model(
     model: onnx.ModelProto,
     *,
-    shapes: Mapping[str, Shape] = MappingProxyType({}),
+    shapes: Mapping[str, Pin] = MappingProxyType({}),
     cut_at: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> Graph:
@@ -65,7 +74,7 @@ def import_model(
 
     if any(map(is_open, sizes.values())):
         raise ModelError(_ask_for_shapes(model, sizes, reading, wanted))
-    read = reading({name: tuple(map(int, shape)) for name, shape in sizes.items()})
+    read = reading({name: as_shape(shape) for name, shape in sizes.items()})
     check_interface("inputs", read.inputs)
     if refusals := read.translate_all(wanted):
         raise ModelError(refusals.message(read.scope.tensors, read.inputs, wanted))
@@ -87,7 +96,7 @@ def _ask_for_shapes(
     wanted: Sequence[str],
 ) -> str:
     """With whatever else would stand in the way once they are given."""
-    lines = ["Shapes are fixed at build time, and these inputs have open sizes:"]
+    lines = ["Each axis needs a size, or a range such as 1..256. These inputs have open sizes:"]
     types, unpinned = input_types(model.graph), [name for name in sizes if is_open(sizes[name])]
     for name in unpinned[:_MOST_INPUTS_SHOWN]:
         declared = protos.declared_sizes(types[name])
@@ -95,7 +104,11 @@ def _ask_for_shapes(
     if len(unpinned) > _MOST_INPUTS_SHOWN:
         lines.append(f"  and {len(unpinned) - _MOST_INPUTS_SHOWN} more")
     try:
-        shapes = ShapeSearch(model, sizes).run(lambda shapes: reading(shapes).first_mismatch())
+        fixed = {
+            name: tuple(size if isinstance(size, str) else greatest(size) for size in shape)
+            for name, shape in sizes.items()
+        }
+        shapes = ShapeSearch(model, fixed).run(lambda shapes: reading(shapes).first_mismatch())
         read = reading(shapes)
         refusals = read.translate_all(wanted)
     except ModelError as error:
@@ -189,7 +202,7 @@ def _check_declared_outputs(declared: onnx.GraphProto, graph: Graph) -> None:
                 f"got {tensor.dtype}. {way_out}"
             )
         sizes = protos.declared_sizes(types[tensor.name])
-        if sizes is not None and not fits(tensor.shape, sizes):
+        if sizes is not None and not fits(at_most(tensor.shape), sizes):
             # Exporters leave traced sizes behind, and so do edits to a model.
             graph.warnings.append(
                 f"{where} {protos.format_sizes(sizes)}, which the model declares, "

@@ -1,6 +1,7 @@
 """Settles the shape of each input from the model and the user's pins."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import onnx
 
@@ -11,8 +12,11 @@ from edgeinfer.generator.frontend.checks import check_runtime_tensor
 from edgeinfer.generator.frontend.protos import check_size, declared_sizes, dtype_of, format_sizes
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
+from edgeinfer.generator.symbolic import Symbol, symbol_name
 
 Sizes = tuple[int | str, ...]
+# For each axis its size, or its least and its greatest.
+Pin = Sequence[int | tuple[int, int]]
 
 
 def input_types(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
@@ -21,11 +25,12 @@ def input_types(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
 
 
 def settled_sizes(
-    graph: onnx.GraphProto, pins: Mapping[str, Shape], progress: Progress
+    graph: onnx.GraphProto, pinned: Mapping[str, Pin], progress: Progress
 ) -> dict[str, Sizes]:
     """Sizes that are still open are text. An input of any shape is taken for a picture."""
     types = input_types(graph)
     declared = {name: declared_sizes(value) for name, value in types.items()}
+    pins = _with_symbols(declared, pinned)
     named = _check_pins(declared, pins)
     settled: dict[str, Sizes] = {}
     for name, sizes in declared.items():
@@ -39,13 +44,18 @@ def settled_sizes(
             reason = "an open batch size becomes 1" if batch else "as another input is pinned"
             progress.note(
                 f"input {name!r} is declared {format_sizes(sizes)} and built as "
-                f"{format_shape(tuple(map(int, shape)))} ({reason}); --shape changes that"
+                f"{format_shape(as_shape(shape))} ({reason}); --shape changes that"
             )
     return settled
 
 
 def is_open(sizes: Sizes) -> bool:
     return any(isinstance(size, str) for size in sizes)
+
+
+def as_shape(sizes: Sizes) -> Shape:
+    assert not is_open(sizes)
+    return cast(Shape, sizes)
 
 
 def is_shared(axis: str) -> bool:
@@ -58,8 +68,33 @@ def read_input(name: str, shape: Shape, declared: onnx.TypeProto) -> Tensor:
         raise Refusal("it is not a tensor. Export the model with tensors only.")
     tensor = Tensor(name, shape, dtype_of(declared.tensor_type.elem_type), in_model=True)
     check_size(shape, tensor.dtype)
+    if tensor.varies and not tensor.size:
+        raise Refusal("it has an axis of length 0 beside a range. Give that axis as 0..1.")
     check_runtime_tensor(tensor)
     return tensor
+
+
+def _with_symbols(
+    declared: Mapping[str, Sizes | None], pins: Mapping[str, Pin]
+) -> dict[str, Shape]:
+    """Each range becomes a symbol, which axes of one name and one range have in common."""
+    symbols: dict[object, Symbol] = {}
+
+    def size(name: str, axis: int, pin: int | tuple[int, int]) -> int:
+        if not isinstance(pin, tuple):
+            return pin
+        called = str(dict(enumerate(declared.get(name) or ())).get(axis, ""))
+        key = (called, pin) if is_shared(called) else (name, axis)
+        if key not in symbols:
+            wanted = called if is_shared(called) else f"{name}_{axis}"
+            symbols[key] = Symbol(symbol_name(wanted, symbols.values()), *pin)
+        return symbols[key].size
+
+    in_order = sorted(pins, key=lambda name: [*declared, name].index(name))
+    return {
+        name: tuple(size(name, axis, pin) for axis, pin in enumerate(pins[name]))
+        for name in in_order
+    }
 
 
 def _check_pins(declared: Mapping[str, Sizes | None], pins: Mapping[str, Shape]) -> dict[str, int]:
@@ -98,6 +133,6 @@ def _settle(sizes: Sizes, named: Mapping[str, int]) -> Sizes:
     if not batch and (len(sizes) > 1 or sizes in (("N",), ("n",))):
         batch = {0}
     return tuple(
-        size if isinstance(size, int) else named.get(size, 1 if axis in batch else size)
+        size if not isinstance(size, str) else named.get(size, 1 if axis in batch else size)
         for axis, size in enumerate(sizes)
     )

@@ -11,14 +11,15 @@ from edgeinfer.generator.frontend.containers import TensorSequence
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import Array, DType, Shape, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_RANK, MAX_TENSOR_BYTES, format_bytes
+from edgeinfer.generator.symbolic import at_most, least, varies
 
 
 def check_size(shape: Shape, dtype: DType) -> None:
     if len(shape) > MAX_RANK:
         raise Refusal(f"expected a tensor of at most {MAX_RANK} axes, got {len(shape)}")
-    if min(shape, default=0) < 0:
+    if min(map(least, shape), default=0) < 0:
         raise Refusal(f"expected sizes of 0 or more, got {format_shape(shape)}")
-    nbytes = math.prod(max(length, 1) for length in shape) * dtype.itemsize
+    nbytes = math.prod(max(length, 1) for length in at_most(shape)) * dtype.itemsize
     if nbytes > MAX_TENSOR_BYTES:
         raise Refusal(
             f"a tensor of {format_shape(shape)} takes {format_bytes(nbytes)}, over the limit of "
@@ -60,7 +61,7 @@ def type_of(tensor: Tensor) -> onnx.TypeProto:
     element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
     if isinstance(tensor, TensorSequence):
         return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
-    return helper.make_tensor_type_proto(element, tensor.shape)
+    return helper.make_tensor_type_proto(element, [None if varies(n) else n for n in tensor.shape])
 
 
 def declared_sizes(declared: onnx.TypeProto) -> tuple[int | str, ...] | None:

@@ -11,10 +11,12 @@ from edgeinfer.generator.frontend.folding import infer_outputs
 from edgeinfer.generator.frontend.inputs import input_types, read_input
 from edgeinfer.generator.frontend.open_sizes import Trial
 from edgeinfer.generator.frontend.order import names_read, node_name
-from edgeinfer.generator.frontend.readers.source import Refusal
+from edgeinfer.generator.frontend.readers.source import NeedsConstant, Refusal
 from edgeinfer.generator.frontend.refusals import Refusals
 from edgeinfer.generator.frontend.translator import Scope, Translator
 from edgeinfer.generator.graph import FLOAT, Shape, Tensor
+
+_MOST_IN_SETTING = 4
 
 
 class Reading:
@@ -79,6 +81,8 @@ class Reading:
                     raise Refusal(reason)
             except Refusal as refusal:
                 refusals.add(node, str(refusal))
+                if isinstance(refusal, NeedsConstant) and refusal.tensor:
+                    refusals.settings.update(dict.fromkeys(self._settings_behind(refusal.tensor)))
                 if read and all(map(is_constant, read)):
                     would_fold.update(node.output)
                 elif read and self._is_ready(node):
@@ -92,6 +96,16 @@ class Reading:
             except Refusal as refusal:
                 refusals.lose(name, f"output {name!r}: {refusal}")
         return refusals
+
+    def _settings_behind(self, tensor: Tensor) -> list[str]:
+        """The inputs that `tensor` is computed from, if they are all a few numbers."""
+        needed = {tensor}
+        for node in reversed(self.translator.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed.update(node.operands)
+        inputs = [each for each in self.inputs if each in needed]
+        are_few = all(not each.varies and each.size <= _MOST_IN_SETTING for each in inputs)
+        return [each.name for each in inputs] if are_few else []
 
     def _is_ready(self, node: onnx.NodeProto) -> bool:
         return all(name in self.scope.tensors for name in names_read(node))

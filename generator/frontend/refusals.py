@@ -25,6 +25,8 @@ class Refusals:
         # Names of tensors that a refused node writes, or that depend on such a tensor.
         self._lost: set[str] = set()
         self._followed: list[onnx.NodeProto] = []
+        # The inputs that decide what a refused node needs to know at build time.
+        self.settings: dict[str, None] = {}
 
     def __bool__(self) -> bool:
         return bool(self._nodes or self.of_interface)
@@ -74,7 +76,11 @@ class Refusals:
         }
         # A model is refused for an input even if it ends before anything reads it.
         cut = [] if any(t.name in self._lost for t in inputs) else self._cut(usable, wanted)
-        if not cut:
+        if self.settings:
+            flags = (f"--value {shlex.quote(f'{name}=VALUE')}" for name in self.settings)
+            advice = ["An input decides this. Pin it to the value that you use:"]
+            advice.append("  " + " ".join(flags))
+        elif not cut:
             advice = ["Change the model and export it again; docs/operators.md lists what builds."]
         else:
             advice = [

@@ -20,13 +20,16 @@ from edgeinfer.generator.frontend.readers.cast import cast
 from edgeinfer.generator.frontend.readers.source import (
     OPERATORS,
     BadValues,
+    NeedsConstant,
     NeedsFloat,
     Reader,
     Refusal,
     Source,
 )
+from edgeinfer.generator.frontend.varying import require_fixed_unless_taken
 from edgeinfer.generator.graph import DOUBLE, FLOAT, HALF, Node, Origin, Tensor, format_shape, is_a
 from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES, MAX_TRIPS
+from edgeinfer.generator.symbolic import Varies
 
 Tensors = Sequence[Tensor | None]
 
@@ -87,7 +90,10 @@ class Translator:
         check_node_count(self.count)
         self._budget.inline(node_name(node), len(scope.prefix))
         started = self.count
-        results = self._results(node, scope)
+        try:
+            results = self._results(node, scope)
+        except Varies as error:
+            raise Refusal(str(error)) from None
         named: set[Tensor] = set()
         for index, name in enumerate(node.output):
             if not name:
@@ -163,6 +169,7 @@ class Translator:
                 raise Refusal(reason)
             body = functions.definition(node, schema, scope.opset, inputs)
             return self._call(body, node, inputs, scope)
+        require_fixed_unless_taken(_operator_name(node), inputs)
         try:
             results, source = _read(node, inputs, scope, self._folder)
         except Refusal as refusal:
@@ -338,9 +345,10 @@ class Translator:
             try:
                 self.translate(node, scope)
             except Refusal as refusal:
-                raise Refusal(
-                    f"inside it, {node_name(node)!r} ({node.op_type}): {refusal}"
-                ) from None
+                text = f"inside it, {node_name(node)!r} ({node.op_type}): {refusal}"
+                if isinstance(refusal, NeedsConstant):
+                    raise NeedsConstant(text, refusal.tensor) from None
+                raise Refusal(text) from None
         return [scope.tensors.get(name) for name in wanted]
 
 
@@ -353,7 +361,7 @@ def _subgraph(node: onnx.NodeProto, name: str) -> onnx.GraphProto:
 
 def _known(tensor: Tensor | None, role: str) -> int:
     if tensor is None or tensor.value is None:
-        raise Refusal(f"expected a constant {role}, got one that depends on data")
+        raise NeedsConstant(f"expected a constant {role}, got one that depends on data", tensor)
     if tensor.size != 1:
         raise Refusal(f"expected one value as {role}, got {format_shape(tensor.shape)}")
     return int(tensor.value.astype(np.int64).item())

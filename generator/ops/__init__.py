@@ -14,4 +14,5 @@ from edgeinfer.generator.ops.matrix import *
 from edgeinfer.generator.ops.movement import *
 from edgeinfer.generator.ops.quantisation import *
 from edgeinfer.generator.ops.sampling import *
+from edgeinfer.generator.ops.varying import *
 from edgeinfer.generator.ops.window import *

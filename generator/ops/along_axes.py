@@ -12,6 +12,7 @@ from edgeinfer.generator.ops.rules import (
     expect_results,
     with_lengths,
 )
+from edgeinfer.generator.symbolic import smaller
 
 # The members of Reduction in reduction.h.
 Reduction = Literal[
@@ -69,7 +70,7 @@ class TopK(Operation):
         expect_axes(node, [self.axis])
         x = node.input(0)
         k = dict(enumerate(node.outputs[0].shape)).get(self.axis, 0)
-        shape = with_lengths(x.shape, {self.axis: min(k, x.shape[self.axis])})
+        shape = with_lengths(x.shape, {self.axis: smaller(k, x.shape[self.axis])})
         expect_results(node, [(shape, x.dtype), (shape, INT64)])
 
 

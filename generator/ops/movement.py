@@ -14,6 +14,7 @@ from edgeinfer.generator.ops.rules import (
     expect_result,
     with_lengths,
 )
+from edgeinfer.generator.symbolic import greatest, least
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 # The members of Merge in scatter.h.
@@ -57,7 +58,10 @@ class Slice(Operation):
         expect(len(set(map(len, axes))) == 1, "a start and a step for each axis")
         for start, step, length, count in zip(*axes, strict=True):
             ends = start, start + (count - 1) * step
-            expect(min(ends) >= 0 and max(ends) < length, "a slice within the input")
+            is_inside = least(count) == 0 or all(
+                greatest(end) >= 0 and least(end - length) < 0 for end in ends
+            )
+            expect(is_inside and count != 0, "a slice within the input")
         expect_result(node, node.outputs[0].shape)
 
     def fold(self, node: Node) -> Array:
@@ -177,7 +181,9 @@ class Scatter(_Indexing):
         expect(broadcast(x.shape, shape) == shape, "an input that broadcasts")
         expect(broadcast(indices.shape, updates.shape) == updates.shape, "indices that broadcast")
         lengths = zip(with_lengths(updates.shape, {self.axis: 0}), shape, strict=True)
-        expect(all(own <= whole for own, whole in lengths), "updates within the result")
+        expect(
+            all(greatest(own - whole) <= 0 for own, whole in lengths), "updates within the result"
+        )
         expect(updates.dtype == x.dtype, "updates of the input's element type")
         expect_result(node, shape)
 

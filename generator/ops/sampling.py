@@ -20,6 +20,8 @@ TRANSFORMS = (
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 )
+# The members of Transform in sample_positions.h.
+VARYING_TRANSFORMS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 # ONNX Runtime takes a coordinate this near to half way as a tie.
 _NEAR_TIE = 1e-6
@@ -37,7 +39,10 @@ class Method:
 
 @dataclass(frozen=True)
 class Sampling:
-    """One axis. `scale` is the model's own, which need not be the ratio of the sizes."""
+    """One axis. `scale` is the model's own, which need not be the ratio of the sizes.
+
+    Where the sizes vary, the positions are found at run time, and a scale of 0 is their ratio.
+    """
 
     method: Method
     size: int
@@ -93,7 +98,7 @@ class Sampling:
         return np.where(self.outside(), -1, rounded.clip(0, self.size - 1)).astype(np.int32)
 
     def _filter_scale(self) -> float:
-        return max(1 / self.scale, 1) if self.method.antialias else 1
+        return max(1 / self.scale, 1) if self.method.antialias and self.scale else 1
 
     @property
     def taps(self) -> int:

@@ -12,6 +12,7 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, Links, Node, Tensor, drop_dead_nodes, is_a
 from edgeinfer.generator.ops import inputs_of
 from edgeinfer.generator.passes.rewrite import splice_nodes
+from edgeinfer.generator.symbolic import greatest
 
 # Resizing a result and adding it cost about this many multiplications.
 _LEAST_SAVING = 24
@@ -39,7 +40,7 @@ def _is_worth_moving(node: Node) -> bool:
     x, y = node.input(0), node.output
     if len(x.shape) != 4 or not set(node.op.samplings) <= {2, 3}:
         return False
-    return x.shape[1] * (1 - x.size / y.size) >= _LEAST_SAVING
+    return greatest(x.shape[1]) * (1 - x.nbytes / y.nbytes) >= _LEAST_SAVING
 
 
 def _can_add_a_term(node: Node) -> bool:

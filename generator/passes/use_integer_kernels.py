@@ -27,6 +27,7 @@ from edgeinfer.generator.ops import (
     is_plain,
 )
 from edgeinfer.generator.passes.rewrite import origins_of, splice_nodes
+from edgeinfer.generator.symbolic import greatest
 
 # Sums of more terms than these might not fit in 32 bits.
 _MOST_TERMS = 2**31 // (255 * 255)
@@ -116,5 +117,5 @@ def _average_pool(node: Node) -> tuple[Window, Shape | None] | None:
             window, counted = pool.window, pool.pads_after if pool.count_pads else None
         case _:
             return None
-    fits = len(shape) == 4 and 0 < math.prod(window.kernel) < _MOST_POOLED
+    fits = len(shape) == 4 and 0 < greatest(math.prod(window.kernel)) < _MOST_POOLED
     return (window, counted) if fits else None

@@ -1,5 +1,6 @@
 """Gives each intermediate buffer its offset in one arena, from the buffers' lifetimes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from edgeinfer.generator.graph import DType, Shape
 from edgeinfer.generator.limits import MAX_ARENA_BYTES, format_bytes
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align
 from edgeinfer.generator.program import Call
+from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import Buffer, Order, Space, View, dense_strides
 
 # Rows whose pitch is a multiple of this many bytes crowd into a few sets of the L1 cache.
@@ -32,7 +34,7 @@ def allocate(
     padded = list(shape)
     if spread and order and shape[order[-1]] * dtype.itemsize % _CROWDING_PITCH == 0:
         padded[order[-1]] += CACHE_LINE // dtype.itemsize
-    buffer = Buffer(name, Space.ARENA, int(np.prod(padded, dtype=object)) * dtype.itemsize)
+    buffer = Buffer(name, Space.ARENA, greatest(math.prod(padded)) * dtype.itemsize)
     return View(buffer, dtype, shape, dense_strides(tuple(padded), order))
 
 

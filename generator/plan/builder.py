@@ -1,5 +1,6 @@
 """What a lowering works with: the views of tensors so far, and the list of calls to add to."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -12,7 +13,16 @@ from edgeinfer.generator.plan.arena import allocate
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import Placement
 from edgeinfer.generator.plan.weight_store import WeightStore
-from edgeinfer.generator.program import Argument, Call, Code, Learned, Parameters, substituted
+from edgeinfer.generator.program import (
+    Argument,
+    Call,
+    Code,
+    Learned,
+    Parameters,
+    Requirement,
+    substituted,
+)
+from edgeinfer.generator.symbolic import greatest, is_positive, least, symbols_of, varies
 from edgeinfer.generator.view import Order, View
 from edgeinfer.profiles import Profile
 
@@ -30,6 +40,9 @@ class Builder:
         # The caller's memory for each of the graph's outputs.
         self.destinations: dict[Tensor, View] = {}
         self.placement = Placement(graph, self.links, self.destinations, options)
+        self.requirements: dict[int, Requirement] = {}
+        # The sizes that are known so far.
+        self.symbols = symbols_of(*(length for tensor in graph.inputs for length in tensor.shape))
         self._copies: dict[tuple[Tensor, Order], View] = {}
 
     def view(self, tensor: Tensor) -> View:
@@ -101,6 +114,12 @@ class Builder:
         """Have generated code assert something about the kernels on which a packing rests."""
         self.assertions[condition] = None
 
+    def require_zero(self, node: Node, violation: int, need: str) -> None:
+        """Have a context refuse the sizes at which `violation` is not zero."""
+        if least(violation) or greatest(violation):
+            text = f"{node.name!r} ({node.origins[0].op_type}) needs {need}"
+            self.requirements.setdefault(violation, Requirement(violation, text))
+
     def copy(self, node: Node, tensor: Tensor, source: View, target: View) -> None:
         self.call(node, copy_op(source, target), "copy", [(tensor, source)], [(tensor, target)])
 
@@ -111,9 +130,15 @@ class Builder:
         kernel: str,
         reads: Sequence[tuple[Tensor, View]],
         writes: Sequence[tuple[Tensor, View]],
+        *,
+        takes_empty: bool = False,
         **details: Any,
     ) -> Call:
-        """Add a layer; `details` are further fields of Call. Each view has its tensor's shape."""
+        """Add a layer; `details` are further fields of Call. Each view has its tensor's shape.
+
+        A layer is skipped at sizes where it writes nothing. Where it writes something, an empty
+        input is an error unless the kernel `takes_empty` ones.
+        """
 
         def stored(part: Argument) -> Argument:
             if not (isinstance(part, Activation) and part.is_learned):
@@ -123,6 +148,20 @@ class Builder:
         op = cast(Parameters, substituted(op, stored))
         details.setdefault("dram_bytes", sum(tensor.nbytes for tensor, _ in [*reads, *writes]))
         call = Call(node.origins, op, kernel, list(reads), list(writes), **details)
+        call.scratch_bytes = greatest(call.scratch_bytes)
+        call.conditions = _not_empty([view for _, view in writes])
+        for tensor, view in () if takes_empty else reads:
+            if lengths := [n for n in _not_empty([view]) if n not in call.conditions]:
+                runs, has_input = (
+                    math.prod(map(is_positive, n)) for n in (call.conditions, lengths)
+                )
+                self.require_zero(node, runs * (1 - has_input), f"{tensor.name!r} not to be empty")
         assert op.uses_scratch or not call.scratch_bytes, op.struct
         self.calls.append(call)
         return call
+
+
+def _not_empty(views: Sequence[View]) -> tuple[int, ...]:
+    """Sizes that are all positive just when the views have an element between them."""
+    lengths = views[0].shape if len(views) == 1 else [sum(view.size for view in views)]
+    return tuple(dict.fromkeys(n for n in lengths if varies(n) and least(n) < 1))

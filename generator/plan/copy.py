@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from edgeinfer.generator.limits import MAX_LONG_AXES
 from edgeinfer.generator.program import Parameters
+from edgeinfer.generator.symbolic import at_most
 from edgeinfer.generator.view import View
 
 
@@ -66,7 +67,8 @@ def copy_op(source: View, target: View) -> Copy:
     if inner.strides[1] != 1:
         # The kernel transposes in registers when the source's unit stride comes second to last.
         outer.sort(key=lambda loop: loop.strides[1] == 1)
-    if len(outer) > 1 and outer[-1].length < 4 <= outer[-2].length and inner.length <= 256:
+    *lengths, columns = at_most(loop.length for loop in (*outer, inner))
+    if len(outer) > 1 and lengths[-1] < 4 <= lengths[-2] and columns <= 256:
         # The kernel has a fixed cost for each plane, and a pixel shuffle's would be two short rows.
         outer[-2:] = outer[-1], outer[-2]
     axes = Axes.of([*outer, inner])

@@ -16,6 +16,7 @@ from edgeinfer.profiles import Profile
 # These give the type that they take.
 _SAME_TYPE = (
     *ops.VIEWS,
+    ops.Assume,
     ops.Expand,
     ops.Concat,
     ops.Interleave,

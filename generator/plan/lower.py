@@ -1,6 +1,6 @@
 """Turns a graph into a program for one target."""
 
-from edgeinfer.core.errors import UsageError
+from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, Node, Origin, Tensor
 from edgeinfer.generator.options import PlanOptions
@@ -12,9 +12,11 @@ from edgeinfer.generator.plan.halves import with_half_tensors
 from edgeinfer.generator.plan.named_views import NamedViews
 from edgeinfer.generator.plan.ops import load_all
 from edgeinfer.generator.plan.registry import lower_node
+from edgeinfer.generator.plan.size_table import size_table
 from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.plan.tied_tables import share_tied_tables
 from edgeinfer.generator.program import Code, Program
+from edgeinfer.generator.symbolic import Varies
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
 from edgeinfer.profiles import Profile
 
@@ -34,7 +36,10 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
 
     named_views = NamedViews(builder)
     for node in graph.nodes:
-        lower_node(builder, node)
+        try:
+            lower_node(builder, node)
+        except Varies as error:
+            raise ModelError(f"{node.name!r} ({node.origins[0].op_type}): {error}.") from None
         named_views.note(node)
     for tensor, result in zip(graph.outputs, results, strict=True):
         _deliver(builder, tensor, result)
@@ -58,6 +63,7 @@ def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:
         scratch_bytes=align(max((c.scratch_bytes for c in calls), default=0), profile.alignment),
         config=config,
         assertions=list(builder.assertions),
+        sizes=size_table(builder.symbols, list(builder.requirements.values())),
     )
 
 

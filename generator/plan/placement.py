@@ -12,6 +12,7 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, Links, Node, Shape, Tensor, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.arena import allocate
+from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import Order, View
 
 # Concats inside Concats; the bound keeps recursion shallow.
@@ -37,7 +38,7 @@ def reshaped_order(shape: Shape, order: Order, new_shape: Shape) -> Order:
     for axis, length in enumerate(new_shape):
         axes.append(axis)
         new_size *= length
-        while old_size < new_size and (taken := next(old, None)) is not None:
+        while greatest(old_size) < greatest(new_size) and (taken := next(old, None)) is not None:
             old_size *= shape[taken]
             innermost = max(innermost, depth[taken])
         if old_size == new_size:

@@ -16,6 +16,7 @@ from edgeinfer.generator.quantise.encodings import to_integers, weight_scales
 from edgeinfer.generator.quantise.float_names import record_float_names
 from edgeinfer.generator.quantise.selection import Selection
 from edgeinfer.generator.quantise.source import FloatSource, claim_name
+from edgeinfer.generator.symbolic import greatest, least, varies
 
 
 def export_float(source: FloatSource, selection: Selection) -> ModelProto:
@@ -61,7 +62,8 @@ class _Writer:
         x, weights, *_ = layer.operands
         is_named = all(self._source.tensors.get(t.name) is t for t in (x, layer.output))
         is_transposed = layer.origins[0].op_type == "ConvTranspose"
-        return is_named and len(x.shape) == len(weights.shape) and not is_transposed
+        pads_vary = is_a(layer, ops.Conv) and varies(*layer.op.window.pads)
+        return is_named and len(x.shape) == len(weights.shape) and not (is_transposed or pads_vary)
 
     def _layer(self, layer: Node) -> NodeProto:
         inputs = [
@@ -108,8 +110,8 @@ def _pads_after(conv: Node[ops.Conv]) -> Iterator[int]:
     for axis, before in enumerate(window.pads):
         reach = (conv.output.shape[2 + axis] - 1) * window.strides[axis]
         reach += (window.kernel[axis] - 1) * window.dilations[axis] + 1
-        least = reach - before - conv.input(0).shape[2 + axis]
-        yield min(max(before, least), least + window.strides[axis] - 1)
+        needed = reach - before - conv.input(0).shape[2 + axis]
+        yield min(max(before, greatest(needed)), least(needed) + window.strides[axis] - 1)
 
 
 class _QuantisingWriter(_Writer):

@@ -80,4 +80,4 @@ def _take_in_epilogue(unit: Unit, units: dict[str, Unit], links: Links) -> None:
 
 def _scales_channels(node: Node) -> bool:
     data = [tensor for tensor in node.operands if tensor.value is None]
-    return not is_a(node, ops.Activation) and is_per_channel(node, data[0], axis=1)
+    return bool(data) and not is_a(node, ops.Activation) and is_per_channel(node, data[0], axis=1)

@@ -21,6 +21,7 @@ constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
   --duration SECONDS  go on running until this long has passed
   --weights FILE      default: weights.bin of the bundle that the runner is in
   --input FILE        tensor file of the inputs (default: fixed, non-zero values)
+  --shape NAME=1x128  the shape of an input that has a range (default: the largest)
   --image FILE.bmp    take the input from a picture, and print the top classes
   --output FILE       write the outputs to a tensor file
   --dump FILE         write the outputs of every layer to a tensor file
@@ -85,6 +86,10 @@ Arguments parse_arguments(int count, char** words) {
       arguments.weights = value();
     } else if (is("--input")) {
       arguments.input = value();
+    } else if (is("--shape")) {
+      if (arguments.shape_count == Arguments::kMostShapes)
+        fail(Exit::bad_input, "too many --shape");
+      arguments.shapes[arguments.shape_count++] = value();
     } else if (is("--image")) {
       arguments.image = value();
     } else if (is("--output")) {
@@ -106,6 +111,8 @@ Arguments parse_arguments(int count, char** words) {
   }
   if (arguments.check && not_for_check)
     fail(Exit::bad_input, "give --check or %s, not both", not_for_check);
+  if (arguments.input && arguments.shape_count)
+    fail(Exit::bad_input, "give --input or --shape, not both: the file has its own shapes");
   if (arguments.input && arguments.image)
     fail(Exit::bad_input, "give --input or --image, not both");
   if (arguments.samples &&

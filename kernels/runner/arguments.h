@@ -16,6 +16,9 @@ struct Arguments {
   const char* dump = nullptr;
   const char* image = nullptr;
   const char* check = nullptr;
+  static constexpr int kMostShapes = 256;
+  const char* shapes[kMostShapes] = {};
+  int shape_count = 0;
   bool layers = false;
   bool serve = false;
 };

@@ -14,11 +14,6 @@ constexpr std::uint32_t kCheckVersion = 1;
 // What a budget bounds: each value's error, or the root mean square of those that share it.
 enum Rule : std::uint32_t { kEachValue = 0, kRootMeanSquare = 1 };
 
-template <class T>
-T* allocate_array(std::size_t count) {
-  return static_cast<T*>(allocate_or_fail(count * sizeof(T)));
-}
-
 bool is_float(const edgeinfer_tensor& tensor) {
   return tensor.type == EDGEINFER_FLOAT16 || tensor.type == EDGEINFER_FLOAT32 ||
          tensor.type == EDGEINFER_FLOAT64;
@@ -33,26 +28,37 @@ class CheckFile {
     data_ = allocate_array<void*>(count);
     Span<edgeinfer_tensor> layout;
     layout.data = tensors;
-    const auto add = [&](edgeinfer_type type, std::size_t bytes, void* place = nullptr) {
-      tensors[layout.count] = {"", type, 0, nullptr, 0, bytes};
-      data_[layout.count++] = place ? place : allocate_or_fail(bytes);
+    const auto add = [&](const edgeinfer_tensor& tensor, void* place = nullptr) {
+      tensors[layout.count] = tensor;
+      data_[layout.count++] = place ? place : allocate_or_fail(tensor.bytes);
     };
-    add(EDGEINFER_UINT32, sizeof header_, &header_);
+    const std::int64_t two = 2, none = 0;
+    add({"", EDGEINFER_UINT32, 1, &two, 2, sizeof header_}, &header_);
     for (int index = 0; index < kModel.inputs.count; ++index) {
-      add(kModel.inputs[index].type, kModel.inputs[index].bytes, session.input(index));
+      add(kModel.inputs[index], session.input(index));
     }
     for (const edgeinfer_tensor& output : kModel.outputs) {
-      add(output.type, output.bytes);
-      add(EDGEINFER_FLOAT64, is_float(output) ? output.elements * sizeof(double) : 0);
+      add(output);
+      const std::size_t elements = is_float(output) ? output.elements : 0;
+      add({"", EDGEINFER_FLOAT64, is_float(output) ? output.rank : 1,
+           is_float(output) ? output.shape : &none, elements, elements * sizeof(double)});
     }
+    ShapedTensors shaped(layout);
     FILE* file = open_or_fail(path, "rb");
-    if (read_tensors(file, layout, data_) || !is_valid()) {
+    if (read_tensors(file, layout, data_, 0, 1, has_shapes() ? &shaped : nullptr) ||
+        !is_valid(shaped)) {
       fail(Exit::bad_input,
            "cannot use %s: it is damaged, or is not the version %u check file that `edgeinfer "
            "package` made for this bundle",
            path, kCheckVersion);
     }
     fclose(file);
+    session.set_shapes(shaped.shapes() + 1);
+    for (int index = 0; index < kModel.outputs.count; ++index) {
+      const edgeinfer_tensor& output = shaped[first_output() + 2 * index];
+      for (int axis = 0; axis < output.rank; ++axis)
+        outputs_.resize(index, axis, output.shape[axis]);
+    }
     free(tensors);
   }
 
@@ -64,6 +70,7 @@ class CheckFile {
   CheckFile& operator=(const CheckFile&) = delete;
 
   Rule rule() const { return header_.rule; }
+  const edgeinfer_tensor& output(int index) const { return outputs_[index]; }
   const void* expected(int output) const { return data_[first_output() + 2 * output]; }
   const double* budgets(int output) const {
     return static_cast<const double*>(data_[first_output() + 2 * output + 1]);
@@ -72,9 +79,9 @@ class CheckFile {
  private:
   static int first_output() { return 1 + kModel.inputs.count; }
 
-  bool is_valid() const {
+  bool is_valid(const ShapedTensors& shaped) const {
     for (int index = 0; index < kModel.outputs.count; ++index) {
-      const edgeinfer_tensor& output = kModel.outputs[index];
+      const edgeinfer_tensor& output = shaped[first_output() + 2 * index];
       for (std::size_t at = 0; is_float(output) && at < output.elements; ++at) {
         if (!isfinite(budgets(index)[at]) || budgets(index)[at] <= 0) return false;
       }
@@ -87,6 +94,7 @@ class CheckFile {
     Rule rule;
   } header_{};
   void** data_;
+  ShapedTensors outputs_{kModel.outputs};
 };
 
 double from_half(std::uint16_t bits) {
@@ -176,7 +184,12 @@ double check_outputs(Session& session, const char* path) {
   session.run();
   double used = 0;
   for (int index = 0; index < kModel.outputs.count; ++index) {
-    const edgeinfer_tensor& output = kModel.outputs[index];
+    const edgeinfer_tensor& output = session.context().shapes().outputs()[index];
+    for (int axis = 0; axis < output.rank; ++axis) {
+      if (output.shape[axis] == file.output(index).shape[axis]) continue;
+      fail(Exit::check_failed, "the output '%s' differs from the verified one in its shape",
+           output.name);
+    }
     const void *actual = session.output(index), *expected = file.expected(index);
     if (is_float(output)) {
       used = fmax(used, check_floats(output, actual, expected, file.budgets(index), file.rule()));

@@ -18,4 +18,9 @@ FILE* open_or_fail(const char* path, const char* mode);
 // Zeroed memory that lasts until the runner ends, or is given to free().
 void* allocate_or_fail(std::size_t bytes);
 
+template <class T, class Count>
+T* allocate_array(Count count) {
+  return static_cast<T*>(allocate_or_fail(static_cast<std::size_t>(count) * sizeof(T)));
+}
+
 }  // namespace EI_NAMESPACE::runtime

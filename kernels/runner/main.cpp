@@ -57,6 +57,13 @@ void print_pages(const DebugChecks& checks) {
   });
 }
 
+void print_sizes(const int* sizes) {
+  for (int size = 0; size < kModel.sizes.count; ++size) {
+    printf("%s\"%s\": %d", size ? ", " : ", \"sizes\": {", kModel.sizes[size].name, sizes[size]);
+  }
+  putchar('}');
+}
+
 void begin_report(const Session& session) {
   printf("{\"format_version\": %d, \"threads\": %d, \"load_ms\": %.3f, \"structure_hash\": \"%s\"",
          kFormatVersion, session.context().threads(), session.load_ms(), kModel.structure_hash);
@@ -70,6 +77,12 @@ void end_report() {
 void run_and_report(Session& session, const Arguments& arguments, double started) {
   Timings timings;
   measure(session, arguments.runs, arguments.duration_seconds, arguments.layers, timings);
+  if (*session.refusal()) {
+    begin_report(session);
+    fputs(", \"refusal\": ", stdout);
+    print_json_string(session.refusal());
+    return end_report();
+  }
   if (arguments.output) session.write_outputs(arguments.output);
   if (arguments.dump) session.dump(arguments.dump);
 
@@ -84,6 +97,7 @@ void run_and_report(Session& session, const Arguments& arguments, double started
       printf("%.6f", timings.layers.median(layer, layers));
     });
   }
+  if (has_shapes()) print_sizes(session.context().shapes().sizes());
   if (arguments.image) print_top_classes(session);
   if (kDebug) print_pages(session.context().checks());
   end_report();
@@ -92,6 +106,7 @@ void run_and_report(Session& session, const Arguments& arguments, double started
 void serve(Session& session, Arguments arguments, double started) {
   begin_report(session);
   end_report();
+  session.outlive_refusals();
   for (char line[64]; fgets(line, sizeof line, stdin);) {
     line[strcspn(line, "\r\n")] = '\0';
     if (!*line) continue;
@@ -124,6 +139,10 @@ void run_main(int count, char** words) {
     begin_report(session);
     return end_report();
   }
+  Span<const char*> shapes;
+  shapes.data = arguments.shapes;
+  shapes.count = arguments.shape_count;
+  session.choose_shapes(shapes);
   if (arguments.input) session.read_inputs(arguments.input);
   if (arguments.image) read_picture(session, arguments.image);
   for (int run = 0; run < arguments.warmup; ++run) session.run();

@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "runner/failure.h"
-#include "runner/tensor_file.h"
+#include "runner/shape_flags.h"
 
 namespace EI_NAMESPACE::runtime {
 namespace {
@@ -49,10 +49,19 @@ void finish_writing(FILE* file, const char* path) {
     fail(Exit::machine, "cannot write %s: %s", path, strerror(errno));
 }
 
-void dump_layer(void* state, const CallFrame& frame, int layer) {
+void dump_layer(void* state, const CallFrame& frame, int layer, bool has_run) {
   auto* file = static_cast<FILE*>(state);
   for (const Place& place : kModel.layers[layer].writes) {
-    write_tensor_length(file, place.dense_bytes());
+    if (has_shapes()) {
+      // A layer that was skipped has one axis, which is empty.
+      write_tensor_length(file, has_run ? place.axes.count : 1);
+      if (!has_run) write_tensor_length(file, 0);
+      for (int axis = 0; has_run && axis < place.axes.count; ++axis) {
+        write_tensor_length(file, place.axes[axis].length.at(frame.sizes));
+      }
+    }
+    write_tensor_length(file, has_run ? place.dense_bytes(frame.sizes) : 0);
+    if (!has_run) continue;
     const auto bytes = static_cast<std::size_t>(place.element_bytes);
     frame.for_each_element(place, [&](const std::byte* at) {
       if (place.flipped) {
@@ -99,16 +108,36 @@ Session::~Session() {
 
 void Session::read_inputs(const char* path) {
   FILE* file = open_or_fail(path, "rb");
-  if (const char* problem = read_tensors(file, kModel.inputs, inputs_)) {
+  read_sample(file, path, 0, 1);
+  fclose(file);
+}
+
+void Session::read_sample(FILE* file, const char* path, int sample, int samples) {
+  ShapedTensors* shaped = has_shapes() ? &given_ : nullptr;
+  if (const char* problem = read_tensors(file, kModel.inputs, inputs_, sample, samples, shaped)) {
     fail(Exit::bad_input, "cannot use %s: %s", path, problem);
   }
-  fclose(file);
+  set_shapes(given_.shapes());
+}
+
+void Session::choose_shapes(Span<const char*> choices) {
+  int* sizes = chosen_sizes(choices);
+  const int* axis_sizes = kModel.input_sizes.data;
+  for (int input = 0; axis_sizes && input < kModel.inputs.count; ++input) {
+    for (int axis = 0; axis < kModel.inputs[input].rank; ++axis, ++axis_sizes) {
+      if (*axis_sizes != kFixed) given_.resize(input, axis, sizes[*axis_sizes]);
+    }
+  }
+  free(sizes);
+  set_shapes(given_.shapes());
 }
 
 void Session::run(LayerHook hook) {
   if (const Status status = context_->run(inputs_, outputs_, hook)) {
-    const char* detail = context_->checks().message();
-    fail(Exit::check_failed, "%s", *detail ? detail : status_message(status));
+    if (*refusal() && outlives_refusals_) return;
+    const char* detail = context_->message();
+    fail(*refusal() ? Exit::bad_input : Exit::check_failed, "%s",
+         *detail ? detail : status_message(status));
   }
   if (first_result_at_ == 0) first_result_at_ = now_ms();
 }
@@ -116,16 +145,9 @@ void Session::run(LayerHook hook) {
 void Session::dump(const char* path) {
   FILE* file = open_or_fail(path, "wb");
   int count = 0;
-  std::size_t trace_bytes = 0;
-  for (const Layer& layer : kModel.layers) {
-    count += layer.writes.count;
-    for (const Place& place : layer.writes) {
-      const std::size_t end = place.offset + place.dense_bytes();
-      if (place.space == Space::trace && end > trace_bytes) trace_bytes = end;
-    }
-  }
-  write_tensor_header(file, count);
-  void* const traces = allocate_or_fail(trace_bytes);
+  for (const Layer& layer : kModel.layers) count += layer.writes.count;
+  write_tensor_header(file, count, has_shapes());
+  void* const traces = allocate_or_fail(kModel.trace_bytes);
   run({dump_layer, file, static_cast<std::byte*>(traces)});
   free(traces);
   finish_writing(file, path);
@@ -133,7 +155,7 @@ void Session::dump(const char* path) {
 
 void Session::write_outputs(const char* path) const {
   FILE* file = open_or_fail(path, "wb");
-  write_tensor_header(file, kModel.outputs.count);
+  write_tensor_header(file, kModel.outputs.count, has_shapes());
   append_outputs(file);
   finish_writing(file, path);
 }
@@ -141,11 +163,10 @@ void Session::write_outputs(const char* path) const {
 void Session::run_samples(int samples, const char* input_path, const char* output_path) {
   FILE* input = open_or_fail(input_path, "rb");
   FILE* output = open_or_fail(output_path, "wb");
-  write_tensor_header(output, static_cast<int>(std::int64_t{kModel.outputs.count} * samples));
+  write_tensor_header(output, static_cast<int>(std::int64_t{kModel.outputs.count} * samples),
+                      has_shapes());
   for (int sample = 0; sample < samples; ++sample) {
-    if (const char* problem = read_tensors(input, kModel.inputs, inputs_, sample, samples)) {
-      fail(Exit::bad_input, "cannot use %s: %s", input_path, problem);
-    }
+    read_sample(input, input_path, sample, samples);
     run();
     append_outputs(output);
   }
@@ -155,8 +176,13 @@ void Session::run_samples(int samples, const char* input_path, const char* outpu
 
 void Session::append_outputs(FILE* file) const {
   for (int index = 0; index < kModel.outputs.count; ++index) {
-    write_tensor_length(file, kModel.outputs[index].bytes);
-    fwrite(outputs_[index], 1, kModel.outputs[index].bytes, file);
+    const edgeinfer_tensor& output = context_->shapes().outputs()[index];
+    if (has_shapes()) {
+      write_tensor_length(file, output.rank);
+      for (int axis = 0; axis < output.rank; ++axis) write_tensor_length(file, output.shape[axis]);
+    }
+    write_tensor_length(file, output.bytes);
+    fwrite(outputs_[index], 1, output.bytes, file);
   }
 }
 

@@ -4,10 +4,14 @@
 #include <stdio.h>
 
 #include "ei/runtime/context.h"
+#include "runner/tensor_file.h"
 
 namespace EI_NAMESPACE::runtime {
 
 double now_ms();
+
+// Whether this model's tensor files have shapes.
+inline bool has_shapes() { return kModel.sizes.count > 0; }
 
 class Session {
  public:
@@ -16,7 +20,14 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
+  // A shape that the model does not take is refused by run().
+  void set_shapes(const std::int64_t* const* shapes) { context_->set_shapes(shapes); }
+  // Each is NAME=1x8. Other sizes are the greatest at which the model runs.
+  void choose_shapes(Span<const char*> choices);
   void read_inputs(const char* path);
+  // From now on a size that is refused does not end the runner, and refusal() tells of it.
+  void outlive_refusals() { outlives_refusals_ = true; }
+  const char* refusal() const { return context_->shapes().message(); }
   void run(LayerHook hook = {});
   // Runs once, and writes what each layer gives.
   void dump(const char* path);
@@ -32,11 +43,14 @@ class Session {
   double first_result_at() const { return first_result_at_; }
 
  private:
+  void read_sample(FILE* file, const char* path, int sample, int samples);
   void append_outputs(FILE* file) const;
 
   Context* context_ = nullptr;
   void** inputs_;
   void** outputs_;
+  ShapedTensors given_{kModel.inputs};
+  bool outlives_refusals_ = false;
   double load_ms_;
   double first_result_at_ = 0;
 };

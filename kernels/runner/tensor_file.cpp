@@ -1,9 +1,14 @@
 #include "runner/tensor_file.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#include "runner/failure.h"
 
 namespace EI_NAMESPACE::runtime {
 namespace {
+
+constexpr std::uint32_t kVersionWithShapes = 2;
 
 struct Header {
   char magic[8] = {'E', 'I', 'T', 'E', 'N', 'S', 'O', 'R'};
@@ -11,30 +16,79 @@ struct Header {
   std::uint32_t count = 0;
 };
 
-const char* read_header(FILE* file, std::int64_t count) {
+const char* read_header(FILE* file, std::int64_t count, bool has_shapes) {
   const Header expected;
   Header header;
   if (fread(&header, sizeof header, 1, file) != 1 ||
       memcmp(header.magic, expected.magic, sizeof header.magic) != 0) {
     return "it is not a tensor file (`edgeinfer run` takes .npy, .npz and pictures)";
   }
-  if (header.version != expected.version) return "it has another format version";
+  if (header.version != (has_shapes ? kVersionWithShapes : expected.version)) {
+    return "it has another format version";
+  }
   if (header.count != count) {
     return "it does not hold one tensor for each of the model's inputs";
   }
   return nullptr;
 }
 
+const char* read_shape(FILE* file, const edgeinfer_tensor& largest, int index,
+                       ShapedTensors& shaped) {
+  std::uint64_t number;
+  if (fread(&number, sizeof number, 1, file) != 1) return "it is cut short";
+  if (number != static_cast<unsigned>(largest.rank)) return "a tensor has the wrong number of axes";
+  for (int axis = 0; axis < largest.rank; ++axis) {
+    if (fread(&number, sizeof number, 1, file) != 1) return "it is cut short";
+    if (number > static_cast<std::uint64_t>(largest.shape[axis])) {
+      return "a tensor is larger than the model's range allows";
+    }
+    shaped.resize(index, axis, static_cast<std::int64_t>(number));
+  }
+  return nullptr;
+}
+
 }  // namespace
 
+ShapedTensors::ShapedTensors(Span<edgeinfer_tensor> largest)
+    : largest_(largest),
+      tensors_(allocate_array<edgeinfer_tensor>(largest.count)),
+      shapes_(allocate_array<std::int64_t*>(largest.count)) {
+  for (int index = 0; index < largest.count; ++index) {
+    edgeinfer_tensor& tensor = tensors_[index] = largest[index];
+    shapes_[index] = allocate_array<std::int64_t>(tensor.rank);
+    for (int axis = 0; axis < tensor.rank; ++axis) shapes_[index][axis] = tensor.shape[axis];
+    tensor.shape = shapes_[index];
+  }
+}
+
+ShapedTensors::~ShapedTensors() {
+  for (int index = 0; index < largest_.count; ++index) free(shapes_[index]);
+  free(shapes_);
+  free(tensors_);
+}
+
+void ShapedTensors::resize(int index, int axis, std::int64_t length) {
+  edgeinfer_tensor& tensor = tensors_[index];
+  const edgeinfer_tensor& largest = largest_[index];
+  shapes_[index][axis] = length;
+  tensor.elements = 1;
+  for (int each = 0; each < tensor.rank; ++each) {
+    tensor.elements *= static_cast<std::size_t>(tensor.shape[each]);
+  }
+  tensor.bytes = largest.elements ? largest.bytes / largest.elements * tensor.elements : 0;
+}
+
 const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const* data, int sample,
-                         int samples) {
+                         int samples, ShapedTensors* shaped) {
   if (sample == 0) {
-    if (const char* problem = read_header(file, std::int64_t{tensors.count} * samples))
+    if (const char* problem = read_header(file, std::int64_t{tensors.count} * samples, shaped))
       return problem;
   }
   for (int index = 0; index < tensors.count; ++index) {
-    const edgeinfer_tensor& tensor = tensors[index];
+    if (shaped) {
+      if (const char* problem = read_shape(file, tensors[index], index, *shaped)) return problem;
+    }
+    const edgeinfer_tensor& tensor = shaped ? (*shaped)[index] : tensors[index];
     std::uint64_t bytes;
     if (fread(&bytes, sizeof bytes, 1, file) != 1) return "it is cut short";
     if (bytes != tensor.bytes) return "a tensor's size is not that of the model's input";
@@ -46,8 +100,9 @@ const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const
   return sample + 1 < samples || fgetc(file) == EOF ? nullptr : "it goes on after its last tensor";
 }
 
-void write_tensor_header(FILE* file, int count) {
+void write_tensor_header(FILE* file, int count, bool has_shapes) {
   Header header;
+  if (has_shapes) header.version = kVersionWithShapes;
   header.count = static_cast<std::uint32_t>(count);
   fwrite(&header, sizeof header, 1, file);
 }

@@ -13,7 +13,7 @@ int compare(const void* a, const void* b) {
   return (left > right) - (left < right);
 }
 
-void note_end(void* ends, const CallFrame&, int layer) {
+void note_end(void* ends, const CallFrame&, int layer, bool) {
   static_cast<double*>(ends)[layer] = now_ms();
 }
 

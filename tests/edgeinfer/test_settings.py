@@ -66,7 +66,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ('host = "board', 'hots = "board', "Did you mean 'host'?"),
         ('source = "resnet50"', "", "models.classifier.source: this key is required"),
         ("1x3x160x160", "1x3xHxW", "'1x3xHxW' is not a shape"),
-        ("1x3x160x160", "1x3x0x160", "greater than 0"),
+        ("1x3x160x160", "1x3x9..2x160", "ends before it starts"),
         ("debug = true", "cut_at = 'logits'", "cut_at: expected a list"),
         ('["porch",', '["proch",', "unknown device 'proch'. Did you mean 'porch'?"),
         ("cameras =", "porch =", "a device has this name too"),

@@ -144,6 +144,8 @@ def test_every_kind_of_node_checks_its_result(tmp_path):
     compile_graph(import_model(model), spoil_each_result)
     detector = load_tflite(detectors().save(tmp_path / "net.tflite"))
     compile_graph(import_tflite(detector), spoil_each_result)
+    ranged = text_model("float[n] a, float[m] b", "sum = Add(a, b) size = Shape(a)", "sum size")
+    compile_graph(import_model(ranged, shapes={"a": [(2, 8)], "b": [(2, 9)]}), spoil_each_result)
     assert set(kinds()) - checked == {ops.Range, ops.Eye}  # Which are always folded.
 
 

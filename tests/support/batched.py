@@ -28,10 +28,16 @@ def plan_together(cases, target="native", **options):
 
     A model may be a graph already.
     """
-    whole, feeds = Graph([], [], []), {}
+    graphs, feeds = [], {}
     for index, (model, given) in enumerate(cases):
-        graph = model if isinstance(model, Graph) else import_model(model)
-        feeds |= {f"{index}:{tensor.name}": given[tensor.name] for tensor in graph.inputs}
+        graphs.append(model if isinstance(model, Graph) else import_model(model))
+        feeds |= {f"{index}:{tensor.name}": given[tensor.name] for tensor in graphs[-1].inputs}
+    return plan_graphs(graphs, target, **options), feeds
+
+
+def plan_graphs(graphs, target, **options):
+    whole = Graph([], [], [])
+    for index, graph in enumerate(graphs):
         computed = (tensor for node in graph.nodes for tensor in node.outputs)
         for tensor in {*graph.inputs, *graph.outputs, *computed}:
             tensor.name = f"{index}:{tensor.name}"
@@ -39,7 +45,7 @@ def plan_together(cases, target="native", **options):
         whole.outputs += graph.outputs
         whole.nodes += graph.nodes
     profile = load_profile(target) if isinstance(target, str) else target
-    return compile_graph(whole, profile, PlanOptions(**options)), feeds
+    return compile_graph(whole, profile, PlanOptions(**options))
 
 
 def run_together(cases, target="native", threads=(1, 3), **options):

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from edgeinfer.core.binding.inputs import takes
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.generator.emit import Identity, emit_bundle
@@ -158,11 +159,17 @@ class Compiled:
     def _exchange(self, feeds, threads, flag, infos):
         arrays = [np.asarray(feeds[info.name]) for info in self.manifest.inputs]
         for info, array in zip(self.manifest.inputs, arrays, strict=True):
-            assert (array.shape, array.dtype.name) == (info.shape, info.dtype), info.name
+            assert takes(info, array.shape) and array.dtype.name == info.dtype, info.name
         given, taken = self.directory / "given.bin", self.directory / "taken.bin"
-        write_tensors(given, arrays)
+        write_tensors(given, arrays, shaped=self.manifest.varies)
         self.runner("--threads", threads, "--input", given, flag, taken)
         return {i.name: a for i, a in zip(infos, read_tensors(taken, infos), strict=True)}
+
+
+def with_tiny_caches(target):
+    """So that small tensors are blocked and chained as large ones are."""
+    update = {"l1_kib": 2, "l2_kib": 8, "l3_kib": 1024, "cores": 1}
+    return load_profile(target).model_copy(update=update)
 
 
 def plan_model(model, target="native", *, shapes=None, cut_at=(), **plan_options):
@@ -171,12 +178,13 @@ def plan_model(model, target="native", *, shapes=None, cut_at=(), **plan_options
     return compile_graph(graph, profile, PlanOptions(**plan_options))
 
 
-def compile_program(program, identity=IDENTITY, *, clang=False):
+def compile_program(program, identity=IDENTITY, *, clang=False, flags=()):
     """A bundle with a runner and a manifest, but no library."""
     profile = program.profile
     linker = compiler_for(profile, "gcc")
     compiler = _required("clang++") if clang else None
-    flags = [f"--target={profile.architecture}-linux-gnu"] if clang else []
+    link_flags = flags
+    flags = [*flags, f"--target={profile.architecture}-linux-gnu"] if clang else list(flags)
     emulated = emulator_for(profile)
     directory = Path(tempfile.mkdtemp(dir=_scratch()))
     manifest = emit_bundle(program, directory, identity)
@@ -193,7 +201,7 @@ def compile_program(program, identity=IDENTITY, *, clang=False):
         directory / "whole", profile, ["model"], compiler=compiler, flags=flags
     )
     # The C compiler links, which shows that no C++ library is needed.
-    link = [linker, *objects, "-o", directory / "bin" / "runner"]
+    link = [linker, *link_flags, *objects, "-o", directory / "bin" / "runner"]
     check_call([*link, "-pthread", "-lm", *(["-static"] if emulated else [])])
     return Compiled(program, manifest, directory)
 

@@ -1,6 +1,7 @@
 """Concat."""
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.agreement import assumed, common_length
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
 
@@ -12,6 +13,11 @@ def read_concat(source: Source) -> Tensor:
     parts = [part for part in parts if part.size] or parts
     first = parts[0].shape
     axis = source.axis(source.attribute("axis"), len(first))
+    if any(part.varies for part in parts) and {len(part.shape) for part in parts} == {len(first)}:
+        common = [common_length(*axes) for axes in zip(*(p.shape for p in parts), strict=True)]
+        lengths = {i: n for i, n in enumerate(common) if i != axis and n is not None}
+        parts = [assumed(source, part, lengths) for part in parts]
+        first = parts[0].shape
     before, after = first[:axis], first[axis + 1 :]
     for part in parts:
         if (len(part.shape), part.shape[:axis], part.shape[axis + 1 :]) != (

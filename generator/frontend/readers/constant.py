@@ -6,8 +6,12 @@ import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.cast import element_type
+from edgeinfer.generator.frontend.readers.operands import apply, first_of, reshape
+from edgeinfer.generator.frontend.readers.size_arithmetic import whole_number
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, INT64, Tensor, format_shape
+from edgeinfer.generator.ops import Function
+from edgeinfer.generator.symbolic import greatest, larger
 
 _VALUE_TYPES = {
     "value": None,
@@ -44,7 +48,7 @@ def read_constant_of_shape(source: Source) -> Tensor:
     if value.size != 1:
         raise Refusal(f"expected one element as value, got {format_shape(value.shape)}")
     fill = source.literal(value.reshape(()), value.dtype)
-    return source.emit(ops.Expand(), [fill], source.integers(0, "shape"))
+    return source.emit(ops.Expand(), [fill], source.sizes(0, "shape"))
 
 
 @reads("Range", limits="Constant start, limit and delta.")
@@ -52,6 +56,8 @@ def read_range(source: Source) -> Tensor:
     if source.input(0).dtype.itemsize == 2 and source.input(0).dtype.kind != "i":
         raise Refusal(f"expected 32 or 64 bits for a range of floats, got {source.input(0).dtype}")
     source.attribute("stash_type", 1)  # It concerns 16-bit floats alone.
+    if source.input(0).value is None or source.input(1).value is None:
+        return _varying_range(source)
     start, limit, delta = (
         source.constant(index, role).item()
         for index, role in enumerate(("start", "limit", "delta"))
@@ -60,6 +66,32 @@ def read_range(source: Source) -> Tensor:
         raise Refusal("expected a delta other than 0")
     steps = -((start - limit) // delta) if isinstance(delta, int) else (limit - start) / delta
     return source.emit(ops.Range(), [source.input(0), source.input(2)], (max(math.ceil(steps), 0),))
+
+
+def _varying_range(source: Source) -> Tensor:
+    """The start plus the first part of a constant."""
+    start, dtype = source.input(0), source.input(0).dtype
+    delta = source.constant(2, "delta").item()
+    if delta == 0 or delta % 1 != 0:
+        raise Refusal(f"expected a whole delta other than 0 for a range that varies, got {delta}")
+    first, limit = (_whole_number(source, i, role) for i, role in enumerate(("start", "limit")))
+    count = larger(-((first - limit) // int(delta)), 0)
+    source.reserve_table(count, 0)
+    steps = first_of(source, (np.arange(greatest(count)) * int(delta)).astype(dtype), count)
+    return steps if first == 0 else apply(source, Function.ADD, steps, reshape(source, start, ()))
+
+
+def _whole_number(source: Source, index: int, role: str) -> int:
+    tensor = source.input(index)
+    if tensor.formulas is not None and tensor.size == 1:
+        number = whole_number(tensor)
+    else:
+        value = source.constant(index, role).item()
+        is_whole = tensor.dtype.kind == "i" or (value % 1 == 0 and abs(value) <= 1 << 24)
+        number = int(value) if is_whole else None
+    if number is None:
+        raise Refusal(f"expected a whole {role} for a range that varies")
+    return number
 
 
 @reads("EyeLike")

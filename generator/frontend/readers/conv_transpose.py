@@ -31,6 +31,7 @@ from edgeinfer.generator.frontend.readers.window import (
 from edgeinfer.generator.graph import Array, Quantised, Shape, Tensor, format_shape
 from edgeinfer.generator.limits import MAX_TENSOR_BYTES
 from edgeinfer.generator.ops import Window
+from edgeinfer.generator.symbolic import larger, least
 
 # Zeros may make the rewritten weights this many times larger; past it the general kernel is used.
 _MOST_GROWTH = 16
@@ -98,10 +99,10 @@ def _read_window(source: Source, sizes: Shape, kernel: Shape) -> tuple[Window, S
             count = wanted[axis] if wanted else size * stride
             if count > full and not wanted:
                 dispute_same_padding(source, "a kernel smaller than its stride")
-            before[axis] = (max(full - count, 0) + (auto_pad != "SAME_UPPER")) // 2
+            before[axis] = (larger(full - count, 0) + (auto_pad != "SAME_UPPER")) // 2
         if before[axis] >= 2**31:
             raise Refusal(f"expected padding under 2**31 on axis {axis + 2}, got {before[axis]}")
-        if count < 1:
+        if least(count) < (least(size) > 0):
             raise Refusal(f"expected a positive output size on axis {axis + 2}, got {count}")
         counts.append(count)
     return Window(kernel, strides, dilations, tuple(before)), tuple(counts)

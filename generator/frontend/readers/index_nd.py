@@ -6,12 +6,14 @@ import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers import scatter
+from edgeinfer.generator.frontend.readers.agreement import assumed
 from edgeinfer.generator.frontend.readers.gather import LIMITS, require_in_range
-from edgeinfer.generator.frontend.readers.operands import apply, reshape
+from edgeinfer.generator.frontend.readers.operands import apply, counting, reshape
 from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import BOOL, Shape, Tensor, format_shape
 from edgeinfer.generator.ops import Function
+from edgeinfer.generator.symbolic import varies
 
 
 def _indexed_sizes(x: Tensor, indices: Tensor, batch: int = 0) -> Shape:
@@ -35,8 +37,11 @@ def _indexed_sizes(x: Tensor, indices: Tensor, batch: int = 0) -> Shape:
 def _rows(source: Source, indices: Tensor, sizes: Shape, batch: int = 0) -> Tensor:
     """Each tuple as one index, with the batch axes and the addressed ones flattened."""
     picked = indices.shape[:-1]
-    first = np.arange(math.prod(picked[:batch]))
-    row = source.literal(first.reshape(picked[:batch] + (1,) * len(picked[batch:])), indices.dtype)
+    batches, spread = math.prod(picked[:batch]), picked[:batch] + (1,) * len(picked[batch:])
+    if varies(batches):
+        row = reshape(source, counting(source, batches, 0, 1), spread)
+    else:
+        row = source.literal(np.arange(batches).reshape(spread), indices.dtype)
     valid = source.literal(True, BOOL)
     for position, size in enumerate(sizes):
         column = take_ranges(source, indices, {len(picked): range(position, position + 1)})
@@ -46,7 +51,7 @@ def _rows(source: Source, indices: Tensor, sizes: Shape, batch: int = 0) -> Tens
         index = apply(source, Function.MOD, index, size)
         row = apply(source, Function.ADD, apply(source, Function.MUL, row, size), index)
     # One index out of range must not land on another row.
-    return apply(source, Function.WHERE, valid, row, first.size * math.prod(sizes))
+    return apply(source, Function.WHERE, valid, row, batches * math.prod(sizes))
 
 
 @reads("GatherND", limits=LIMITS)
@@ -64,10 +69,11 @@ def read_scatter_nd(source: Source) -> Tensor:
     x, indices, updates = (source.input(index) for index in range(3))
     merge, sizes = scatter.read_merge(source), _indexed_sizes(x, indices)
     inner = x.shape[len(sizes) :]
+    updates = assumed(source, updates, dict(enumerate(indices.shape[:-1] + inner)))
     scatter.require_shape(updates, "updates", indices.shape[:-1] + inner)
     if updates.size == 0:
         return x
-    if indices.value is not None and merge == "none":
+    if indices.value is not None and merge == "none" and not varies(*sizes):
         tuples = indices.value.reshape(-1, len(sizes)) % sizes
         written = np.ravel_multi_index(tuple(tuples.T), sizes)
         box = tuple(map(int, tuples[-1] - tuples[0] + 1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.frontend.readers.operands import apply, function_named
+from edgeinfer.generator.frontend.readers.operands import apply, counting, function_named
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
 from edgeinfer.generator.ops import Function
@@ -45,8 +45,7 @@ def read_trilu(source: Source) -> Tensor:
     if len(x.shape) < 2 or k.size != 1 or len(k.shape) > 1:
         got = f"{format_shape(x.shape)} and {format_shape(k.shape)}"
         raise Refusal(f"expected matrices and one diagonal, got {got}")
-    zero, one = source.literal(0, index), source.literal(1, index)
-    rows, columns = (source.emit(ops.Range(), [zero, one], (length,)) for length in x.shape[-2:])
+    rows, columns = (counting(source, length, 0, 1) for length in x.shape[-2:])
     diagonal = apply(source, Function.ADD, source.emit(ops.Reshape(), [rows], (rows.size, 1)), k)
     test = Function.GREATER_OR_EQUAL if source.attribute("upper", 1) else Function.LESS_OR_EQUAL
     kept = apply(source, test, columns, diagonal)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.agreement import assumed, broadcasting, common_length
 from edgeinfer.generator.frontend.readers.operands import (
     apply,
     derived,
@@ -20,6 +21,7 @@ from edgeinfer.generator.frontend.readers.reduce import emit_reduce
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Tensor, format_shape
 from edgeinfer.generator.ops import Function
+from edgeinfer.generator.ops.rules import broadcast
 
 _LIMITS = "Float32; finite weights."
 
@@ -88,14 +90,16 @@ def _scaled(source: Source, tensor: Tensor, factor: float) -> Tensor:
 
 def emit_matmul(source: Source, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     operands = f"{format_shape(a.shape)} times {format_shape(b.shape)}"
+    if (depth := common_length(a.shape[-1], b.shape[-2])) is not None:
+        a = assumed(source, a, {len(a.shape) - 1: depth})
+        b = assumed(source, b, {len(b.shape) - 2: depth})
+        a, b = broadcasting(source, [a, b], ignored=2)
     if a.shape[-1] != b.shape[-2]:
         raise Refusal(
             f"expected {b.shape[-2]} columns on the left, got {a.shape[-1]} in {operands}"
         )
-    try:
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    except ValueError:
-        raise Refusal(f"expected batch axes that broadcast, got {operands}") from None
+    if (batch := broadcast(a.shape[:-2], b.shape[:-2])) is None:
+        raise Refusal(f"expected batch axes that broadcast, got {operands}")
     shape = (*batch, a.shape[-2], b.shape[-1])
     if a.shape[-1] == 0:  # A sum of no terms.
         return Tensor.constant(source.origin.name, np.broadcast_to(a.dtype.type(0), shape))

@@ -6,10 +6,12 @@ from typing import TypeVar
 import numpy as np
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.agreement import assumed, broadcasting
 from edgeinfer.generator.frontend.readers.source import NeedsFloat, Refusal, Source
 from edgeinfer.generator.graph import FLOAT, INT64, Array, Shape, Tensor, format_shape
 from edgeinfer.generator.ops import Function
 from edgeinfer.generator.ops.rules import broadcast
+from edgeinfer.generator.symbolic import greatest, varies
 
 _Word = TypeVar("_Word", bound=str)
 _FUNCTIONS = {function.name.replace("_", ""): function for function in Function}
@@ -28,7 +30,7 @@ def float_input(source: Source, index: int, least_rank: int = 0) -> Tensor:
 
 
 def shaped_input(source: Source, index: int, role: str, shape: Shape) -> Tensor:
-    tensor = float_input(source, index)
+    tensor = assumed(source, float_input(source, index), dict(enumerate(shape)))
     if tensor.shape != shape:
         raise Refusal(
             f"expected {role} {tensor.name!r} of shape {format_shape(shape)}, "
@@ -108,7 +110,7 @@ def rearranged(constant: Tensor, move: Callable[[Array], Array]) -> Tensor:
 def reshape(source: Source, tensor: Tensor, shape: Shape) -> Tensor:
     if tensor.shape == shape:
         return tensor
-    if tensor.value is not None:
+    if tensor.value is not None and not varies(*shape):
         return rearranged(tensor, lambda array: array.reshape(shape))
     return source.emit(ops.Reshape(), [tensor], shape)
 
@@ -147,6 +149,7 @@ def apply(source: Source, function: Function, *operands: Tensor | float) -> Tens
     """Emit an elementwise node whose inputs broadcast. A number takes the last tensor's type."""
     dtype = [each.dtype for each in operands if isinstance(each, Tensor)][-1]
     inputs = [x if isinstance(x, Tensor) else source.literal(x, dtype) for x in operands]
+    inputs = broadcasting(source, inputs)
     shape = broadcast_shape(*(tensor.shape for tensor in inputs))
     return source.emit(function, inputs, shape, function.result_type(inputs))
 
@@ -155,4 +158,11 @@ def counting(source: Source, count: int, axis: int, rank: int) -> Tensor:
     """0, 1, 2... along one axis of `rank`."""
     source.reserve_table(count, axis)
     shape = tuple(count if each == axis else 1 for each in range(rank))
+    if varies(count):
+        return reshape(source, first_of(source, np.arange(greatest(count)), count), shape)
     return source.literal(np.arange(count).reshape(shape), INT64)
+
+
+def first_of(source: Source, values: Array, count: int) -> Tensor:
+    """The start of a constant list, whose length varies."""
+    return source.emit(ops.Slice((0,), (1,)), [source.literal(values, values.dtype)], (count,))

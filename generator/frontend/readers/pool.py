@@ -9,6 +9,7 @@ from edgeinfer.generator.frontend.readers.operands import flag, float_input, res
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.frontend.readers.window import Sweep, per_axis, read_sweep, spatial_sizes
 from edgeinfer.generator.graph import FLOAT, Tensor
+from edgeinfer.generator.symbolic import greatest, least, varies
 
 _LIMITS = "1 to 3 spatial axes."
 
@@ -104,6 +105,15 @@ def _require_input_in_each_window(x: Tensor, sweep: Sweep) -> None:
     for axis, size in enumerate(x.shape[2:]):
         dilation = window.dilations[axis]
         count, stride, pad = sweep.sizes[axis], window.strides[axis], window.pads[axis]
+        if varies(size):
+            span = (window.kernel[axis] - 1) * dilation + 1
+            overshoot = greatest((count - 1) * stride - pad - size)
+            is_straddled = dilation > max(least(size), 1) and pad != 0
+            if greatest(pad) >= span or overshoot >= 0 or is_straddled:
+                raise Refusal(
+                    f"expected some input in every window at every size, on axis {axis + 2}"
+                )
+            continue
         # Only those that start in the padding can miss the input, and the last is furthest out.
         starts = np.append(np.arange(min(count, pad // stride + 1)), count - 1) * stride - pad
         first_tap = np.maximum(-(starts // dilation), 0)

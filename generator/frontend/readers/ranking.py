@@ -4,6 +4,7 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.operands import flag, one_integer, reshape
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import INT64, Tensor
+from edgeinfer.generator.symbolic import described, least
 
 
 @reads("ArgMax", "ArgMin")
@@ -23,9 +24,14 @@ def read_arg_best(source: Source) -> Tensor:
 def read_top_k(source: Source) -> list[Tensor]:
     x = source.input(0)
     axis = source.axis(source.attribute("axis", -1), len(x.shape))
-    k = source.attribute("k") if source.opset < 10 else one_integer(source, 1, "K")
-    if not 0 <= k <= x.shape[axis]:
-        raise Refusal(f"expected K from 0 to {x.shape[axis]}, got {k}")
+    if source.opset < 10:
+        k = source.attribute("k")
+    elif source.input(1).formulas is not None:
+        (k,) = source.sizes(1, "K")
+    else:
+        k = one_integer(source, 1, "K")
+    if least(k) < 0 or least(x.shape[axis] - k) < 0:
+        raise Refusal(f"expected K from 0 to {described(x.shape[axis])}, got {described(k)}")
     flag(source, "sorted", True)  # Where any order will do, so does the sorted one.
     shape = (*x.shape[:axis], k, *x.shape[axis + 1 :])
     results = [(shape, x.dtype), (shape, INT64)]

@@ -3,25 +3,27 @@
 import math
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.agreement import assumed, common_length, reshaped
 from edgeinfer.generator.frontend.readers.operands import distinct_axes
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import BOOL, Tensor, format_shape
+from edgeinfer.generator.symbolic import greatest, least, varies
 
 
 @reads("Reshape", limits="Constant shape.")
 def read_reshape(source: Source) -> Tensor:
-    x, asked = source.input(0), source.integers(1, "shape")
+    x, asked = source.input(0), source.sizes(1, "shape")
     shape = list(asked)
     if not source.attribute("allowzero", 0):
         shape[: len(x.shape)] = (new or old for new, old in zip(asked, x.shape, strict=False))
-    if shape.count(-1) == 1 and (others := -math.prod(shape)) > 0:
+    if shape.count(-1) == 1 and greatest(others := -math.prod(shape)) > 0:
         shape[shape.index(-1)] = x.size // others
-    if min(shape, default=0) < 0 or math.prod(shape) != x.size:
+    if min(map(least, shape), default=0) < 0 or common_length(math.prod(shape), x.size) is None:
         raise Refusal(
             f"expected a shape for the {x.size} elements of {format_shape(x.shape)}, "
             f"got {list(asked)}"
         )
-    return source.emit(ops.Reshape(), [x], tuple(shape))
+    return reshaped(source, x, tuple(shape))
 
 
 @reads("Flatten")
@@ -41,9 +43,13 @@ def _axes(source: Source) -> tuple[int, ...] | None:
 
 @reads("Squeeze", limits="Constant axes.")
 def read_squeeze(source: Source) -> Tensor:
-    x = source.input(0)
+    x, listed = source.input(0), _axes(source)
+    if listed:
+        x = assumed(source, x, dict.fromkeys(distinct_axes(source, listed, len(x.shape)), 1))
+    elif any(varies(length) and least(length) <= 1 for length in x.shape):
+        raise Refusal(f"expected axes, since the rank of {format_shape(x.shape)} would vary")
     ones = tuple(axis for axis, length in enumerate(x.shape) if length == 1)
-    axes = distinct_axes(source, _axes(source) or ones, len(x.shape))
+    axes = distinct_axes(source, listed or ones, len(x.shape))
     if not set(axes) <= set(ones):
         raise Refusal(f"expected length 1 on the axes {list(axes)}, got {format_shape(x.shape)}")
     return source.emit(

@@ -10,7 +10,14 @@ from edgeinfer.generator.frontend.readers.resize_integers import interpolate_int
 from edgeinfer.generator.frontend.readers.source import NeedsFloat, Refusal, Source, reads
 from edgeinfer.generator.graph import FLOAT, Tensor, format_shape
 from edgeinfer.generator.ops import Interpolation
-from edgeinfer.generator.ops.sampling import ROUNDINGS, TRANSFORMS, Method, Sampling
+from edgeinfer.generator.ops.sampling import (
+    ROUNDINGS,
+    TRANSFORMS,
+    VARYING_TRANSFORMS,
+    Method,
+    Sampling,
+)
+from edgeinfer.generator.symbolic import greatest, least, varies
 
 _LIMITS = "Constant scales, sizes and region. Integers are rounded as by ONNX Runtime."
 
@@ -47,7 +54,7 @@ def read_resize(source: Source) -> Tensor | list[Tensor]:
     lengths = tuple(x.shape[axis] for axis in axes)
     policy = choice(source, "keep_aspect_ratio_policy", ("stretch", "not_larger", "not_smaller"))
     scales = _floats(source, 2, "scales") if source.optional(2) else ()
-    sizes = source.integers(3, "sizes") if source.optional(3) else ()
+    sizes = source.sizes(3, "sizes") if source.optional(3) else ()
     if bool(scales) == bool(sizes):
         raise Refusal(f"expected either scales or sizes, got {'both' if sizes else 'neither'}")
     targets = _by_scales(lengths, scales) if scales else _by_sizes(lengths, sizes, policy)
@@ -74,17 +81,28 @@ def _by_scales(lengths: tuple[int, ...], scales: tuple[float, ...]) -> list[tupl
     if len(scales) != len(lengths) or not all(0 < scale < 1e9 for scale in scales):
         raise Refusal(f"expected {len(lengths)} positive scales, got {list(scales)}")
     # In float32, so that 10 times 0.7 is 7.
-    return [(int(np.float32(s) * n), s) for n, s in zip(lengths, scales, strict=True)]
+    pairs = zip(lengths, scales, strict=True)
+    return [(_scaled(n, s) if varies(n) else int(np.float32(s) * n), s) for n, s in pairs]
+
+
+def _scaled(length: int, scale: float) -> int:
+    times, over = scale.as_integer_ratio()
+    if times * greatest(length) > 1 << 24:
+        raise Refusal(f"expected a scale such as 2 or 0.75 on an axis that varies, got {scale:g}")
+    return length * times // over
 
 
 def _by_sizes(
     lengths: tuple[int, ...], sizes: tuple[int, ...], policy: str
 ) -> list[tuple[int, float]]:
-    if len(sizes) != len(lengths) or min(sizes) < 0:
+    if len(sizes) != len(lengths) or min(map(least, sizes)) < 0:
         raise Refusal(f"expected {len(lengths)} sizes, none negative, got {list(sizes)}")
     if 0 in lengths:
         raise Refusal(f"expected an input with pixels, got axes of {format_shape(lengths)}")
-    scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
+    pairs = list(zip(sizes, lengths, strict=True))
+    if varies(*sizes, *lengths) and policy == "stretch":
+        return [(a, 1.0 if a == b else 0.0 if varies(a, b) else a / b) for a, b in pairs]
+    scales = [size / length for size, length in pairs]
     if policy == "stretch":
         return list(zip(sizes, scales, strict=True))
     scale = min(scales) if policy == "not_larger" else max(scales)
@@ -101,14 +119,18 @@ def _emit(source: Source, x: Tensor, samplings: dict[int, Sampling], fill: float
         if sampling.scale == 1 and sampling.roi == (0, 1):
             continue
         source.reserve_table(sampling.count * sampling.taps, axis)
-        if sampling.count != sampling.size or not sampling.is_identity():
+        if sampling.count != sampling.size or varies(sampling.size) or not sampling.is_identity():
             changed[axis] = sampling
     if not changed:
         return x
-    _warn_of_disputes(source, changed, keeps_size=shape == x.shape)
+    is_varying = any(varies(each.size, each.count) for each in changed.values())
+    if is_varying:
+        _require_plain(next(iter(changed.values())).method, x)
+    else:
+        _warn_of_disputes(source, changed, keeps_size=shape == x.shape)
     mode = next(iter(changed.values())).method.mode
     if mode == "nearest":
-        outside = any(sampling.outside().any() for sampling in changed.values())
+        outside = not is_varying and any(sampling.outside().any() for sampling in changed.values())
         value = source.literal(fill, x.dtype) if outside else None
         return source.emit(ops.ResizeNearest(samplings=changed), [x, value], shape)
     if x.dtype.kind in "iu":
@@ -121,6 +143,16 @@ def _emit(source: Source, x: Tensor, samplings: dict[int, Sampling], fill: float
         partial = tuple(shape[i] if i in pair else n for i, n in enumerate(x.shape))
         x = source.emit(ops.Interpolate(samplings=pair, fill=fill, mode=mode), [x], partial)
     return x
+
+
+def _require_plain(method: Method, x: Tensor) -> None:
+    if method.mode == "cubic" or method.antialias or method.transform not in VARYING_TRANSFORMS:
+        raise Refusal(
+            "expected, on an axis that varies, nearest or linear mode, no antialias and one of "
+            + ", ".join(VARYING_TRANSFORMS)
+        )
+    if method.mode == "linear" and x.dtype.kind != "f":
+        raise Refusal(f"expected floats to interpolate along an axis that varies, got {x.dtype}")
 
 
 def _warn_of_disputes(source: Source, changed: dict[int, Sampling], keeps_size: bool) -> None:

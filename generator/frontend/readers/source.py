@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.graph import (
+    INT64,
     Array,
     DType,
     Node,
@@ -17,6 +19,7 @@ from edgeinfer.generator.graph import (
     format_shape,
 )
 from edgeinfer.generator.limits import MAX_NODES, MAX_TABLE_ENTRIES
+from edgeinfer.generator.symbolic import greatest, varies
 
 _REQUIRED: Any = object()
 _Number = TypeVar("_Number", int, float)
@@ -28,6 +31,14 @@ class Refusal(Exception):
 
 class BadValues(Refusal):
     """A refusal that holds even for a node that could be folded into a constant."""
+
+
+class NeedsConstant(Refusal):
+    """`tensor` decides a shape or the like. Pinning the inputs behind it would settle that."""
+
+    def __init__(self, reason: str, tensor: Tensor | None) -> None:
+        super().__init__(reason)
+        self.tensor = tensor
 
 
 class NeedsFloat(Refusal):
@@ -90,7 +101,10 @@ class Source:
     def constant(self, index: int, role: str) -> Array:
         tensor = self.input(index)
         if tensor.value is None:
-            raise Refusal(f"expected constant {role}, got {tensor.name!r}, which depends on data")
+            cause = "data" if tensor.formulas is None else "a size that varies"
+            raise NeedsConstant(
+                f"expected constant {role}, got {tensor.name!r}, which depends on {cause}", tensor
+            )
         return tensor.value
 
     def integers(self, index: int, role: str) -> tuple[int, ...]:
@@ -100,12 +114,24 @@ class Source:
             raise Refusal(f"expected a short list as {role}, got {format_shape(values.shape)}")
         return tuple(int(value) for value in values.flat)
 
+    def sizes(self, index: int, role: str) -> tuple[int, ...]:
+        """As `integers`, for a reader that takes sizes that vary."""
+        tensor = self.input(index)
+        if tensor.formulas is None or tensor.dtype.kind != "i":
+            return self.integers(index, role)
+        return tuple(tensor.formulas.flat)
+
     def literal(self, value: Any, dtype: DType) -> Tensor:
-        """A constant that the node's definition calls for."""
+        """A constant that the node's definition calls for, or a size, or a tuple of them."""
+        values, shape = (value, (len(value),)) if isinstance(value, tuple) else ((value,), ())
+        if varies(*values):
+            (sizes,) = self.emit_many(ops.Sizes(values), [], [(shape, INT64)])
+            return sizes if dtype == INT64 else self.emit(ops.Cast(), [sizes], shape, dtype)
         return Tensor.constant(f"{self.origin.name}#constant", np.asarray(value, dtype))
 
     def reserve_table(self, entries: int, axis: int) -> None:
         """Call this before making a table of positions along an axis."""
+        entries = greatest(entries)
         if entries > MAX_TABLE_ENTRIES:
             raise Refusal(
                 f"axis {axis} needs {entries:,} source positions, over the limit of "

@@ -1,6 +1,7 @@
 """Operators that reorder axes."""
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.agreement import assumed
 from edgeinfer.generator.frontend.readers.operands import reshape, transpose
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
@@ -44,9 +45,10 @@ def read_depth_to_space(source: Source) -> Tensor:
 @reads("SpaceToDepth")
 def read_space_to_depth(source: Source) -> Tensor:
     (n, c, height, width), block, adjacent = _blocks(source)
-    if height % block or width % block:
-        raise Refusal(f"expected a height and width that {block} divides, got {height}x{width}")
     h, w = height // block, width // block
+    x = assumed(source, source.input(0), {2: h * block, 3: w * block})
+    if x.shape[2:] != (h * block, w * block):
+        raise Refusal(f"expected a height and width that {block} divides, got {height}x{width}")
     perm = (0, 1, 3, 5, 2, 4) if adjacent else (0, 3, 5, 1, 2, 4)
-    moved = transpose(source, reshape(source, source.input(0), (n, c, h, block, w, block)), perm)
+    moved = transpose(source, reshape(source, x, (n, c, h, block, w, block)), perm)
     return reshape(source, moved, (n, c * block * block, h, w))

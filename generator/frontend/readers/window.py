@@ -6,6 +6,7 @@ from edgeinfer.generator.frontend.readers.operands import choice, float_input
 from edgeinfer.generator.frontend.readers.source import Refusal, Source
 from edgeinfer.generator.graph import Shape, Tensor, format_shape
 from edgeinfer.generator.ops import SPATIAL_AXES, Window
+from edgeinfer.generator.symbolic import described, is_positive, larger, least
 
 # The kernels count a window's positions in 32 bits.
 _LARGEST_VALUE = 1 << 24
@@ -64,7 +65,7 @@ def dispute_same_padding(source: Source, cause: str) -> None:
 def read_filters(source: Source, x: Tensor) -> tuple[Tensor, int]:
     """A convolution's weights, and its number of groups."""
     w = float_input(source, 1)
-    if len(w.shape) != len(x.shape) or w.size == 0:
+    if len(w.shape) != len(x.shape) or w.size == 0 or w.varies:
         raise Refusal(
             f"expected weights with {len(x.shape)} axes, none of them empty, "
             f"got {w.name!r} of shape {format_shape(w.shape)}"
@@ -90,20 +91,21 @@ def read_sweep(source: Source, sizes: Shape, kernel: Shape, ceil_mode: bool = Fa
             total = (size - 1) // stride * stride + span - size
             if dilations[axis] > 1:
                 dispute_same_padding(source, "dilation")
-            elif total < -1 or (total < 0 and source.op_type == "MaxPool"):
+            elif least(total) < -1 or (least(total) < 0 and source.op_type == "MaxPool"):
                 # ONNX Runtime crops by half of it, or for MaxPool gives up.
                 dispute_same_padding(source, "a kernel smaller than its stride")
-            total = max(total, 0)
+            total = larger(total, 0)
             before[axis] = (total + (auto_pad == "SAME_LOWER")) // 2
             after[axis] = total - before[axis]
         padded = before[axis] + size + after[axis]
         count = (padded - span + (stride - 1 if ceil_mode else 0)) // stride + 1
-        if ceil_mode and (count - 1) * stride >= before[axis] + size:
-            count -= 1  # That window would start in the padding.
-        if count < 1:
+        if ceil_mode:
+            # No window starts in the padding.
+            count -= is_positive((count - 1) * stride - before[axis] - size + 1)
+        if least(count) < (least(size) > 0):
             raise Refusal(
                 f"expected axis {axis + 2} to be at least as long as the window, {span}, "
-                f"got {padded} with padding"
+                f"got {described(padded)} with padding"
             )
         counts.append(count)
     return Sweep(Window(kernel, strides, dilations, tuple(before)), tuple(after), tuple(counts))

@@ -14,6 +14,7 @@ from edgeinfer.generator.plan.conv.machine import Candidate, Machine
 from edgeinfer.generator.plan.conv.operands import ring, ring_bytes
 from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Image
+from edgeinfer.generator.symbolic import greatest, least
 from edgeinfer.profiles import Profile
 
 # chain.h's kMostLinks.
@@ -121,8 +122,8 @@ def _worth_a_ring(writer: Layer, reader: Layer, machine: Machine) -> bool:
 
 def _reads_every_row(layer: Layer) -> bool:
     stride, pad = layer.window.strides[0], layer.window.pads[0]
-    reach = (layer.output_shape[2] - 1) * stride - pad + layer.row_span
-    return stride <= layer.row_span and reach >= layer.input_shape[2]
+    reach = (layer.node.output.shape[2] - 1) * stride - pad + layer.row_span
+    return stride <= layer.row_span and least(reach - layer.node.input(0).shape[2]) >= 0
 
 
 def _cut(run: list[Layer], machine: Machine) -> Iterator[list[Layer]]:
@@ -138,7 +139,10 @@ def _cut(run: list[Layer], machine: Machine) -> Iterator[list[Layer]]:
         if held <= machine.last_level * 0.75:
             yield run
             return
-    at = min(range(1, len(run)), key=lambda i: (run[i].node.input(0).size, abs(2 * i - len(run))))
+    at = min(
+        range(1, len(run)),
+        key=lambda i: (greatest(run[i].node.input(0).size), abs(2 * i - len(run))),
+    )
     yield from _cut(run[:at], machine)
     yield from _cut(run[at:], machine)
 

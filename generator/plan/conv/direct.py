@@ -17,6 +17,7 @@ from edgeinfer.generator.plan.conv.operands import Kernel, Operands
 from edgeinfer.generator.plan.conv.parameters import DirectConv, Epilogue, PackedWeights
 from edgeinfer.generator.plan.conv.weights import GemmPlan, filters_of, pointer_table_bytes
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align, divide_up
+from edgeinfer.generator.symbolic import greatest, least
 
 ALGORITHM = "direct"
 # With fewer channels a tap is too short a run to repay its pointer.
@@ -178,7 +179,7 @@ def _streams_pixels(layer: Layer, operands: Operands) -> bool:
     """Whether it is the pixels that come from afar, each block right behind the last."""
     machine = Machine(layer.profile)
     packed = all(
-        image.view and 0 < image.pixel_pitch <= 2 * image.shape[1]
+        image.view and 0 < greatest(image.pixel_pitch) <= 2 * image.shape[1]
         for image in (operands.input, operands.output)
     )
     large = layer.node.input(0).nbytes + layer.node.output.nbytes > machine.l2
@@ -188,16 +189,27 @@ def _streams_pixels(layer: Layer, operands: Operands) -> bool:
 
 def _reads_padding(layer: Layer) -> bool:
     window = layer.window
-    return any(window.pads) or any(
-        (layer.output_shape[2 + axis] - 1) * window.strides[axis]
-        + (window.kernel[axis] - 1) * window.dilations[axis]
-        >= layer.input_shape[2 + axis]
-        for axis in (0, 1)
+    may_overhang = layer.node.input(0).varies and not layer.is_dense
+    return (
+        may_overhang
+        or any(window.pads)
+        or any(
+            (layer.output_shape[2 + axis] - 1) * window.strides[axis]
+            + (window.kernel[axis] - 1) * window.dilations[axis]
+            >= layer.input_shape[2 + axis]
+            for axis in (0, 1)
+        )
     )
 
 
 def _copy_bytes(layer: Layer, block: int) -> int:
-    width = layer.output_shape[3]
+    """At the worst of the widths: a block of a narrow image has more rows."""
+    width = layer.node.output.shape[3]
+    widths = range(max(min(least(width), block), 1), min(greatest(width), block) + 1)
+    return max(_copy_bytes_at(layer, block, each) for each in widths)
+
+
+def _copy_bytes_at(layer: Layer, block: int, width: int) -> int:
     rows = 1 if width >= block else divide_up(block - 1, width) + 1
     input_rows = (rows - 1) * layer.window.strides[0] + layer.row_span
     input_columns = (min(width, block) - 1) * layer.window.strides[1] + layer.window.kernel[1]

@@ -11,6 +11,7 @@ from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.plan.conv.formats import Format, format_of
 from edgeinfer.generator.plan.conv.microkernels import Microkernel, microkernels
 from edgeinfer.generator.plan.conv.parameters import POINT
+from edgeinfer.generator.symbolic import at_most
 from edgeinfer.generator.view import View
 from edgeinfer.profiles import Profile
 
@@ -68,11 +69,12 @@ class Layer:
 
     @cached_property
     def input_shape(self) -> Shape:
-        return image_shape(self.node, self.node.input(0))
+        """At its largest, for which a layer is planned. So is `output_shape`."""
+        return at_most(image_shape(self.node, self.node.input(0)))
 
     @cached_property
     def output_shape(self) -> Shape:
-        return image_shape(self.node, self.node.output)
+        return at_most(image_shape(self.node, self.node.output))
 
     @property
     def element_bytes(self) -> int:
@@ -163,7 +165,7 @@ class Layer:
     @property
     def flops(self) -> int:
         """Of the plain algorithm, so that rates compare across algorithms."""
-        return self.pixels * self.output_channels * (self.taps if self.is_pool else 2 * self.terms)
+        return self.node.output.size * (self.taps if self.is_pool else 2 * self.terms)
 
     @property
     def key(self) -> str:

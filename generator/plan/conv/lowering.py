@@ -71,7 +71,7 @@ class _Tensors:
         result = layer.node.output
         if layer.is_dense:
             # With one long axis of rows, any place that the builder picks is a matrix.
-            stacked = sum(length > 1 for length in result.shape[:-1]) > 1
+            stacked = sum(length != 1 for length in result.shape[:-1]) > 1
             view = self._builder.output(result, dense=stacked)
         else:
             view = self._builder.output(result, channels_last(4), spread=True)

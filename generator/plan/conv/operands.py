@@ -6,6 +6,7 @@ from edgeinfer.generator.graph import Tensor
 from edgeinfer.generator.plan.conv.formats import Format
 from edgeinfer.generator.plan.sizes import odd_lines
 from edgeinfer.generator.program import Image, Parameters
+from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import View
 
 
@@ -45,7 +46,7 @@ def ring(tensor: Tensor, rows: int) -> Image:
     _, channels, _, width = tensor.shape
     size = tensor.dtype.itemsize
     pixel_pitch = spread_pitch(channels, size) if channels * size % 512 == 0 else channels
-    row_pitch = spread_pitch(width * pixel_pitch, size)
+    row_pitch = spread_pitch(greatest(width) * pixel_pitch, size)
     return Image.ring(tensor, row_pitch=row_pitch, pixel_pitch=pixel_pitch, rows_held=rows)
 
 

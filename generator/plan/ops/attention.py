@@ -1,5 +1,6 @@
 """ScaledAttention, which passes/fuse_attention.py makes of two MatMuls and a Softmax."""
 
+import math
 from dataclasses import dataclass
 
 from edgeinfer.generator import ops
@@ -16,6 +17,7 @@ from edgeinfer.generator.plan.ops.matmul import (
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Learned, Parameters
+from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import View
 
 
@@ -54,7 +56,7 @@ def lower_attention(builder: Builder, node: Node[ops.ScaledAttention]) -> None:
     y_view = builder.output(y, matmul_order(builder, y))
     nest = merged_loops([*sources, y_view, mask_view or y_view], range(len(batch)))
     # The scores of a block of rows take about half of L1.
-    tiles = profile.l1_kib * 1024 // 2 // (4 * length * profile.tile_pixels)
+    tiles = profile.l1_kib * 1024 // 2 // (4 * greatest(length) * profile.tile_pixels)
     block_rows = min(max(tiles, 2), 12) * profile.tile_pixels
     op = Attention(
         queries=sources[0],
@@ -78,6 +80,7 @@ def lower_attention(builder: Builder, node: Node[ops.ScaledAttention]) -> None:
         "attention",
         reads,
         [(y, y_view)],
+        takes_empty=True,
         scratch_bytes=4 * (packed + block_rows * length),
-        flops=2 * y.size // y.shape[-1] * length * (depth + y.shape[-1]),
+        flops=2 * math.prod(y.shape[:-1]) * length * (depth + y.shape[-1]),
     )

@@ -10,6 +10,7 @@ from edgeinfer.generator.plan.copy import Axes, loops_over
 from edgeinfer.generator.plan.ops.formulas import expression
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Code, Parameters, element_type
+from edgeinfer.generator.symbolic import at_most, greatest
 from edgeinfer.generator.view import Order, Space, View
 
 
@@ -76,7 +77,7 @@ def _order(builder: Builder, result: Tensor, inputs: list[Tensor]) -> Order:
 
     def distinct_elements(view: View) -> int:
         repeats = [n for n, stride in zip(view.shape, view.strides, strict=True) if stride == 0]
-        return 1 if repeats and max(repeats) > 1 else view.size
+        return 1 if repeats and max(at_most(repeats)) > 1 else greatest(view.size)
 
     views = [builder.view(tensor) for tensor in inputs if tensor.value is None]
     largest = max(views, key=distinct_elements, default=None)

@@ -80,5 +80,6 @@ def _call(
         "gather",
         [(node.input(0), x), (node.input(1), indices)],
         [(node.output, y)],
+        takes_empty=True,
         dram_bytes=2 * node.output.nbytes + node.input(1).nbytes,
     )

@@ -9,6 +9,7 @@ from edgeinfer.generator.plan.copy import Axes, merged_loops
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Parameters
+from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import Order, View
 
 
@@ -72,8 +73,8 @@ def lower_matmul(builder: Builder, node: Node[ops.MatMul]) -> None:
     y_view = builder.output(y, matmul_order(builder, y))
     tile = builder.profile.tile_channels
     # A packed block takes about an eighth of L2, which several cores may share.
-    panels = max(builder.profile.l2_kib * 1024 // 8 // (4 * depth * tile), 1)
-    block = min(panels, -(-columns // tile)) * tile
+    panels = max(builder.profile.l2_kib * 1024 // 8 // (4 * greatest(depth) * tile), 1)
+    block = min(panels, -(-greatest(columns) // tile)) * tile
     views = [batched(a_view, batch), batched(b_view, batch), y_view]
     op = MatMul(
         left=a_view,
@@ -91,6 +92,7 @@ def lower_matmul(builder: Builder, node: Node[ops.MatMul]) -> None:
         "matrix product",
         [(a, a_view), (b, b_view)],
         [(y, y_view)],
-        scratch_bytes=4 * depth * min(block, align(columns, builder.profile.lanes)),
+        takes_empty=True,
+        scratch_bytes=4 * depth * min(block, align(greatest(columns), builder.profile.lanes)),
         flops=2 * y.size * depth,
     )

@@ -8,6 +8,7 @@ from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import copy_op
 from edgeinfer.generator.plan.placement import reshaped_order
 from edgeinfer.generator.plan.registry import lowers
+from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import Order, View, channels_last, dense_strides
 
 _MOST_STEPS_AHEAD = 4
@@ -31,7 +32,7 @@ def _result(builder: Builder, node: Node) -> View:
     y = node.output
     if known := builder.placement.reserved.get(y) or builder.destinations.get(y):
         return known
-    largest = max(node.operands, key=lambda part: (part.value is None, part.size))
+    largest = max(node.operands, key=lambda part: (part.value is None, part.nbytes))
     view = builder.view(largest)
     return builder.output(y, None if 0 in view.strides else view.order)
 
@@ -46,7 +47,7 @@ def lower_interleave(builder: Builder, node: Node[ops.Interleave]) -> None:
     shape = (y.shape[0], groups, *strides, y.shape[1] // groups, *x.shape[2:])
     batch_step, channel_step, *pixel_steps = y_view.strides
     coarse_steps = (step * stride for step, stride in zip(pixel_steps, strides, strict=True))
-    steps = (batch_step, channel_step * y.shape[1] // groups, *pixel_steps, channel_step)
+    steps = (batch_step, channel_step * (y.shape[1] // groups), *pixel_steps, channel_step)
     target = replace(y_view, shape=shape, strides=(*steps, *coarse_steps))
     origin = x_view.reshaped(shape)
     assert origin is not None, "splitting an axis never takes a copy"
@@ -74,7 +75,7 @@ def alias_or_copy(builder: Builder, node: Node, view: View, order: tuple[int, ..
     """Strides of zero or less go only to readers that take any stride at full speed."""
     x, y = node.input(0), node.output
     readers = builder.links.readers[y]
-    forwards = all(s > 0 or n == 1 for n, s in zip(view.shape, view.strides, strict=True))
+    forwards = all(greatest(s) > 0 or n == 1 for n, s in zip(view.shape, view.strides, strict=True))
     if forwards or all(is_a(reader, *_ANY_STRIDES) for reader in readers):
         builder.alias(y, view)
     else:
@@ -93,6 +94,8 @@ def lower_reshape(builder: Builder, node: Node[ops.Reshape]) -> None:
     target = builder.output(y, order)
     if target.reshaped(x.shape) is None:
         target = builder.output(y, order, dense=True)
+    if target.reshaped(x.shape) is None:
+        target = builder.output(y, dense=True)
     as_input = target.reshaped(x.shape)
     assert as_input is not None
     builder.call(node, copy_op(source, as_input), "copy", [(x, source)], [(y, target)])

@@ -13,6 +13,7 @@ from edgeinfer.generator.plan.ops.lines import (
 )
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Code, Parameters
+from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import View
 
 # So many lines this short, such as a spectrum's complex numbers, are worth turning into columns.
@@ -47,7 +48,8 @@ def lower_reduce(builder: Builder, node: Node[ops.Reduce]) -> None:
     x, y = node.input(0), node.output
     axes, kind = node.op.axes, node.op.kind
     x_view = builder.view(x)
-    is_short = 0 < x.size <= _FEW_TERMS * y.size and y.size >= _MANY_RESULTS
+    terms, results = greatest(x.size), greatest(y.size)
+    is_short = 0 < terms <= _FEW_TERMS * results and results >= _MANY_RESULTS
     if x.dtype == FLOAT and is_short and memory_order(x_view)[-1] in axes:
         x_view = builder.dense(node, x, (*axes, *(a for a in x_view.order if a not in axes)))
     y_view = builder.output(y, memory_order(x_view))
@@ -67,4 +69,4 @@ def lower_reduce(builder: Builder, node: Node[ops.Reduce]) -> None:
         kept, width = split_run(kept)
         op = replace(op, kept=Axes.of(kept), width=width)
     label = f"reduce: {kind.replace('_', ' ')}"
-    builder.call(node, op, label, [(x, x_view)], [(y, y_view)], flops=x.size)
+    builder.call(node, op, label, [(x, x_view)], [(y, y_view)], takes_empty=True, flops=x.size)

@@ -1,7 +1,7 @@
 """Pad, and the copy through tables of source positions that it shares with nearest Resize."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,9 +30,16 @@ class Remap(Parameters):
 
 
 def lower_remap(
-    builder: Builder, node: Node, tables: Mapping[int, Array], fill: Tensor | None, kernel: str
+    builder: Builder,
+    node: Node,
+    tables: Mapping[int, Array] | Mapping[int, View],
+    fill: Tensor | None,
+    kernel: str,
 ) -> None:
-    """`tables` has, by axis, the input position of each output position, or -1 for `fill`."""
+    """`tables` has, by axis, the input position of each output position, or -1 for `fill`.
+
+    Those that earlier calls have written are parts of one buffer.
+    """
     x, y = node.input(0), node.output
     x_view = builder.view(x)
     order = memory_order(x_view)
@@ -41,14 +48,20 @@ def lower_remap(
     starts: list[int] = []
     plain: list[int] = []
     entries: list[Array] = []
+    written = None
     for axis in order:
         if axis not in tables:
             plain.append(axis)
             continue
         outer = merged_loops([x_view, y_view], plain)
         nest += [*outer, Loop(y.shape[axis], (x_view.strides[axis], y_view.strides[axis]))]
-        starts += [-1] * len(outer) + [sum(map(len, entries))]
-        entries.append(tables[axis])
+        starts += [-1] * len(outer)
+        if isinstance(table := tables[axis], View):
+            starts.append(table.offset)
+            written = replace(table, offset=0)
+        else:
+            starts.append(sum(map(len, entries)))
+            entries.append(table)
         plain = []
     inner, width = split_run(merged_loops([x_view, y_view], plain))
     reads = [(tensor, builder.view(tensor)) for tensor in (x, fill) if tensor]
@@ -58,7 +71,8 @@ def lower_remap(
         output=y_view,
         axes=Axes.of(nest + inner),
         width=width,
-        tables=builder.weight(f"{y.name} positions", np.concatenate(entries).astype(np.int32)),
+        tables=written
+        or builder.weight(f"{y.name} positions", np.concatenate(entries).astype(np.int32)),
         table_start=(*starts, *[-1] * len(inner)),
     )
     builder.call(node, op, kernel, reads, [(y, y_view)])

@@ -53,4 +53,4 @@ def lower_scatter(builder: Builder, node: Node[ops.Scatter]) -> None:
         length=y.shape[axis],
         output_step=y.strides[axis],
     )
-    builder.call(node, op, "scatter", reads, [(node.output, y)])
+    builder.call(node, op, "scatter", reads, [(node.output, y)], takes_empty=True)

@@ -115,7 +115,7 @@ def lower_conv_nd(builder: Builder, node: Node[ops.ConvNd]) -> None:
         "general convolution",
         [(x, x_view), (w, w_view)],
         [(y, y_view)],
-        flops=2 * swept.size // swept.shape[1] * w.size,
+        flops=2 * (swept.size // swept.shape[1]) * w.size,
         strides=node.op.window.strides,
     )
 

@@ -10,10 +10,11 @@
 namespace EI_NAMESPACE::runtime {
 
 class DebugChecks;
+class Shapes;
 
-// Called after each layer, while the layer's outputs are still in place.
+// Called after each layer, while its outputs are still in place, and for each that is not needed.
 struct LayerHook {
-  void (*call)(void* state, const CallFrame& frame, int layer) = nullptr;
+  void (*call)(void* state, const CallFrame& frame, int layer, bool has_run) = nullptr;
   void* state = nullptr;
   std::byte* traces = nullptr;  // Optional: room for any one layer's.
 };
@@ -26,6 +27,8 @@ struct CallFrame : Workers {
   void* const* outputs = nullptr;
   LayerHook hook;
   DebugChecks* checks = nullptr;
+  Shapes* shapes = nullptr;
+  const int* sizes = nullptr;
 
   template <class T>
   T* arena(std::size_t offset) const {
@@ -48,8 +51,8 @@ struct CallFrame : Workers {
     return hook.traces ? reinterpret_cast<T*>(hook.traces + offset) : nullptr;
   }
 
-  // Bracket each layer. Once a debug check has failed, enter() is false and the rest is skipped.
-  bool enter(int layer) const;
+  // Bracket each layer. Once a check has failed, enter() is false and the rest is skipped.
+  bool enter(int layer, bool is_needed = true) const;
   void leave(int layer) const;
 
   const std::byte* address(const Place& place) const;
@@ -62,11 +65,11 @@ struct CallFrame : Workers {
 
  private:
   template <class Visit>
-  static void walk(const std::byte* at, const Axis* axis, const Axis* end, const Visit& visit) {
+  void walk(const std::byte* at, const Axis* axis, const Axis* end, const Visit& visit) const {
     if (axis == end) return visit(at);
-    for (std::int64_t step = 0; step < axis->length; ++step) {
-      walk(at + step * axis->stride, axis + 1, end, visit);
-    }
+    const std::int64_t length = axis->length.at(sizes), stride = axis->stride.at(sizes);
+    for (std::int64_t step = 0; step < length; ++step)
+      walk(at + step * stride, axis + 1, end, visit);
   }
 };
 

@@ -28,21 +28,22 @@ bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_by
   return a_bytes > 0 && b_bytes > 0 && a_start < b_start + b_bytes && b_start < a_start + a_bytes;
 }
 
-Status check_tensors(const Model& model, const void* const* inputs, void* const* outputs) {
+Status check_tensors(const Model& model, const Shapes& shapes, const void* const* inputs,
+                     void* const* outputs) {
   if ((!inputs && model.inputs.count > 0) || !outputs) return EDGEINFER_ERROR_ARGUMENT;
   for (int in = 0; in < model.inputs.count; ++in) {
-    if (!usable(inputs[in], model.inputs[in])) return EDGEINFER_ERROR_ARGUMENT;
+    if (!usable(inputs[in], shapes.inputs()[in])) return EDGEINFER_ERROR_ARGUMENT;
   }
   for (int out = 0; out < model.outputs.count; ++out) {
-    if (!usable(outputs[out], model.outputs[out])) return EDGEINFER_ERROR_ARGUMENT;
+    if (!usable(outputs[out], shapes.outputs()[out])) return EDGEINFER_ERROR_ARGUMENT;
     const auto overlaps = [&](const void* other, const edgeinfer_tensor& tensor) {
-      return overlap(outputs[out], model.outputs[out].bytes, other, tensor.bytes);
+      return overlap(outputs[out], shapes.outputs()[out].bytes, other, tensor.bytes);
     };
     for (int in = 0; in < model.inputs.count; ++in) {
-      if (overlaps(inputs[in], model.inputs[in])) return EDGEINFER_ERROR_OVERLAP;
+      if (overlaps(inputs[in], shapes.inputs()[in])) return EDGEINFER_ERROR_OVERLAP;
     }
     for (int earlier = 0; earlier < out; ++earlier) {
-      if (overlaps(outputs[earlier], model.outputs[earlier])) return EDGEINFER_ERROR_OVERLAP;
+      if (overlaps(outputs[earlier], shapes.outputs()[earlier])) return EDGEINFER_ERROR_OVERLAP;
     }
   }
   return EDGEINFER_OK;
@@ -94,7 +95,7 @@ Status Context::start(const edgeinfer_options& options) {
   } else if (options.arena_bytes < needed) {
     return EDGEINFER_ERROR_ARENA;
   }
-  if (kDebug && !checks_.start(model)) return EDGEINFER_ERROR_MEMORY;
+  if (!shapes_.start(model) || (kDebug && !checks_.start(model))) return EDGEINFER_ERROR_MEMORY;
   big_cores_ = big_cores;
   const StayOnCores inherited_by_helpers(big_cores_);
   if (!pool_.start(threads, options.spin_microseconds, options.cores, options.core_count)) {
@@ -106,13 +107,29 @@ Status Context::start(const edgeinfer_options& options) {
   frame_.scratch = frame_.arena_start + model.arena_bytes;
   frame_.scratch_pitch = model.scratch_bytes;
   frame_.checks = &checks_;
+  frame_.shapes = &shapes_;
+  frame_.sizes = shapes_.sizes();
   return EDGEINFER_OK;
 }
 
-Status Context::run(const void* const* inputs, void* const* outputs, LayerHook hook) {
-  const Model& model = weights_->model();
-  if (const Status status = check_tensors(model, inputs, outputs)) return status;
+Status Context::set_shapes(const std::int64_t* const* shapes) {
   if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
+  const Status status = shapes_.set(shapes);
+  busy_.store(false, std::memory_order_release);
+  return status;
+}
+
+Status Context::run(const void* const* inputs, void* const* outputs, LayerHook hook) {
+  if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
+  const Status status = infer(inputs, outputs, hook);
+  busy_.store(false, std::memory_order_release);
+  return status;
+}
+
+Status Context::infer(const void* const* inputs, void* const* outputs, LayerHook hook) {
+  const Model& model = weights_->model();
+  if (const Status status = shapes_.begin()) return status;
+  if (const Status status = check_tensors(model, shapes_, inputs, outputs)) return status;
   const Weights::Lease lease(*weights_);
   const FixedFloatMode float_mode;
   const StayOnCores stay(big_cores_);
@@ -122,9 +139,7 @@ Status Context::run(const void* const* inputs, void* const* outputs, LayerHook h
   frame_.hook = hook;
   if (kDebug) checks_.reset();
   model.infer(frame_);
-  const Status status = checks_.status();
-  busy_.store(false, std::memory_order_release);
-  return status;
+  return checks_.status() ? checks_.status() : shapes_.end();
 }
 
 }  // namespace EI_NAMESPACE::runtime

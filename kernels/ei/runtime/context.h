@@ -6,6 +6,7 @@
 #include "ei/runtime/call_frame.h"
 #include "ei/runtime/cores.h"
 #include "ei/runtime/debug_checks.h"
+#include "ei/runtime/shapes.h"
 #include "ei/runtime/thread_pool.h"
 #include "ei/runtime/weights.h"
 
@@ -21,18 +22,23 @@ class Context {
   static Status open(Weights& weights, const edgeinfer_options& options, Context** opened);
   ~Context();
 
-  // Allocates nothing.
+  // These allocate nothing.
+  Status set_shapes(const std::int64_t* const* shapes);
   Status run(const void* const* inputs, void* const* outputs, LayerHook hook = {});
 
   int threads() const { return frame_.threads; }
   const DebugChecks& checks() const { return checks_; }
+  const Shapes& shapes() const { return shapes_; }
+  const char* message() const { return shapes_.status() ? shapes_.message() : checks_.message(); }
 
  private:
   Status start(const edgeinfer_options& options);
+  Status infer(const void* const* inputs, void* const* outputs, LayerHook hook);
 
   Weights* weights_ = nullptr;
   Pages pages_;
   DebugChecks checks_;
+  Shapes shapes_;
   CallFrame frame_;
   std::atomic<bool> busy_{false};
   cpu_set_t big_cores_{};

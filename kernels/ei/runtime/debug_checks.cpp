@@ -29,11 +29,12 @@ struct PageRange {
 
 // From the page of the lowest element to that of the highest.
 PageRange pages_of(const CallFrame& frame, const Place& place) {
-  if (place.dense_bytes() == 0) return {0, 0};
+  if (place.dense_bytes(frame.sizes) == 0) return {0, 0};
   auto low = reinterpret_cast<std::uintptr_t>(frame.address(place));
   auto high = low + static_cast<std::uintptr_t>(place.element_bytes - 1);
   for (const Axis& axis : place.axes) {
-    (axis.stride < 0 ? low : high) += static_cast<std::uintptr_t>((axis.length - 1) * axis.stride);
+    const std::int64_t reach = (axis.length.at(frame.sizes) - 1) * axis.stride.at(frame.sizes);
+    (reach < 0 ? low : high) += static_cast<std::uintptr_t>(reach);
   }
   return {low / page_bytes(), high / page_bytes() + 1};
 }
@@ -79,7 +80,7 @@ bool DebugChecks::before(const CallFrame& frame, int layer) {
   if (status_) return false;
   const Layer& next = model_->layers[layer];
   for (const Place& place : next.reads) {
-    if (place.space == Space::arena && place.dense_bytes() > 0 &&
+    if (place.space == Space::arena && place.dense_bytes(frame.sizes) > 0 &&
         !check_ownership(frame, layer, place.index)) {
       return false;
     }

@@ -24,8 +24,10 @@ typedef enum edgeinfer_status {
   EDGEINFER_ERROR_BUSY = 13,
   EDGEINFER_ERROR_OVERLAP = 14,
   EDGEINFER_ERROR_PICTURE = 15,
-  EDGEINFER_ERROR_NAN = 16,        /* Debug builds only. */
-  EDGEINFER_ERROR_OVERWRITTEN = 17 /* Debug builds only. */
+  EDGEINFER_ERROR_NAN = 16,         /* Debug builds only. */
+  EDGEINFER_ERROR_OVERWRITTEN = 17, /* Debug builds only. */
+  EDGEINFER_ERROR_SHAPE = 18,
+  EDGEINFER_ERROR_BOUND = 19
 } edgeinfer_status;
 
 /* The numbers are those of ONNX's TensorProto.DataType. */

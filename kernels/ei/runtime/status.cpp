@@ -42,6 +42,12 @@ const char* status_message(Status status) {
       return "a layer gave NaN; the context's message names it";
     case EDGEINFER_ERROR_OVERWRITTEN:
       return "a layer's input was overwritten in the arena; the context's message names it";
+    case EDGEINFER_ERROR_SHAPE:
+      return "the inputs' shapes are not set, out of range, or at odds with each other or the "
+             "model; the context's message says which";
+    case EDGEINFER_ERROR_BOUND:
+      return "a size that comes from data or from state has passed its bound; the context's "
+             "message names it";
   }
   return "unknown status";
 }

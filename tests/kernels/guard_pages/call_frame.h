@@ -34,7 +34,9 @@ struct CallFrame : Workers {
     return reinterpret_cast<T*>(region(kTrace, number));
   }
 
-  bool enter(int layer) const;
+  int sizes[8];
+
+  bool enter(int layer, bool is_needed = true) const;
   void leave(int) const {}
 };
 

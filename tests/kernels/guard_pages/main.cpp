@@ -1,5 +1,5 @@
-// Usage: guarded REGIONS start|end THREADS. Runs the network with that edge of every region against
-// a page that cannot be touched, and prints each layer's number as it starts.
+// Usage: guarded REGIONS start|end THREADS [SIZE...]. Runs the network with that edge of every
+// region against a page that cannot be touched, and prints each layer's number as it starts.
 //
 // REGIONS has, for each region, three 64-bit words (kind, number, bytes), and then the bytes of a
 // weight or an input.
@@ -28,10 +28,10 @@ CallFrame the_frame;
 
 std::byte* region(Kind kind, int number) { return regions[kind][number]; }
 
-bool CallFrame::enter(int layer) const {
+bool CallFrame::enter(int layer, bool is_needed) const {
   dprintf(STDOUT_FILENO, "%d\n", layer);
   the_frame.scratch = region(kScratch, layer);
-  return true;
+  return is_needed;
 }
 
 void map_regions(FILE* file, bool guards_end) {
@@ -54,10 +54,11 @@ void map_regions(FILE* file, bool guards_end) {
 }  // namespace runtime
 }  // namespace EI_NAMESPACE
 
-int main(int, char** words) {
+int main(int count, char** words) {
   using namespace EI_NAMESPACE;
   runtime::map_regions(fopen(words[1], "rb"), words[2][0] == 'e');
   runtime::the_frame.threads = atoi(words[3]);
   runtime::the_frame.pool = reinterpret_cast<ThreadPool*>(&runtime::the_frame);
+  for (int at = 4; at < count; ++at) runtime::the_frame.sizes[at - 4] = atoi(words[at]);
   network::infer(runtime::the_frame);
 }

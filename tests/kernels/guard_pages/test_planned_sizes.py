@@ -18,8 +18,8 @@ from edgeinfer.generator.frontend.tflite.importer import import_tflite
 from edgeinfer.generator.frontend.tflite.load import load_tflite
 from edgeinfer.generator.plan.sizes import CACHE_LINE, align
 from edgeinfer.generator.program import Parameters, float_literal
+from edgeinfer.generator.symbolic import evaluate
 from edgeinfer.generator.view import Space
-from edgeinfer.profiles import load_profile
 from tests.support.batched import plan_together, with_feeds
 from tests.support.compiled import (
     IDENTITY,
@@ -28,11 +28,14 @@ from tests.support.compiled import (
     compiler_for,
     emulator_for,
     random_feeds,
+    with_tiny_caches,
 )
 from tests.support.convnet import ConvNet
 from tests.support.operator_cases import case, normal
 from tests.support.quantised import QuantisedNet
 from tests.support.random_graphs import random_graph
+from tests.support.ranged import feeds_at, plan_ranged
+from tests.support.ranged_graphs import ranged_graph, sizes_to_try
 from tests.support.tflite_nets import detections, small_classifier
 
 HERE = Path(__file__).parent
@@ -46,7 +49,7 @@ class Guarded:
     def __init__(self, program, feeds, folder):
         self.program, self.folder = program, folder
         # By kind and number: the size, and any contents.
-        self.regions = {}
+        self.regions, self.sizes = {}, {}
         views = [view for call in program.calls for view in call.views()]
         values = {weight.buffer: weight.value for weight in program.weights}
         for number, buffer in enumerate(dict.fromkeys(view.buffer for view in views)):
@@ -59,6 +62,25 @@ class Guarded:
             # Kernels may rely on its starting a cache line.
             self.regions["scratch", number] = align(call.scratch_bytes, CACHE_LINE), b""
         self._build(dataclasses.replace(program, weights=[]))
+
+    def resize(self, sizes):
+        """Shrinks each buffer to the bytes that its views reach at these sizes."""
+        self.sizes = {symbol: sizes[symbol.name] for symbol in self.program.sizes.symbols}
+        feeds, reach = feeds_at(self.program, sizes), {}
+        for view in (view for call in self.program.calls for view in call.views()):
+            shape, strides = (
+                [evaluate(n, self.sizes) for n in v] for v in (view.shape, view.strides)
+            )
+            last = sum(max((n - 1) * step, 0) for n, step in zip(shape, strides, strict=True))
+            end = (evaluate(view.offset, self.sizes) + last + 1) * view.dtype.itemsize * all(shape)
+            reach[view.buffer] = max(reach.get(view.buffer, 0), int(end))
+        for buffer, size in reach.items():
+            assert size <= buffer.nbytes, buffer.name
+            if buffer.space is Space.INPUT:
+                contents = feeds[buffer.name].tobytes()
+                self.regions[buffer.space, buffer.index] = len(contents), contents
+            elif buffer.space is not Space.WEIGHTS:
+                self.regions[buffer.space, buffer.index] = size, b""
 
     def _build(self, program):
         folder, profile = self.folder, program.profile
@@ -84,6 +106,7 @@ class Guarded:
                 size -= by * ((kind, number) == shrunk)
                 file.write(struct.pack("<3Q", KINDS.index(kind), number, size) + contents[:size])
         command = [*emulator_for(self.program.profile), "./run", "regions", edge, str(threads)]
+        command += map(str, self.sizes.values())
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
         assert done.stdout, done.stderr
         return done.returncode, int(done.stdout.split()[-1])
@@ -194,12 +217,6 @@ def quantised_graphs(seeds):
         yield quantise_model(model, graph.inputs, graph.outputs, [feeds]), feeds
 
 
-def with_tiny_caches(target):
-    """So that small tensors are blocked and chained as large ones are."""
-    update = {"l1_kib": 2, "l2_kib": 8, "l3_kib": 1024, "cores": 1}
-    return load_profile(target).model_copy(update=update)
-
-
 @pytest.mark.parametrize("target", ["native", "pi-cm4"])
 def test_fp32_and_int8(target, tmp_path):
     cases = [*operators(), *convolutions(), *map(random_graph, range(3)), tflite_layers(tmp_path)]
@@ -209,6 +226,7 @@ def test_fp32_and_int8(target, tmp_path):
     kernels = Path(__file__).parents[3] / "kernels/ei/ops"
     text = "".join(path.read_text() for path in kernels.glob("*.h"))
     runnable = set(re.findall(r"void run\(const Workers& workers, const (\w+)", text))
+    runnable -= {"WriteSizes", "SamplePositions"}  # In test_sizes_that_vary.
     assert runnable <= {call.op.struct.partition("<")[0] for call in program.calls}
 
 
@@ -228,6 +246,32 @@ def test_many(target, precision, tmp_path):
     if precision == "fp32":
         cases += [*integer_layers(), *quantised_graphs(range(2, 8))]
     Guarded(*plan_together(cases, target, precision=precision), tmp_path).assert_stays_inside()
+
+
+def assert_inside_at_each_size(seeds, target, folder, quantised=(), **options):
+    cases = [ranged_graph(seed) for seed in seeds]
+    for model, shapes in (ranged_graph(seed, steps=20) for seed in quantised):
+        graph = import_model(model, shapes=shapes)
+        feeds = random_feeds([graph.inputs[0].info])
+        cases.append((quantise_model(model, graph.inputs, graph.outputs, [feeds]), shapes))
+    program = plan_ranged(cases, target, **options)
+    guarded = Guarded(program, feeds_at(program, sizes_to_try(0)[0]), folder)
+    for sizes in sizes_to_try(seeds[0], count=12):
+        guarded.resize(sizes)
+        guarded.assert_stays_inside()
+
+
+def test_sizes_that_vary(tmp_path):
+    assert_inside_at_each_size(range(500, 506), with_tiny_caches("native"), tmp_path, [506])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "fp16-fast"])
+@pytest.mark.parametrize("target", ["native", "pi-cm4", "pi-5"])
+def test_many_sizes_that_vary(target, precision, tmp_path):
+    profile = with_tiny_caches(target) if precision == "fp32" else target
+    quantised = range(640, 650) if precision == "fp32" else ()
+    assert_inside_at_each_size(range(600, 630), profile, tmp_path, quantised, precision=precision)
 
 
 def small_program():
