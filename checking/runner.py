@@ -7,6 +7,7 @@ from typing import Protocol
 
 from edgeinfer.core.arrays import Array
 from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.predictions import Prediction, Thresholds
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,13 @@ class Runner(Protocol):
     def infer(self, inputs: Mapping[str, Array], *, layers: bool = False) -> Inference: ...
 
     def infer_many(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]: ...
+
+    def decode_many(
+        self,
+        outputs: Sequence[Mapping[str, Array]],
+        sizes: Sequence[tuple[int, int]],
+        thresholds: Thresholds,
+        *,
+        masks: bool = False,
+    ) -> list[Prediction]:
+        """What the bundle's own decoder makes of outputs, for pictures of these sizes."""

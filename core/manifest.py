@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError, model_validator
 
+from edgeinfer.core.decoding import TaskName
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import Versioned, refuse_newer
 from edgeinfer.core.preprocessing import Preprocessing
@@ -107,6 +108,9 @@ class Manifest(BaseModel):
     sizes: tuple[SizeInfo, ...] = ()
     # Sizes of the inputs at which the model runs: the greatest, the least, and seeded ones.
     sample_sizes: tuple[dict[str, int], ...] = ()
+    # With a task, the library decodes the outputs too. `keypoints` counts each detection's.
+    task: TaskName | None = None
+    keypoints: int = 0
     # Over model, profile, tuning, options and edgeinfer's version: tells a stale bundle.
     build_key: str = ""
     # Over src/ and the choice of compiler: tells whether bin/ and lib/ can be kept.

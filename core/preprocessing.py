@@ -32,11 +32,11 @@ class Preprocessing(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    resize: Literal["stretch", "crop", "letterbox"] = "stretch"
+    resize: Literal["stretch", "crop", "letterbox", "corner-letterbox"] = "stretch"
     filter: Filter = "bilinear"
     # For "crop": what the shorter side is resized to first. Default: the input's shorter side.
     shorter_side: int | None = Field(default=None, ge=1, le=MAX_PICTURE_SIDE)
-    # For "letterbox": the grey level of the bars.
+    # For either letterbox: the grey level of the bars.
     fill: int = Field(default=114, ge=0, le=255)
     colour: Literal["rgb", "bgr", "grey"] = "rgb"
     scale: FiniteFloat = 1 / 255
@@ -68,10 +68,16 @@ class Preprocessing(BaseModel):
     def channels(self) -> int:
         return 1 if self.colour == "grey" else 3
 
+    def means_and_deviations(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """One of each for every channel."""
+        return (
+            self.mean * (self.channels // len(self.mean)),
+            self.deviation * (self.channels // len(self.deviation)),
+        )
+
     def gains_and_offsets(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """For each channel, the input's value is `level * gain + offset`."""
-        means = self.mean * (self.channels // len(self.mean))
-        deviations = self.deviation * (self.channels // len(self.deviation))
+        means, deviations = self.means_and_deviations()
         return (
             tuple(self.scale / deviation for deviation in deviations),
             tuple(-mean / deviation for mean, deviation in zip(means, deviations, strict=True)),
@@ -80,16 +86,10 @@ class Preprocessing(BaseModel):
     def picture_shape(self, info: "TensorInfo") -> PictureShape:
         """Find the picture's axes in a model's input, or say why it cannot take pictures."""
         described = f"Input {info.name!r} is {info.dtype} {'x'.join(map(str, info.shape))}"
-        if info.dtype == "uint8":
+        if info.dtype not in ("float32", "float16", "uint8", "int8") or len(info.shape) != 4:
             raise UsageError(
-                f"{described}, and preprocessing makes float32 pictures. Export the model with a "
-                "float32 input (scale = 1 keeps the levels at 0 to 255), or build with no "
-                "preprocessing and pass it pixels that you have resized."
-            )
-        if info.dtype not in ("float32", "float16") or len(info.shape) != 4:
-            raise UsageError(
-                f"{described}, and preprocessing makes float32 pictures, NxCxHxW or NxHxWxC. "
-                "Build with no preprocessing and pass arrays."
+                f"{described}, and preprocessing makes float32, float16, uint8 or int8 pictures, "
+                "NxCxHxW or NxHxWxC. Build with no preprocessing and pass arrays."
             )
         batch, first, second, third = info.shape
         if first == self.channels:

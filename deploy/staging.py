@@ -11,10 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from edgeinfer.checking.runner import Inference
 from edgeinfer.core.arrays import Array
 from edgeinfer.core.errors import CheckFailed, DeviceError, EdgeinferError, UsageError
 from edgeinfer.core.manifest import Manifest, TensorInfo, read_manifest
+from edgeinfer.core.predictions import Prediction, Thresholds, read_prediction
 from edgeinfer.core.progress import SILENT, Progress
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.deploy.device import Device, ScriptResult
@@ -129,6 +132,65 @@ class Staged:
         return Inference(
             outputs, [{name: v for name, v in layer.items() if v.size} for layer in written]
         )
+
+    def predict_many(
+        self,
+        pictures: Sequence[Array],
+        thresholds: Thresholds,
+        *,
+        masks: bool = False,
+        threads: int | None = None,
+    ) -> list[Prediction]:
+        """The answers for HxWx3 RGB pictures, which the device preprocesses too."""
+        samples = [((each.shape[1], each.shape[0]), [each]) for each in pictures]
+        arguments = ["--threads", str(threads)] if threads else []
+        return self._answers([*arguments, "--predict"], samples, thresholds, masks)
+
+    def decode_many(
+        self,
+        outputs: Sequence[Mapping[str, Array]],
+        sizes: Sequence[tuple[int, int]],
+        thresholds: Thresholds,
+        *,
+        masks: bool = False,
+    ) -> list[Prediction]:
+        """What the bundle's own decoder makes of outputs, for pictures of these sizes."""
+        samples = [
+            (size, [each[info.name] for info in self.manifest.outputs])
+            for size, each in zip(sizes, outputs, strict=True)
+        ]
+        return self._answers(["--threads", "1", "--decode"], samples, thresholds, masks)
+
+    def _answers(
+        self,
+        arguments: Sequence[str],
+        samples: Sequence[tuple[tuple[int, int], Sequence[Array]]],
+        thresholds: Thresholds,
+        masks: bool,
+    ) -> list[Prediction]:
+        given = f"{self.work}/input.bin"
+        tensors = [each for size, own in samples for each in (np.array(size, np.int32), *own)]
+        if self.device.is_remote:
+            with tempfile.NamedTemporaryFile(prefix="edgeinfer-") as local:
+                write_tensors(Path(local.name), tensors)
+                self.device.put(Path(local.name), given)
+        else:
+            write_tensors(Path(given), tensors)
+        limits = [f"--{key.replace('_', '-')}={value}" for key, value in vars(thresholds).items()]
+        answer = self.runner(
+            [*arguments, given, *limits, *["--masks"] * masks],
+            timeout=self.time_limit(len(samples)),
+        )
+        try:
+            return [
+                read_prediction(result, self.manifest, size, masks=masks)
+                for result, (size, _) in zip(answer["results"], samples, strict=True)
+            ]
+        except (KeyError, TypeError, ValueError) as error:
+            raise DeviceError(
+                f"The runner on {self.device.name} printed no answers for these pictures: "
+                f"{safe_excerpt(str(error), 200)}"
+            ) from error
 
     def failure(self, result: ScriptResult) -> EdgeinferError:
         """Explain a runner's exit status."""

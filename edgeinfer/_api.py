@@ -38,6 +38,8 @@ class Options(TypedDict, total=False):
     seed: int
     input_layout: Literal["onnx", "nhwc"]
     preprocessing: Mapping[str, object] | None
+    task: Literal["classify", "detect", "segment", "pose"] | None
+    decoding: Mapping[str, object] | None
     labels: StrPath | None
     shared: bool
     python: bool

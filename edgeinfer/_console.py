@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import click
@@ -24,6 +24,8 @@ from edgeinfer.core.text import encodable, encodable_json
 
 # Control characters but tab and newline, and those that reverse the text's direction.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+_LOG_SECONDS = 5
 
 _stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -78,14 +80,14 @@ def _message(label: str, style: str, text: str) -> None:
 
 
 class TerminalProgress(Progress):
-    """Live lines on a terminal; in a log, one line as each step starts."""
+    """Live lines on a terminal; in a log, a line as each step starts, and counts now and then."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._display = rich.progress.Progress(
             rich.progress.SpinnerColumn(),
             rich.progress.TextColumn("{task.description}", markup=False),
-            _BytesColumn(),
+            _AmountColumn(),
             rich.progress.TimeElapsedColumn(),
             console=_stderr,
             transient=True,
@@ -95,14 +97,30 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def step(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
-        title = one_line(title)
+        with self._show(one_line(title), total_bytes, None) as advance:
+            yield advance
+
+    def counting(self, title: str, total: int | None, unit: str) -> AbstractContextManager[Advance]:
+        return self.step(title) if total == 1 else self._show(one_line(title), total, unit)
+
+    @contextmanager
+    def _show(self, title: str, total: int | None, unit: str | None) -> Iterator[Advance]:
+        started = logged = time.monotonic()
+        done = 0
+
+        def log(count: int) -> None:
+            nonlocal done, logged
+            done += count
+            if unit and (done == total or time.monotonic() - logged >= _LOG_SECONDS):
+                logged = time.monotonic()
+                _message("", "", _count_text(done, total, unit))
+
         if not _stderr.is_interactive:
             _message("", "", f"{title}...")
-            yield lambda count: None
+            yield log
             return
-        started = time.monotonic()
         with self._lock:
-            task = self._display.add_task(title, total=total_bytes)
+            task = self._display.add_task(title, total=total, unit=unit)
             self._display.start()
         try:
             yield lambda count: self._display.advance(task, count)
@@ -131,8 +149,14 @@ class TerminalProgress(Progress):
                     self._display.start()
 
 
-class _BytesColumn(rich.progress.DownloadColumn):
+def _count_text(done: float, total: float | None, unit: str) -> str:
+    return f"{done:.0f} of {total:.0f} {unit}" if total else f"{done:.0f} {unit}"
+
+
+class _AmountColumn(rich.progress.DownloadColumn):
     def render(self, task: rich.progress.Task) -> Text:
+        if unit := task.fields.get("unit"):
+            return Text(_count_text(task.completed, task.total, unit))
         if task.total is None:
             return Text()
         return Text.assemble(f"{task.percentage:3.0f}% ", super().render(task))

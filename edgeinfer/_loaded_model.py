@@ -30,7 +30,7 @@ class Model(BaseModel):
             manifest.inputs,
             manifest.outputs,
             manifest.labels,
-            getattr(manifest, "task", None),
+            manifest.task,
         )
 
 

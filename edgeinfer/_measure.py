@@ -38,7 +38,7 @@ def run_bundle(
     arrays = conform_all(inputs, manifest.inputs)
     require_inputs(manifest.inputs, arrays)
     with (
-        _ready(bundle, device, settings, progress) as ready,
+        ready_bundle(bundle, device, settings, progress) as ready,
         progress.step(f"Running {manifest.model} ({manifest.precision}) on {ready.device.name}"),
     ):
         return ready.infer(arrays, threads=threads).outputs
@@ -60,7 +60,7 @@ def verify_bundle(
     manifest = read_manifest(bundle)
     inputs, limits = parity_arguments(manifest, settings, inputs)
     request = accuracy_loss_request(manifest, settings, data, float_model)
-    with _ready(bundle, device, settings, progress) as ready:
+    with ready_bundle(bundle, device, settings, progress) as ready:
         entry = _entry(ready)
         run = run_parity(
             ready, inputs=inputs, limits=limits, layers=layers or None, dump=dump, progress=progress
@@ -90,7 +90,7 @@ def bench_bundle(
     manifest = read_manifest(bundle)
     inputs, limits = parity_arguments(manifest, settings) if parity else ({}, None)
     request = accuracy_loss_request(manifest, settings) if parity else None
-    with _ready(bundle, device, settings, progress) as ready:
+    with ready_bundle(bundle, device, settings, progress) as ready:
         entry = _entry(ready)
         entry.benchmark = benchmark(
             replace(ready, timed_shapes=tuple(map(_shape_flag, (shapes or {}).items()))),
@@ -111,7 +111,7 @@ def bench_bundle(
 
 
 @contextmanager
-def _ready(
+def ready_bundle(
     bundle: Path, device: str | None, settings: Settings, progress: Progress
 ) -> Iterator[Staged]:
     with (

@@ -18,6 +18,7 @@ from edgeinfer.core.arrays import Array
 from edgeinfer.core.binding.prediction import Prediction, Question
 from edgeinfer.core.errors import InputError, UsageError
 from edgeinfer.core.manifest import Manifest
+from edgeinfer.core.predictions import read_prediction
 from edgeinfer.core.tensor_file import read_tensors, write_tensors
 from edgeinfer.deploy.device import ScriptResult
 from edgeinfer.deploy.local import this_machine
@@ -56,35 +57,55 @@ class RunnerEngine:
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with self._lock:
-            if not self._release.alive:
-                raise UsageError(f"{self._manifest.model} is closed. Load it again.")
-            write_tensors(self._input, inputs, shaped=self._manifest.varies)
-            try:
-                assert self._runner.stdin
-                with suppress(BrokenPipeError):
-                    self._runner.stdin.write(b"1\n")
-                answer = self._await_answer()
-            except BaseException:
-                self._release()  # A late answer would be taken for the next call's.
-                raise
+            answer = self._ask(b"1\n", inputs, shaped=self._manifest.varies)
             if refusal := json.loads(answer.decode(errors="replace")).get("refusal"):
                 raise InputError(f"{self._manifest.model} failed: {refusal}.")
             return read_tensors(self._output, self._manifest.outputs)
 
     def predict(self, question: Question) -> Prediction:
-        raise NotImplementedError
+        frame = question.frame
+        size = (frame.width, frame.height)
+        numbers = (*size, frame.format, frame.encoding, *question.region, question.max_detections)
+        tensors = [
+            np.array(numbers, np.int32),
+            np.array([question.confidence, question.iou], np.float32),
+            np.concatenate([plane.ravel() for plane in frame.planes]),
+        ]
+        with self._lock:
+            answer = self._ask(b"predict\n", tensors)
+        found = read_prediction(json.loads(answer), self._manifest, size, masks=True)
+        masks = None
+        if found.mask_runs is not None:
+            each = [found.mask(index) for index in range(len(found.scores))]
+            masks = np.array(each, np.bool_).reshape(-1, frame.height, frame.width)
+        return Prediction(
+            found.boxes, found.scores, found.classes, list(found.labels), masks, found.keypoints
+        )
 
     def close(self) -> None:
         with self._lock:
             self._release()
 
+    def _ask(self, line: bytes, tensors: Sequence[Array], *, shaped: bool = False) -> bytes:
+        if not self._release.alive:
+            raise UsageError(f"{self._manifest.model} is closed. Load it again.")
+        write_tensors(self._input, tensors, shaped=shaped)
+        try:
+            assert self._runner.stdin
+            with suppress(BrokenPipeError):
+                self._runner.stdin.write(line)
+            return self._await_answer()
+        except BaseException:
+            self._release()  # A late answer would be taken for the next call's.
+            raise
+
     def _await_answer(self) -> bytes:
         assert self._runner.stdout
-        answer = b""
+        answer = bytearray()
         while chunk := self._runner.stdout.read(1 << 16):
             answer += chunk
             if chunk.endswith(b"\n"):
-                return answer
+                return bytes(answer)
         status = self._runner.wait()
         self._stderr.seek(0)
         complaint = self._stderr.read().decode(errors="replace")

@@ -19,14 +19,15 @@ from edgeinfer.toolchains.process import run_tool, tool_environment
 HERE = Path(__file__).parent
 
 
-def download_tools(folder: Path) -> None:
+def download_tools(folder: Path, *, with_llvm: bool = True) -> None:
     system = platform.freedesktop_os_release()
     if (system["ID"], system.get("VERSION_ID"), platform.machine()) != ("debian", "12", "x86_64"):
         raise UsageError(
             "The Arm race needs Debian 12 on x86-64, for its QEMU and its packages; a container of "
             "the image debian:12 will do. On a board itself, run `make bench`."
         )
-    if subprocess.run(["bash", HERE / "setup.sh", folder, sys.executable], stdout=2).returncode:
+    arguments = [str(folder), sys.executable, *([] if with_llvm else ["no-llvm"])]
+    if subprocess.run(["bash", HERE / "setup.sh", *arguments], stdout=2).returncode:
         raise ToolError(f"Cannot download the Arm peers and LLVM into {folder}; see above.")
 
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: setup.sh FOLDER PYTHON
+# Usage: setup.sh FOLDER PYTHON [no-llvm]
 # Puts the Arm peers, an arm64 Python to run them and llvm-mca in FOLDER, from Debian's archive and
 # PyPI. It installs nothing system-wide.
 set -euo pipefail
@@ -20,7 +20,7 @@ unpack() {
   rm -r "$apt" && touch "$folder/.done"
 }
 unpack arm64 sysroot python3.11 libstdc++6
-unpack amd64 llvm llvm-22
+[ "${3:-}" = no-llvm ] || unpack amd64 llvm llvm-22
 
 if [ ! -e site/.done ]; then
   "$python" -m pip download -q -d wheels --no-deps --only-binary=:all: --python-version 3.11 \

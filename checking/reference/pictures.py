@@ -135,9 +135,11 @@ def place(size: tuple[int, int], preprocessing: Preprocessing, shape: PictureSha
     width, height = size
     if preprocessing.resize == "stretch":
         return Placement(shape.width, shape.height, 0, 0)
-    if preprocessing.resize == "letterbox":
+    if preprocessing.resize in ("letterbox", "corner-letterbox"):
         ratio = min(shape.width / width, shape.height / height)
         width, height = max(1, round(width * ratio)), max(1, round(height * ratio))
+        if preprocessing.resize == "corner-letterbox":
+            return Placement(width, height, 0, 0)
         return Placement(width, height, (shape.width - width) // 2, (shape.height - height) // 2)
     least = min(shape.width, shape.height)
     side = preprocessing.shorter_side or least
@@ -150,9 +152,7 @@ def place(size: tuple[int, int], preprocessing: Preprocessing, shape: PictureSha
     return Placement(width, height, -left, -top)
 
 
-def preprocess(
-    image: Image.Image, preprocessing: Preprocessing, info: TensorInfo
-) -> NDArray[np.float32]:
+def preprocess(image: Image.Image, preprocessing: Preprocessing, info: TensorInfo) -> NDArray[Any]:
     """The model's input for one picture, which is repeated to fill a batch."""
     shape = preprocessing.picture_shape(info)
     placement = place(image.size, preprocessing, shape)
@@ -172,6 +172,9 @@ def preprocess(
         levels = levels[..., ::-1]
     gains, offsets = preprocessing.gains_and_offsets()
     values = levels * np.array(gains, np.float32) + np.array(offsets, np.float32)
+    if np.dtype(info.dtype).kind != "f":
+        limits = np.iinfo(info.dtype)
+        values = np.rint(values).clip(limits.min, limits.max)
     if not shape.channels_last:
         values = values.transpose(2, 0, 1)
     return np.array(np.broadcast_to(values, info.shape), dtype=info.dtype, order="C")

@@ -15,6 +15,7 @@ from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import Progress
 from edgeinfer.generator.emit import Identity, emit_bundle
 from edgeinfer.generator.frontend.load import external_data_names
+from edgeinfer.generator.graph import Graph
 from edgeinfer.toolchains.compilers import ToolchainChoice, find_toolchain
 from edgeinfer.toolchains.driver import compile_bundle
 
@@ -55,7 +56,14 @@ def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifes
     is_onnx = isinstance(loaded.model, ModelProto)
     external_data = external_data_names(source) if is_onnx and isinstance(source, Path) else ()
     key = build_key(request, external_data)
-    program = plan_model(loaded.model, request, progress)
+    settled = []
+
+    def observe(step: str, graph: Graph) -> None:
+        if step == "import":
+            settled.append(loaded.task(graph, request, progress))
+
+    program = plan_model(loaded.model, request, progress, observe)
+    preprocessing, task = settled[-1]
     identity = Identity(
         name=request.name,
         source=request.source_name,
@@ -63,8 +71,9 @@ def _generate(draft: Path, request: BuildRequest, progress: Progress) -> Manifes
         version=version(),
         shared=request.options.shared,
         debug=request.options.debug,
-        preprocessing=loaded.preprocessing,
-        labels=loaded.labels,
+        preprocessing=preprocessing,
+        labels=loaded.labels or loaded.metadata.labels,
+        task=task,
     )
     with progress.step("Writing the code and weights"):
         manifest = emit_bundle(program, draft, identity)

@@ -45,6 +45,8 @@ def build_key(request: BuildRequest, external_data: Sequence[str]) -> str:
             for file in request.options.values.values()
             if isinstance(file, str)
         ],
+        # For an 8-bit input, a value that is stated differs from the same one by default.
+        (table := request.options.preprocessing) and sorted(table.model_fields_set),
         request.options.calibration and samples_digest(request.options.calibration),
         _compiler_choice(request),
         version(),

@@ -1,6 +1,6 @@
 """From a request to the model, its graph and its program."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,16 +24,29 @@ from edgeinfer.generator.frontend.values import with_values
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.pipeline import Observer, compile_graph, optimisations
 from edgeinfer.generator.program import Program
+from edgeinfer.generator.tasks.metadata import Metadata, exported_shapes, onnx_metadata
+from edgeinfer.generator.tasks.task import Stated, Task, settle_task
+from edgeinfer.generator.tasks.tflite import tflite_metadata
 
 
 @dataclass(frozen=True)
 class LoadedModel:
     model: Model
     random_weights: bool
+    # From the settings or a built-in model. They go before the file's own `metadata`.
     preprocessing: Preprocessing | None
     labels: tuple[str, ...]
+    metadata: Metadata = field(default_factory=Metadata)
     # The original, if `model` is the result of calibrating it.
     float_model: ModelProto | None = None
+
+    def task(
+        self, graph: Graph, request: BuildRequest, progress: Progress = SILENT
+    ) -> tuple[Preprocessing | None, Task | None]:
+        """The preprocessing and the task to compile in. `graph` is as it was imported."""
+        options = request.options
+        stated = Stated(options.task, options.decoding, self.preprocessing, self.labels)
+        return settle_task(graph, stated, self.metadata, progress)
 
 
 def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedModel:
@@ -50,7 +63,8 @@ def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedMod
         )
     graph = import_graph(loaded.model, request, progress)
     check_precision(loaded.model, graph, options)
-    model = calibrated(loaded.model, graph, options, loaded.preprocessing, progress)
+    preprocessing, _ = loaded.task(graph, request)
+    model = calibrated(loaded.model, graph, options, preprocessing, progress)
     return replace(loaded, model=model, float_model=loaded.model)
 
 
@@ -79,9 +93,11 @@ def _load(request: BuildRequest, progress: Progress) -> LoadedModel:
         if name not in known:
             raise UsageError(f"Cannot disable {name!r}. {suggest(name, known, 'Optimisations')}")
     if isinstance(request.source, Path):
-        return LoadedModel(
-            load_any_model(request.source), False, options.preprocessing, labels or ()
+        model = load_any_model(request.source)
+        metadata = (
+            tflite_metadata(model) if isinstance(model, TfliteModel) else onnx_metadata(model)
         )
+        return LoadedModel(model, False, options.preprocessing, labels or (), metadata)
     builtin = builtin_model(
         request.source,
         weights=options.weights,
@@ -111,7 +127,8 @@ def import_graph(model: Model, request: BuildRequest, progress: Progress = SILEN
             cut_at=options.cut_at,
             progress=progress,
         )
-    return import_model(model, shapes=options.pins, cut_at=options.cut_at, progress=progress)
+    shapes = options.pins or exported_shapes(model, progress)
+    return import_model(model, shapes=shapes, cut_at=options.cut_at, progress=progress)
 
 
 def plan_model(

@@ -110,6 +110,18 @@ _BUNDLE = (
         metavar="KEY=VALUE",
         help="How pictures become the input, as in mean=0.5,0.5,0.5. Repeatable.",
     ),
+    click.option(
+        "--task",
+        type=click.Choice(["classify", "detect", "segment", "pose"]),
+        help="What the outputs mean. Default: from the model's metadata.",
+    ),
+    click.option(
+        "--decoding",
+        multiple=True,
+        callback=_table,
+        metavar="KEY=VALUE",
+        help="Where the outputs hold the answers, as in layout=yolox. Repeatable.",
+    ),
     click.option("--labels", metavar="FILE", help="Class names, one a line."),
     click.option("--shared/--no-shared", help="Make a shared library."),
     click.option("--python/--no-python", help="Add a package that runs the model from Python."),

@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
-from edgeinfer._commands._measuring import bundle_argument, device_option, input_option
+from edgeinfer._commands._answers import print_answers, print_answers_as_json
+from edgeinfer._commands._common_flags import json_option
+from edgeinfer._commands._measuring import bundle_argument, device_option
 from edgeinfer._console import TerminalProgress, print_table, print_text
+from edgeinfer.core.errors import UsageError
 
 if TYPE_CHECKING:
+    from edgeinfer.core.manifest import Manifest
     from edgeinfer.generator.graph import Array
 
 _TOP_CLASSES = 5
@@ -20,7 +25,14 @@ _SHOWN_ITEMS = 16
 
 @click.command("run")
 @bundle_argument
-@input_option
+@click.option(
+    "--input",
+    "inputs",
+    metavar="[NAME=]FILE",
+    multiple=True,
+    help="A picture, a video or a folder of them; or an input as .npy or .npz (arrays by input "
+    "name). May be repeated.",
+)
 @click.argument("more_inputs", metavar="", nargs=-1)
 @click.option(
     "--output",
@@ -28,6 +40,29 @@ _SHOWN_ITEMS = 16
     type=click.Path(dir_okay=False, path_type=Path),
     help="Save every output there, under its name in the model.",
 )
+@click.option(
+    "--draw",
+    metavar="OUT",
+    type=click.Path(path_type=Path),
+    help="Draw the answers, and save them as this picture or video, or in this folder.",
+)
+@click.option(
+    "--confidence",
+    metavar="X",
+    type=click.FloatRange(0, 1),
+    default=0.25,
+    show_default=True,
+    help="Keep boxes that score above this.",
+)
+@click.option(
+    "--iou",
+    metavar="X",
+    type=click.FloatRange(0, 1),
+    default=0.7,
+    show_default=True,
+    help="Drop a box that overlaps a better one of its class by more than this.",
+)
+@json_option
 @device_option
 @click.option("--threads", metavar="N", type=click.IntRange(min=1), help="[default: the big cores]")
 def command(
@@ -35,33 +70,74 @@ def command(
     inputs: tuple[str, ...],
     more_inputs: tuple[str, ...],
     output: Path | None,
+    draw: Path | None,
+    confidence: float,
+    iou: float,
+    as_json: bool,
     device: str | None,
     threads: int | None,
 ) -> None:
-    """Run a bundle once on your inputs, and show or save its outputs."""
-    from edgeinfer._data.inputs import read_inputs
-    from edgeinfer._measure import run_bundle
+    """Run a bundle on your inputs, and show its answers or its outputs."""
+    from edgeinfer._data.inputs import input_paths
+    from edgeinfer._data.media import is_media_name
+    from edgeinfer._run import RunRequest, run_inputs
     from edgeinfer._settings import find_settings
     from edgeinfer.core.arrays import write_npz
     from edgeinfer.core.classes import is_classifier
     from edgeinfer.core.manifest import read_manifest
+    from edgeinfer.core.predictions import Thresholds
 
-    manifest = read_manifest(bundle)
-    arrays = read_inputs(inputs + more_inputs, manifest)
-    outputs = run_bundle(
-        bundle, arrays, find_settings(), device=device, threads=threads, progress=TerminalProgress()
-    )
-    if output is not None:
-        write_npz(output, outputs)
-    if manifest.random_weights:
-        print_text(
-            f"{manifest.model} has random weights: its answers mean nothing.", colour="yellow"
+    manifest, progress, specs = read_manifest(bundle), TerminalProgress(), inputs + more_inputs
+    if output and is_media_name(output):
+        raise UsageError(
+            f"--output saves the model's tensors as a .npz archive, and {output} is the name of a "
+            f"picture or a video. To draw the answers, use --draw {output}."
         )
-    _print_outputs(outputs)
-    if is_classifier(manifest):
-        _print_classes(outputs[manifest.outputs[0].name], manifest.labels)
-    if output is not None:
-        print_text(f"\nSaved {output}")
+    _require_task(manifest, input_paths(specs, manifest))
+    thresholds = Thresholds(confidence, iou)
+    if manifest.task == "classify":
+        thresholds = Thresholds(confidence, iou, _TOP_CLASSES)
+    # For one picture, a classifier's own scores are shown beside their probabilities.
+    shows_scores = is_classifier(manifest) and not (as_json or draw)
+    request = RunRequest(specs, thresholds, draw, threads, bool(output), shows_scores)
+    result = run_inputs(bundle, request, find_settings(), device, progress)
+    if output and result.outputs:
+        write_npz(output, result.outputs)
+
+    if manifest.random_weights:
+        remark = f"{manifest.model} has random weights: its answers mean nothing."
+        progress.warn(remark) if as_json else print_text(remark, colour="yellow")
+    if as_json:
+        if result.answers:
+            print_answers_as_json(result.answers, manifest)
+    else:
+        if result.outputs:
+            _print_outputs(result.outputs)
+        if result.outputs and shows_scores:
+            _print_classes(result.outputs[manifest.outputs[0].name], manifest.labels)
+        elif result.answers:
+            if result.outputs:
+                print_text()
+            print_answers(result.answers, manifest, confidence)
+    for path in filter(None, (output, result.answers and draw)):
+        progress.note(f"Saved {path}") if as_json else print_text(f"\nSaved {path}")
+    if result.problems:
+        raise UsageError("\n".join(result.problems))
+
+
+def _require_task(manifest: Manifest, paths: list[Path]) -> None:
+    from edgeinfer._data.media import is_video
+
+    source_of = click.get_current_context().get_parameter_source
+    flags = {"draw": "--draw", "as_json": "--json", "confidence": "--confidence", "iou": "--iou"}
+    asked = [flag for name, flag in flags.items() if source_of(name) is ParameterSource.COMMANDLINE]
+    asked += ["A folder" for path in paths if path.is_dir()]
+    asked += ["A video" for path in paths if is_video(path)]
+    if asked and manifest.task is None:
+        raise UsageError(
+            f"{asked[0]} needs a bundle that knows its task, and {manifest.model} gives only "
+            "tensors. Build it again with --task classify, detect, segment or pose."
+        )
 
 
 def _print_outputs(outputs: dict[str, Array]) -> None:

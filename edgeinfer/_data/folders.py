@@ -10,7 +10,7 @@ import xxhash
 from edgeinfer.core.errors import UsageError
 
 ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
-_PICTURE_SUFFIXES = frozenset(
+PICTURE_SUFFIXES = frozenset(
     f".{name}"
     for name in "avif bmp gif jfif jp2 jpeg jpg pbm pgm png pnm ppm tga tif tiff webp".split()  # noqa: SIM905
 )
@@ -21,11 +21,8 @@ def sample_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         what = "is a file" if folder.exists() else "does not exist"
         raise UsageError(f"{folder} {what}. Name a folder of pictures, .npy or .npz files.")
-    try:
-        files = list(_visible_files(folder, set()))
-    except OSError as error:
-        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    samples = [f for f in files if f.suffix.lower() in ARRAY_SUFFIXES | _PICTURE_SUFFIXES]
+    files = visible_files(folder)
+    samples = [f for f in files if f.suffix.lower() in ARRAY_SUFFIXES | PICTURE_SUFFIXES]
     if not samples:
         others = f", only files such as {files[0].name}" if files else ""
         raise UsageError(
@@ -33,6 +30,14 @@ def sample_files(folder: Path) -> list[Path]:
             "inputs like those that the model will see."
         )
     return samples
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """In subfolders too, sorted."""
+    try:
+        return list(_visible_files(folder, set()))
+    except OSError as error:
+        raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
 
 def samples_digest(folder: Path) -> list[str]:

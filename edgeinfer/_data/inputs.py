@@ -30,6 +30,10 @@ def read_inputs(specs: Sequence[str], manifest: Manifest, root: Path = Path()) -
     return values
 
 
+def input_paths(specs: Sequence[str], manifest: Manifest) -> list[Path]:
+    return [_parse(spec, manifest.inputs, Path())[1] for spec in specs]
+
+
 def _parse(spec: str, infos: Sequence[TensorInfo], root: Path) -> tuple[TensorInfo | None, Path]:
     """Both a name and a file's path may have "=" in them."""
     for info in sorted(infos, key=lambda each: -len(each.name)):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo, field_validator
 
 from edgeinfer._settings.fields import Section, SettingsPath, absolute, root_of
+from edgeinfer.core.decoding import Decoding, TaskName
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
 
@@ -76,6 +77,8 @@ class BuildOptions(Section):
     seed: Annotated[StrictInt, Field(ge=0)] = 0
     input_layout: Literal["onnx", "nhwc"] = "onnx"
     preprocessing: Preprocessing | None = None
+    task: TaskName | None = None
+    decoding: Decoding | None = None
     labels: SettingsPath | None = None
     shared: StrictBool = False
     python: StrictBool = False

@@ -87,6 +87,8 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
             SizeInfo.model_validate(s, from_attributes=True) for s in program.sizes.symbols
         ),
         sample_sizes=tuple({s.name: n for s, n in each.items()} for each in program.sizes.samples),
+        task=identity.task.name if identity.task else None,
+        keypoints=identity.task.layout.keypoint_count if identity.task else 0,
     )
 
 

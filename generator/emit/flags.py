@@ -23,6 +23,7 @@ _BASELINE = (
     "runner/",
     "model/api.cpp",
     "model/description.cpp",
+    "model/task.cpp",
 )
 
 

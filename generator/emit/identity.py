@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.generator.emit.text import KEYWORDS, identifier
+from edgeinfer.generator.tasks.task import Task
 from edgeinfer.profiles import Profile
 
 # include/NAME.h would hide these system headers, or the name is a macro or one of our own.
 _TAKEN = KEYWORDS | frozenset(
     """aio alloca ar argp arm_bf16 arm_fp16 arm_neon assert byteswap complex cpuid ctype dirent
-    dlfcn edgeinfer edgeinfer_types elf endian err errno error fcntl features fenv getopt glob grp
+    dlfcn edgeinfer edgeinfer_predict edgeinfer_types
+    elf endian err errno error fcntl features fenv getopt glob grp
     inttypes limits link linux locale malloc math memory mm_malloc poll pthread pwd regex sched
     search semaphore setjmp signal spawn std stdalign stdarg stdatomic stdbool stddef stderr stdin
     stdint stdio stdlib stdout string strings syscall syslimits syslog termios threads time ucontext
@@ -28,6 +30,7 @@ class Identity:
     debug: bool = False
     preprocessing: Preprocessing | None = None
     labels: tuple[str, ...] = ()
+    task: Task | None = None
 
 
 def short_prefix(model_name: str) -> str:

@@ -24,7 +24,7 @@ from edgeinfer.generator.program import Program, float_literal
 from edgeinfer.generator.symbolic import greatest
 
 _OLD_GLIBC = "ei/runtime/old_glibc.cpp"
-_SHARED_TYPES = "ei/runtime/edgeinfer_types.h"
+_SHARED_HEADERS = ("edgeinfer_types.h", "edgeinfer_predict.h")
 
 
 def source_files(program: Program, identity: Identity, structure_hash: str) -> dict[str, str]:
@@ -59,14 +59,19 @@ def source_files(program: Program, identity: Identity, structure_hash: str) -> d
         f"include/{short}.h": fill("short.h", names=_public_names(api, prefix)),
         f"include/{short}.hpp": fill("short.hpp"),
     }
+    if identity.task:
+        files["model/task.cpp"] = fill("task.cpp")
     operands = Operands()
     for number, stage in enumerate(stages, 1):
         path = f"model/{number:0{len(str(len(stages)))}}_{stage.name}.cpp"
         files[path] = fill("stage.cpp", number=number, **_stage_blanks(program, stage, operands))
 
     included = [header for text in files.values() for header in included_by(text)]
-    files |= kernel_files([*included, "runner/main.cpp"])
-    files["include/edgeinfer_types.h"] = files[_SHARED_TYPES]
+    answers = "runner/with_task.cpp" if identity.task else "runner/no_task.cpp"
+    files |= kernel_files([*included, "runner/main.cpp", answers])
+    for name in _SHARED_HEADERS:
+        if text := files.get(f"ei/runtime/{name}"):
+            files[f"include/{name}"] = text
     units = sorted(path for path in files if path.endswith(".cpp"))
     files |= kernel_files([_OLD_GLIBC])
     files["CMakeLists.txt"] = fill(

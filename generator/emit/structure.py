@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 
 import numpy as np
 
@@ -21,8 +21,8 @@ def structure_hash(program: Program, identity: Identity) -> str:
     """Names and weight values are left out: exporting again changes the one, training the other.
     So is edgeinfer's version: an upgrade that plans and packs alike must not strand a program.
 
-    Preprocessing and labels are compiled in, and weights trained for others would be wrong with
-    them without any sign, so they count.
+    Preprocessing, decoding and labels are compiled in, and weights trained for others would be
+    wrong with them without any sign, so they count.
     """
     profile, preprocessing = program.profile, identity.preprocessing
     structure = {
@@ -41,6 +41,10 @@ def structure_hash(program: Program, identity: Identity) -> str:
         "preprocessing": preprocessing and preprocessing.model_dump(exclude_defaults=True),
         "labels": identity.labels,
     }
+    task = identity.task
+    # Where a float classifier's scores are follows from its output, so its hash stays as it was.
+    if task and (task.name != "classify" or task.layout.fields["scores"].scale != 1):
+        structure["task"] = asdict(task)
     symbols = program.sizes.symbols
     if symbols:
         structure["sizes"] = [(symbol.least, symbol.most, symbol.given_by) for symbol in symbols]

@@ -22,10 +22,16 @@ constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
   --weights FILE      default: weights.bin of the bundle that the runner is in
   --input FILE        tensor file of the inputs (default: fixed, non-zero values)
   --shape NAME=1x128  the shape of an input that has a range (default: the largest)
-  --image FILE.bmp    take the input from a picture, and print the top classes
+  --image FILE.bmp    take the input from a picture, and print the top classes or the detections
   --output FILE       write the outputs to a tensor file
   --dump FILE         write the outputs of every layer to a tensor file
   --samples N         --input holds N samples: run each once, untimed, and --output them all
+  --predict FILE      print the answers for each RGB picture in a tensor file
+  --decode FILE       print the answers for each set of outputs in a tensor file
+  --confidence X      keep boxes that score above this (default: 0.25)
+  --iou X             drop a box that overlaps a better one by more than this (default: 0.7)
+  --max-detections N  (default: 300)
+  --masks             print each detection's mask too, as run lengths
   --layers            also time each layer
   --serve             for each number on a line of stdin, time that many inferences
   --check FILE        run the input in a package's check.bin; exit with 1 if the outputs differ
@@ -46,6 +52,15 @@ double seconds(const char* what, const char* text) {
   const double value = strtod(text, &end);
   if (end == text || *end || !(value >= 0 && value <= kMaxSeconds)) {
     fail(Exit::bad_input, "%s takes seconds, from 0 to %.0f, not '%s'", what, kMaxSeconds, text);
+  }
+  return value;
+}
+
+float fraction(const char* what, const char* text) {
+  char* end;
+  const float value = strtof(text, &end);
+  if (end == text || *end || !(value >= 0 && value <= 1)) {
+    fail(Exit::bad_input, "%s takes a number from 0 to 1, not '%s'", what, text);
   }
   return value;
 }
@@ -92,6 +107,18 @@ Arguments parse_arguments(int count, char** words) {
       arguments.shapes[arguments.shape_count++] = value();
     } else if (is("--image")) {
       arguments.image = value();
+    } else if (is("--predict")) {
+      arguments.predict = value();
+    } else if (is("--decode")) {
+      arguments.decode = value();
+    } else if (is("--confidence")) {
+      arguments.confidence = fraction(flag, value());
+    } else if (is("--iou")) {
+      arguments.iou = fraction(flag, value());
+    } else if (is("--max-detections")) {
+      arguments.max_detections = whole_number(flag, value(), 0, kMaxRuns);
+    } else if (is("--masks")) {
+      arguments.masks = on();
     } else if (is("--output")) {
       arguments.output = value();
     } else if (is("--dump")) {
@@ -118,6 +145,10 @@ Arguments parse_arguments(int count, char** words) {
   if (arguments.samples &&
       (!arguments.input || !arguments.output || arguments.dump || arguments.serve))
     fail(Exit::bad_input, "--samples needs --input and --output, and no --dump or --serve");
+  const char* pictures = arguments.predict ? arguments.predict : arguments.decode;
+  if (pictures && ((arguments.predict && arguments.decode) || arguments.input || arguments.image ||
+                   arguments.output || arguments.dump || arguments.serve))
+    fail(Exit::bad_input, "--predict and --decode each take no other file, and no --serve");
   return arguments;
 }
 

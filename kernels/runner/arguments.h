@@ -19,6 +19,12 @@ struct Arguments {
   static constexpr int kMostShapes = 256;
   const char* shapes[kMostShapes] = {};
   int shape_count = 0;
+  const char* predict = nullptr;
+  const char* decode = nullptr;
+  float confidence = 0.25f;
+  float iou = 0.7f;
+  int max_detections = 300;
+  bool masks = false;
   bool layers = false;
   bool serve = false;
 };

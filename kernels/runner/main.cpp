@@ -74,7 +74,8 @@ void end_report() {
   if (fflush(stdout) != 0) fail(Exit::machine, "cannot write to stdout");
 }
 
-void run_and_report(Session& session, const Arguments& arguments, double started) {
+void run_and_report(Session& session, const Arguments& arguments, double started,
+                    PictureSize picture) {
   Timings timings;
   measure(session, arguments.runs, arguments.duration_seconds, arguments.layers, timings);
   if (*session.refusal()) {
@@ -99,20 +100,27 @@ void run_and_report(Session& session, const Arguments& arguments, double started
   }
   if (has_shapes()) print_sizes(session.context().shapes().sizes());
   if (arguments.image) print_top_classes(session);
+  if (arguments.image) print_detections(session, arguments, picture);
   if (kDebug) print_pages(session.context().checks());
   end_report();
 }
 
-void serve(Session& session, Arguments arguments, double started) {
+void serve(Session& session, Arguments arguments, double started, PictureSize picture) {
   begin_report(session);
   end_report();
   session.outlive_refusals();
   for (char line[64]; fgets(line, sizeof line, stdin);) {
     line[strcspn(line, "\r\n")] = '\0';
     if (!*line) continue;
+    if (strcmp(line, "predict") == 0 && arguments.input) {
+      begin_report(session);
+      print_frame_answers(session, arguments);
+      end_report();
+      continue;
+    }
     arguments.runs = parse_runs("--serve", line);
     if (arguments.input) session.read_inputs(arguments.input);
-    run_and_report(session, arguments, started);
+    run_and_report(session, arguments, started, picture);
   }
 }
 
@@ -134,6 +142,11 @@ void run_main(int count, char** words) {
     print_json_number("budget_used", budget_used);
     return end_report();
   }
+  if (arguments.predict || arguments.decode) {
+    begin_report(session);
+    print_results(session, arguments);
+    return end_report();
+  }
   if (arguments.samples) {
     session.run_samples(arguments.samples, arguments.input, arguments.output);
     begin_report(session);
@@ -144,12 +157,13 @@ void run_main(int count, char** words) {
   shapes.count = arguments.shape_count;
   session.choose_shapes(shapes);
   if (arguments.input) session.read_inputs(arguments.input);
-  if (arguments.image) read_picture(session, arguments.image);
+  const PictureSize picture =
+      arguments.image ? read_picture(session, arguments.image) : PictureSize{};
   for (int run = 0; run < arguments.warmup; ++run) session.run();
   if (arguments.serve) {
-    serve(session, arguments, started);
+    serve(session, arguments, started, picture);
   } else {
-    run_and_report(session, arguments, started);
+    run_and_report(session, arguments, started, picture);
   }
 }
 

@@ -35,7 +35,7 @@ float score(const void* scores, int index) {
 
 }  // namespace
 
-void read_picture(Session& session, const char* path) {
+PictureSize read_picture(Session& session, const char* path) {
   if (!kModel.input_from_bmp) {
     fail(Exit::bad_input,
          "this model has no preprocessing; declare it in edgeinfer.toml and build again");
@@ -52,7 +52,9 @@ void read_picture(Session& session, const char* path) {
   fclose(file);
 
   auto* input = static_cast<char*>(session.input(0));
-  if (const char* problem = kModel.input_from_bmp(kModel, content, bytes, input)) {
+  PictureSize picture;
+  if (const char* problem =
+          kModel.input_from_bmp(kModel, content, bytes, input, &picture.width, &picture.height)) {
     fail(Exit::bad_input, "cannot use %s: %s", path, problem);
   }
   free(content);
@@ -60,6 +62,7 @@ void read_picture(Session& session, const char* path) {
   for (std::size_t copy = 1; copy < batch(); ++copy) {
     memcpy(input + copy * each, input, each);
   }
+  return picture;
 }
 
 void print_top_classes(const Session& session) {

@@ -35,9 +35,10 @@ class Session {
   // Runs once for each sample in one tensor file, and writes all their outputs to another.
   void run_samples(int samples, const char* input_path, const char* output_path);
 
-  const Context& context() const { return *context_; }
+  Context& context() const { return *context_; }
   void* input(int index) const { return inputs_[index]; }
   const void* output(int index) const { return outputs_[index]; }
+  void* const* outputs() const { return outputs_; }
   double load_ms() const { return load_ms_; }
   // When the first inference ended, by now_ms().
   double first_result_at() const { return first_result_at_; }

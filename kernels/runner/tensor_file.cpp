@@ -16,22 +16,6 @@ struct Header {
   std::uint32_t count = 0;
 };
 
-const char* read_header(FILE* file, std::int64_t count, bool has_shapes) {
-  const Header expected;
-  Header header;
-  if (fread(&header, sizeof header, 1, file) != 1 ||
-      memcmp(header.magic, expected.magic, sizeof header.magic) != 0) {
-    return "it is not a tensor file (`edgeinfer run` takes .npy, .npz and pictures)";
-  }
-  if (header.version != (has_shapes ? kVersionWithShapes : expected.version)) {
-    return "it has another format version";
-  }
-  if (header.count != count) {
-    return "it does not hold one tensor for each of the model's inputs";
-  }
-  return nullptr;
-}
-
 const char* read_shape(FILE* file, const edgeinfer_tensor& largest, int index,
                        ShapedTensors& shaped) {
   std::uint64_t number;
@@ -48,6 +32,27 @@ const char* read_shape(FILE* file, const edgeinfer_tensor& largest, int index,
 }
 
 }  // namespace
+
+const char* read_tensor_header(FILE* file, std::uint32_t* count, bool has_shapes) {
+  const Header expected;
+  Header header;
+  if (fread(&header, sizeof header, 1, file) != 1 ||
+      memcmp(header.magic, expected.magic, sizeof header.magic) != 0) {
+    return "it is not a tensor file (`edgeinfer run` takes .npy, .npz and pictures)";
+  }
+  if (header.version != (has_shapes ? kVersionWithShapes : expected.version)) {
+    return "it has another format version";
+  }
+  *count = header.count;
+  return nullptr;
+}
+
+const char* read_tensor(FILE* file, void* data, std::size_t bytes) {
+  std::uint64_t length;
+  if (fread(&length, sizeof length, 1, file) != 1) return "it is cut short";
+  if (length != bytes) return "a tensor's size is not the one that the model needs";
+  return fread(data, 1, bytes, file) == bytes ? nullptr : "it is cut short";
+}
 
 ShapedTensors::ShapedTensors(Span<edgeinfer_tensor> largest)
     : largest_(largest),
@@ -81,19 +86,19 @@ void ShapedTensors::resize(int index, int axis, std::int64_t length) {
 const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const* data, int sample,
                          int samples, ShapedTensors* shaped) {
   if (sample == 0) {
-    if (const char* problem = read_header(file, std::int64_t{tensors.count} * samples, shaped))
-      return problem;
+    std::uint32_t count = 0;
+    if (const char* problem = read_tensor_header(file, &count, shaped)) return problem;
+    if (count != std::int64_t{tensors.count} * samples) {
+      return "it does not hold one tensor for each of the model's inputs";
+    }
   }
   for (int index = 0; index < tensors.count; ++index) {
     if (shaped) {
       if (const char* problem = read_shape(file, tensors[index], index, *shaped)) return problem;
     }
     const edgeinfer_tensor& tensor = shaped ? (*shaped)[index] : tensors[index];
-    std::uint64_t bytes;
-    if (fread(&bytes, sizeof bytes, 1, file) != 1) return "it is cut short";
-    if (bytes != tensor.bytes) return "a tensor's size is not that of the model's input";
-    if (fread(data[index], 1, bytes, file) != bytes) return "it is cut short";
-    for (std::size_t at = 0; tensor.type == EDGEINFER_BOOL && at < bytes; ++at) {
+    if (const char* problem = read_tensor(file, data[index], tensor.bytes)) return problem;
+    for (std::size_t at = 0; tensor.type == EDGEINFER_BOOL && at < tensor.bytes; ++at) {
       if (static_cast<const std::uint8_t*>(data[index])[at] > 1) return "a bool is not 0 or 1";
     }
   }

@@ -32,6 +32,10 @@ class ShapedTensors {
 const char* read_tensors(FILE* file, Span<edgeinfer_tensor> tensors, void* const* data,
                          int sample = 0, int samples = 1, ShapedTensors* shaped = nullptr);
 
+// The same in steps, for a file whose number of tensors is not known beforehand.
+const char* read_tensor_header(FILE* file, std::uint32_t* count, bool has_shapes = false);
+const char* read_tensor(FILE* file, void* data, std::size_t bytes);
+
 // After the header come `count` tensors, each its shape if `has_shapes`, its length and then its
 // bytes. The caller checks the stream for errors when it is done.
 void write_tensor_header(FILE* file, int count, bool has_shapes = false);

@@ -41,9 +41,8 @@ def test_the_channel_axis_is_found():
     ("tensor", "message"),
     [
         (info(1, 1, 28, 28), '"grey" for one'),
-        (info(1, 8, 8, 3, dtype="uint8"), "uint8 1x8x8x3.*Export the model with a float32 input"),
-        (info(1, 784), "float32 pictures"),
-        (info(1, 3, 8, 8, dtype="int64"), "float32 pictures"),
+        (info(1, 784), "NxCxHxW or NxHxWxC"),
+        (info(1, 3, 8, 8, dtype="int64"), "uint8 or int8 pictures"),
         (info(1, 3, 300, 400), "at least 300"),
     ],
 )

@@ -196,7 +196,7 @@ def compile_program(program, identity=IDENTITY, *, clang=False, flags=()):
     whole = "".join(f'#include "model/{unit.name}"\n' for unit in units if unit.name != "api.cpp")
     (directory / "whole" / "src" / "model").mkdir(parents=True)
     (directory / "whole" / "src" / "model" / "whole.cpp").write_text(whole)
-    flags.append(f"-I{directory / 'src'}")
+    flags += [f"-I{directory / 'src'}", f"-I{directory / 'include'}"]
     objects += compile_objects(
         directory / "whole", profile, ["model"], compiler=compiler, flags=flags
     )

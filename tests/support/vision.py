@@ -7,7 +7,7 @@ import numpy as np
 from edgeinfer.core.manifest import TensorInfo
 
 # In the order of the C++ enumerations.
-FITS = ["stretch", "crop", "letterbox"]
+FITS = ["stretch", "crop", "letterbox", "corner-letterbox"]
 FILTERS = ["nearest", "bilinear", "bicubic", "lanczos", "plain-bilinear"]
 COLOURS = ["rgb", "bgr", "grey"]
 FORMATS = ["rgb", "bgr", "rgba", "bgra", "grey", "nv12", "i420", "yuyv"]

@@ -65,7 +65,7 @@ def _verified_items(
     request: PackageRequest, scratch: Path, progress: Progress
 ) -> Mapping[str, Item]:
     """By path within the release."""
-    items = {}
+    items: dict[str, Item] = {}
     for number, bundle in enumerate(request.bundles):
         check_file = scratch / f"check-{number}.bin"
         verify(bundle, request.settings, progress, check_file)

@@ -17,11 +17,6 @@ Cores choose_cores(int threads, int core_count) {
   return cores;
 }
 
-bool usable(const void* data, const edgeinfer_tensor& tensor) {
-  if (tensor.bytes == 0) return true;
-  return data && reinterpret_cast<std::uintptr_t>(data) % (tensor.bytes / tensor.elements) == 0;
-}
-
 bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
   const auto a_start = reinterpret_cast<std::uintptr_t>(a);
   const auto b_start = reinterpret_cast<std::uintptr_t>(b);
@@ -50,6 +45,11 @@ Status check_tensors(const Model& model, const Shapes& shapes, const void* const
 }
 
 }  // namespace
+
+bool usable(const void* data, const edgeinfer_tensor& tensor) {
+  if (tensor.bytes == 0) return true;
+  return data && reinterpret_cast<std::uintptr_t>(data) % (tensor.bytes / tensor.elements) == 0;
+}
 
 edgeinfer_options default_options() {
   edgeinfer_options options{};

@@ -12,6 +12,9 @@
 
 namespace EI_NAMESPACE::runtime {
 
+// Whether `data` may hold this tensor: it is not null, and is aligned for the elements.
+bool usable(const void* data, const edgeinfer_tensor& tensor);
+
 edgeinfer_options default_options();
 
 // What a caller's own arena must hold. `threads` is as in edgeinfer_options; 0 if out of range.

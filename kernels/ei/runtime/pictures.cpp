@@ -54,6 +54,8 @@ Status bad_argument(const char** problem) {
 
 }  // namespace
 
+Frame frame_of(const edgeinfer_frame& frame) { return convert<Frame>(frame); }
+
 Status frame_from_bmp(const void* file, std::size_t bytes, edgeinfer_frame* frame,
                       const char** problem) {
   if (!file || !frame) return bad_argument(problem);
@@ -67,14 +69,17 @@ Status input_from_frame(const Model& model, const edgeinfer_frame* frame, void* 
                         const char** problem) {
   if (!frame || !input) return bad_argument(problem);
   const FixedFloatMode float_mode;
-  const char* fault = preprocess(*model.preprocessing, convert<Frame>(*frame), input);
+  const char* fault = preprocess(*model.preprocessing, frame_of(*frame), input);
   return report(EDGEINFER_ERROR_PICTURE, fault, problem);
 }
 
-const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, void* input) {
+const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, void* input,
+                           int* width, int* height) {
   Frame frame;
   const char* fault = read_bmp(static_cast<const std::uint8_t*>(file), bytes, frame);
   const FixedFloatMode float_mode;
+  *width = frame.width;
+  *height = frame.height;
   return fault ? fault : preprocess(*model.preprocessing, frame, input);
 }
 
@@ -101,8 +106,7 @@ int suppress(edgeinfer_box* boxes, int count, float max_overlap) {
 Status boxes_to_frame(const Model& model, const edgeinfer_frame* frame, edgeinfer_box* boxes,
                       int count) {
   if (!frame || count < 0 || (!boxes && count > 0)) return EDGEINFER_ERROR_ARGUMENT;
-  const auto valid = [](int side) { return side >= 1 && side <= kMaxFrameSide; };
-  if (!valid(frame->width) || !valid(frame->height)) return EDGEINFER_ERROR_PICTURE;
+  if (size_fault(frame->width, frame->height)) return EDGEINFER_ERROR_PICTURE;
   for (int index = 0; index < count; ++index) {
     Box box;
     memcpy(&box, &boxes[index], sizeof box);

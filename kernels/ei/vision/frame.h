@@ -31,4 +31,15 @@ struct Frame {
   int palette_size = 0;
 };
 
+// A part of a frame.
+struct Region {
+  int left, top, width, height;
+};
+
+// Null, or what is wrong with a frame of this size.
+constexpr const char* size_fault(int width, int height) {
+  const bool fits = width >= 1 && height >= 1 && width <= kMaxFrameSide && height <= kMaxFrameSide;
+  return fits ? nullptr : "a frame's width and height must be from 1 to 32768";
+}
+
 }  // namespace EI_NAMESPACE

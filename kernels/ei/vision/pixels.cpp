@@ -141,7 +141,8 @@ bool holds_row(Index stride, Index row_bytes) {
 
 }  // namespace
 
-PixelReader::PixelReader(const Frame& frame, bool to_grey) : frame_(frame), to_grey_(to_grey) {
+PixelReader::PixelReader(const Frame& frame, const Region& region, bool to_grey)
+    : frame_(frame), left_(region.left), top_(region.top), to_grey_(to_grey) {
   fault_ = locate_components();
 }
 
@@ -149,10 +150,7 @@ const char* PixelReader::locate_components() {
   const Byte* pixels = frame_.pixels;
   const PixelFormat format = frame_.format;
   if (!pixels) return "the frame's pixels are null";
-  if (frame_.width < 1 || frame_.height < 1 || frame_.width > kMaxFrameSide ||
-      frame_.height > kMaxFrameSide) {
-    return "a frame's width and height must be from 1 to 32768";
-  }
+  if (const char* fault = size_fault(frame_.width, frame_.height)) return fault;
   if (format < PixelFormat::rgb || format > PixelFormat::xbgr) return "unknown pixel format";
   if (frame_.encoding < YuvEncoding::bt601 || frame_.encoding > YuvEncoding::jpeg) {
     return "unknown YUV encoding";
@@ -207,9 +205,12 @@ const char* PixelReader::locate_chroma_planes(Index stride) {
 }
 
 void PixelReader::read_along_rows(const int* rows, int first, int count, Pixels* to) const {
+  first += left_;
   Rows starts[3];
   for (int c = 0; c < component_count_; ++c) {
-    for (int lane = 0; lane < kLevelLanes; ++lane) starts[c][lane] = components_[c].row(rows[lane]);
+    for (int lane = 0; lane < kLevelLanes; ++lane) {
+      starts[c][lane] = components_[c].row(top_ + rows[lane]);
+    }
   }
   const auto read_one = [&](int n) {
     for (int c = 0; c < component_count_; ++c) {
@@ -229,9 +230,11 @@ void PixelReader::read_down_columns(const int* columns, int first, int count, Pi
   for (int c = 0; c < component_count_; ++c) {
     const Component component = components_[c];
     int offsets[kLevelLanes];
-    for (int lane = 0; lane < kLevelLanes; ++lane) offsets[lane] = component.offset(columns[lane]);
+    for (int lane = 0; lane < kLevelLanes; ++lane) {
+      offsets[lane] = component.offset(left_ + columns[lane]);
+    }
     for (int n = 0; n < count; ++n) {
-      const Byte* row = component.row(first + n);
+      const Byte* row = component.row(top_ + first + n);
       to[n].channel[c] = gather([&](int lane) { return row[offsets[lane]]; });
     }
   }

@@ -23,7 +23,8 @@ EI_INLINE Levels clamp_to_byte(Levels value) {
 
 class PixelReader {
  public:
-  PixelReader(const Frame& frame, bool to_grey);
+  // Pixels are counted from the corner of `region`.
+  PixelReader(const Frame& frame, const Region& region, bool to_grey);
 
   // Null, or what is wrong with the frame. Nothing may be read from a faulty one.
   const char* fault() const { return fault_; }
@@ -53,6 +54,7 @@ class PixelReader {
   void convert(Pixels* pixels, int count) const;
 
   Frame frame_;
+  int left_, top_;
   bool to_grey_;
   Component components_[3] = {};
   int component_count_ = 3;

@@ -1,7 +1,7 @@
 #include "ei/vision/preprocess.h"
 
-#include "ei/isa/portable/halves.h"
 #include "ei/vision/resize.h"
+#include "ei/vision/store.h"
 
 namespace EI_NAMESPACE {
 namespace {
@@ -15,10 +15,13 @@ Index round_to_even(double value) {
   return below + (rest > 0.5 || (rest == 0.5 && below % 2));
 }
 
+bool has_bars(Fit fit) { return fit == Fit::letterbox || fit == Fit::corner_letterbox; }
+
 Placement letterbox(const Preprocessing& p, double width, double height) {
   const double across = p.width / width, down = p.height / height;
   const double ratio = across < down ? across : down;
   const auto side = [&](double size) { return size * ratio < 1 ? 1 : round_to_even(size * ratio); };
+  if (p.fit == Fit::corner_letterbox) return {side(width), side(height), 0, 0};
   return {side(width), side(height), (p.width - side(width)) / 2, (p.height - side(height)) / 2};
 }
 
@@ -44,7 +47,10 @@ ResizeAxis visible_part(int source_size, Index resized_size, Index corner, int i
 }
 
 template <class T>
-void fill_bars(const Preprocessing& p, const Placement& picture, Index step, T value, T* plane) {
+void fill_bars(const Preprocessing& p, const Placement& picture, Index step, const void* stored,
+               void* start) {
+  const T value = load_as<T>(stored);
+  T* const plane = static_cast<T*>(start);
   const auto fill = [&](Index y, Index begin, Index end) {
     for (Index x = begin; x < end; ++x) plane[(y * p.width + x) * step] = value;
   };
@@ -58,15 +64,20 @@ void fill_bars(const Preprocessing& p, const Placement& picture, Index step, T v
 }  // namespace
 
 Placement place(const Preprocessing& p, int frame_width, int frame_height) {
-  if (p.fit == Fit::letterbox) return letterbox(p, frame_width, frame_height);
+  if (has_bars(p.fit)) return letterbox(p, frame_width, frame_height);
   if (p.fit == Fit::crop) return crop(p, frame_width, frame_height);
   return {p.width, p.height, 0, 0};
 }
 
 const char* preprocess(const Preprocessing& p, const Frame& frame, void* input) {
-  const PixelReader reader(frame, p.colour == Colour::grey);
+  return preprocess(p, frame, {0, 0, frame.width, frame.height}, input);
+}
+
+const char* preprocess(const Preprocessing& p, const Frame& frame, const Region& region,
+                       void* input) {
+  const PixelReader reader(frame, region, p.colour == Colour::grey);
   if (reader.fault()) return reader.fault();
-  const Placement picture = place(p, frame.width, frame.height);
+  const Placement picture = place(p, region.width, region.height);
   if (picture.width > kMaxResizedSide || picture.height > kMaxResizedSide) {
     return "the frame is too narrow to be resized and cropped: crop it first";
   }
@@ -74,15 +85,15 @@ const char* preprocess(const Preprocessing& p, const Frame& frame, void* input) 
   const int channels = p.colour == Colour::grey ? 1 : 3;
   const Index step = p.channels_last ? channels : 1;
   const Index plane_size = p.channels_last ? 1 : Index{p.width} * p.height;
-  const ResizeAxis x = visible_part(frame.width, picture.width, picture.left, p.width, step);
+  const ResizeAxis x = visible_part(region.width, picture.width, picture.left, p.width, step);
   const ResizeAxis y =
-      visible_part(frame.height, picture.height, picture.top, p.height, step * p.width);
+      visible_part(region.height, picture.height, picture.top, p.height, step * p.width);
   const Index corner = (picture.top + y.begin) * y.stride + (picture.left + x.begin) * x.stride;
 
   ResizeTarget target{};
   target.channels = channels;
-  target.halves = p.halves;
-  const Index element_bytes = p.halves ? sizeof(Half) : sizeof(float);
+  target.element = p.element;
+  const Index element_bytes = picture_element_bytes(p.element);
   for (int c = 0; c < channels; ++c) {
     const int colour = p.colour == Colour::bgr ? 2 - c : c;
     target.origin[colour] = static_cast<char*>(input) + (c * plane_size + corner) * element_bytes;
@@ -92,15 +103,14 @@ const char* preprocess(const Preprocessing& p, const Frame& frame, void* input) 
   if (!resize(reader, p.filter, x, y, target)) {
     return "the frame is hundreds of times larger than the model's input: scale it down first";
   }
-  for (int c = 0; c < channels && p.fit == Fit::letterbox; ++c) {
+  for (int c = 0; c < channels && has_bars(p.fit); ++c) {
     const float value = static_cast<float>(p.fill) * p.gain[c] + p.offset[c];
-    if (p.halves) {
-      Half halves[4];
-      narrow_to_halves(halves, VectorOf<float, 4>::Type{value});
-      fill_bars(p, picture, step, halves[0], static_cast<Half*>(input) + c * plane_size);
-    } else {
-      fill_bars(p, picture, step, value, static_cast<float*>(input) + c * plane_size);
-    }
+    alignas(16) std::byte stored[16];
+    store_values(p.element, stored, 0, 1, VectorOf<float, 4>::Type{value}, 1);
+    const auto fill = element_bytes == 4   ? fill_bars<float>
+                      : element_bytes == 2 ? fill_bars<Half>
+                                           : fill_bars<Byte>;
+    fill(p, picture, step, stored, static_cast<char*>(input) + c * plane_size * element_bytes);
   }
   return nullptr;
 }

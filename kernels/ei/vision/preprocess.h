@@ -2,17 +2,18 @@
 #pragma once
 
 #include "ei/vision/frame.h"
+#include "ei/vision/number_type.h"
 #include "ei/vision/taps.h"
 
 namespace EI_NAMESPACE {
 
-enum class Fit { stretch, crop, letterbox };
+enum class Fit { stretch, crop, letterbox, corner_letterbox };
 enum class Colour { rgb, bgr, grey };
 
 struct Preprocessing {
   int width = 0, height = 0;  // The model's input.
   bool channels_last = false;
-  bool halves = false;  // The input is float16, and otherwise float32.
+  NumberType element = NumberType::float32;
   Fit fit = Fit::stretch;
   Filter filter = Filter::bilinear;
   int shorter_side = 0;  // Before a crop. 0: the input's shorter side.
@@ -34,5 +35,8 @@ Placement place(const Preprocessing& preprocessing, int frame_width, int frame_h
 // Writes one picture to `input` and returns null; or returns what is wrong with the frame, as a
 // string literal. Allocates nothing, and takes under 64 KiB of stack.
 const char* preprocess(const Preprocessing& preprocessing, const Frame& frame, void* input);
+// The same for a region, which lies within the frame.
+const char* preprocess(const Preprocessing& preprocessing, const Frame& frame, const Region& region,
+                       void* input);
 
 }  // namespace EI_NAMESPACE

@@ -3,7 +3,7 @@
 // neighbouring pixels in the lanes. Both work on a strip of the result, so that the ring is small.
 #include "ei/vision/resize.h"
 
-#include "ei/isa/portable/halves.h"
+#include "ei/vision/store.h"
 
 namespace EI_NAMESPACE {
 namespace {
@@ -149,19 +149,7 @@ class Resizer {
   EI_INLINE void write(int channel, Levels sum, Index offset, int count) const {
     const Floats levels = __builtin_convertvector(clamp_to_byte(sum >> kWeightBits), Floats);
     const Floats values = levels * target_.gain[channel] + target_.offset[channel];
-    if (target_.halves) {
-      Half halves[kLevelLanes];
-      narrow_to_halves(halves, values);
-      Half* to = static_cast<Half*>(target_.origin[channel]) + offset;
-      for (int lane = 0; lane < count; ++lane) to[lane * along_.stride] = halves[lane];
-      return;
-    }
-    float* to = static_cast<float*>(target_.origin[channel]) + offset;
-    if (along_.stride == 1 && count == kLevelLanes) {
-      std::memcpy(to, &values, sizeof values);
-    } else {
-      for (int lane = 0; lane < count; ++lane) to[lane * along_.stride] = values[lane];
-    }
+    store_values(target_.element, target_.origin[channel], offset, along_.stride, values, count);
   }
 
   const PixelReader& reader_;

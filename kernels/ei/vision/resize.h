@@ -1,6 +1,7 @@
 // Separable resizing that streams through a frame of any size in a fixed amount of stack.
 #pragma once
 
+#include "ei/vision/number_type.h"
 #include "ei/vision/pixels.h"
 #include "ei/vision/taps.h"
 
@@ -21,7 +22,7 @@ struct ResizeAxis {
 struct ResizeTarget {
   int channels;
   void* origin[3];
-  bool halves;  // The elements are float16, and otherwise float32.
+  NumberType element;
   float gain[3], offset[3];
 };
 

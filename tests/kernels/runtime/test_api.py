@@ -8,23 +8,32 @@ from pathlib import Path
 import pytest
 import xxhash
 
-from tests.support.compiled import IDENTITY, check_call, compile_objects
-from tests.support.embedded import INPUT, link_c_program, prepare_files
+from edgeinfer.generator.emit import emit_bundle
+from tests.support.compiled import IDENTITY, check_call, compile_objects, plan_model
+from tests.support.detectors import colour_finder, identity_for
+from tests.support.embedded import (
+    INPUT,
+    WITH_PICTURES,
+    link_c_program,
+    prepare_files,
+    small_network,
+)
 
 PROGRAMS = Path(__file__).parent / "programs"
+SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+CLASSIFIER = {"preprocessing": {"resize": "letterbox"}, "labels": WITH_PICTURES.labels}
 CASES = re.findall(r"^  CASE\((\w+)\);", (PROGRAMS / "api_cases.c").read_text(), re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    return folder, prepare_files(folder)
+    return folder, prepare_files(folder, identity_for(small_network(), **CLASSIFIER))
 
 
 @pytest.fixture(scope="module")
 def api_cases(bundle):
-    flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    return link_c_program(PROGRAMS / "api_cases.c", *bundle, flags=flags)
+    return link_c_program(PROGRAMS / "api_cases.c", *bundle, flags=SANITIZED)
 
 
 def run_sanitized(program, *arguments):
@@ -38,6 +47,15 @@ def run_sanitized(program, *arguments):
 @pytest.mark.parametrize("case", CASES)
 def test_api_under_address_and_undefined_behaviour_sanitizers(api_cases, case):
     assert run_sanitized(api_cases, case) == ""
+
+
+def test_predictions_under_the_sanitizers(tmp_path):
+    program = plan_model(model := colour_finder())
+    emit_bundle(program, tmp_path, identity_for(model))
+    source = PROGRAMS / "predictions.c"
+    assert run_sanitized(link_c_program(source, tmp_path, program.profile, flags=SANITIZED)) == ""
+    compiler = ["g++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-xc++"]
+    check_call([*compiler, "-I", tmp_path / "include", "-"], input='#include "net.hpp"')
 
 
 def test_four_threads_see_old_or_new_weights_through_1000_swaps(tmp_path):

@@ -32,6 +32,8 @@ int main(void) {
   net_weights* weights;
   OK(net_weights_load("old.bin", &weights));
   net_context* contexts[] = {make_context(weights, 1), make_context(weights, 3)};
+  net_predictor* predictor;
+  OK(net_predictor_create(contexts[1], &predictor));
   static uint8_t pixels[100 * 60 * 3];
   edgeinfer_frame frame = {0};
   frame.pixels = pixels;
@@ -45,6 +47,10 @@ int main(void) {
     OK(net_preprocess(contexts[run % 2], &frame, input, NULL));
     OK(net_infer(contexts[run % 2], input, output));
     CHECK(net_top_classes(output, NET_OUTPUT_0_ELEMENTS, best, 3) == 3);
+    edgeinfer_detection found;
+    int count;
+    OK(net_predict(predictor, &frame, NULL, &found, 1, &count, NULL));
+    CHECK(count == 1 && found.label == best->index && found.score == best->probability);
   }
   printf("%d %d\n", for_set_up, __atomic_load_n(&allocations, __ATOMIC_RELAXED));
   return 0;

@@ -18,8 +18,6 @@
   } while (0)
 #define OK(call) CHECK((call) == EDGEINFER_OK)
 
-static float input[NET_INPUT_0_ELEMENTS];
-
 static inline void read_exactly(const char* path, void* to, size_t bytes) {
   FILE* file = fopen(path, "rb");
   CHECK(file && fread(to, 1, bytes, file) == bytes && fgetc(file) == EOF);
@@ -35,6 +33,9 @@ static inline net_context* make_context(net_weights* weights, int threads) {
   return context;
 }
 
+#if NET_OUTPUT_COUNT == 1
+static float input[NET_INPUT_0_ELEMENTS];
+
 // Infers, and compares with ONNX Runtime's answer in the file `expected`.
 static inline int gives(net_context* context, const char* expected) {
   float wanted[NET_OUTPUT_0_ELEMENTS], output[NET_OUTPUT_0_ELEMENTS];
@@ -46,3 +47,4 @@ static inline int gives(net_context* context, const char* expected) {
   }
   return 1;
 }
+#endif
