@@ -1,5 +1,6 @@
 """What the readers and writers of edgeinfer's files share."""
 
+import json
 import os
 import tomllib
 from collections.abc import Iterator
@@ -37,6 +38,11 @@ def read_toml(path: Path, newest: int, what: str, way_out: str = "") -> dict[str
         raise UsageError(f"Cannot read {what} {path}: {reason}. {way_out}".rstrip()) from error
     refuse_newer(fields.get("format_version"), newest, path)
     return fields
+
+
+def toml_value(value: object) -> str:
+    # JSON's strings and numbers are TOML's too, but for DEL.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def require_writable(directory: Path, what: str, flag: str) -> None:

@@ -32,6 +32,9 @@ class Options(TypedDict, total=False):
     cut_at: Sequence[str]
     precision: Literal["fp32", "fp16", "fp16-fast", "int8"]
     calibration: StrPath | None
+    calibration_method: Literal["min-max", "percentile", "mse"]
+    bias_correction: bool
+    min_output_snr_db: float | None
     keep_float: Sequence[str]
     weights: StrPath | None
     random_weights: bool

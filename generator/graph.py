@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, Generic, TypeGuard
 
 import numpy as np
@@ -109,7 +110,15 @@ class Origin:
 
     def is_covered_by(self, name: str) -> bool:
         """Whether the node that a user calls `name` is this one, or has it inside."""
-        return name == self.name or self.callers.startswith(f"{name}/")
+        is_inside = bool(self.callers) and name_matches(f"{name}/*", self.callers)
+        return is_inside or name_matches(name, self.name)
+
+
+def name_matches(pattern: str, name: str) -> bool:
+    """Only * is special, since exporters put brackets and question marks in names."""
+    if "*" not in pattern:
+        return pattern == name
+    return fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
 class MalformedGraph(Exception):

@@ -1,6 +1,5 @@
 """The tuning file: for the layers that it names, the choice to use in place of the planner's."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self
@@ -8,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, StrictInt, StrictStr, ValidationError
 
 from edgeinfer.core.errors import UsageError
-from edgeinfer.core.files import read_toml, replacing
+from edgeinfer.core.files import read_toml, replacing, toml_value
 from edgeinfer.core.validation import describe_problems
 from edgeinfer.generator.options import Choice
 
@@ -49,14 +48,9 @@ def read_tuning(path: Path) -> Tuning:
 
 def write_tuning(tuning: Tuning, path: Path) -> None:
     facts = tuning.model_dump(exclude={"layers"})
-    lines = [f"{name} = {_toml(value)}" for name, value in facts.items()] + ["", "[layers]"]
+    lines = [f"{name} = {toml_value(value)}" for name, value in facts.items()] + ["", "[layers]"]
     for key, choice in tuning.layers.items():
-        fields = ", ".join(f"{name} = {_toml(value)}" for name, value in choice.items())
-        lines.append(f"{_toml(key)} = {{ {fields} }}")
+        fields = ", ".join(f"{name} = {toml_value(value)}" for name, value in choice.items())
+        lines.append(f"{toml_value(key)} = {{ {fields} }}")
     with replacing(path) as draft:
         draft.write_text(_HEADER + "\n".join(lines) + "\n", encoding="utf-8")
-
-
-def _toml(value: object) -> str:
-    # JSON's strings and numbers are TOML's too, but for DEL.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -39,6 +39,7 @@ def build_key(request: BuildRequest, external_data: Sequence[str]) -> str:
         request.profile.model_dump(),
         request.recorded_options(),
         request.plan_options().tuning,
+        sorted(request.plan_options().keep_float),
         request.labels(),
         [
             Path(file).is_file() and file_hash(Path(file))

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from edgeinfer._bundle.files import loads_safely
-from edgeinfer._settings.build_options import BuildOptions
+from edgeinfer._bundle.float_layers import read_float_layers
+from edgeinfer._settings.build_options import CALIBRATING, BuildOptions
 from edgeinfer._settings.fields import absolute
 from edgeinfer._settings.file import ModelSettings, Settings
 from edgeinfer.core.errors import UsageError
@@ -60,12 +61,19 @@ class BuildRequest:
     def tuning_path(self) -> Path:
         return self.options.tuning or self.root / "tuning" / self.name / f"{self.profile.name}.toml"
 
+    @property
+    def float_layers_path(self) -> Path | None:
+        if (limit := self.options.min_output_snr_db) is None:
+            return None
+        return self.root / "tuning" / self.name / f"float-layers-{limit:g}db.toml"
+
     def plan_options(self) -> PlanOptions:
+        searched = read_float_layers(self.float_layers_path) or ()
         is_tuned = self.options.tuning is not None or self.tuning_path.exists()
         return PlanOptions(
             disabled=frozenset(self.options.disable),
             precision=self.options.precision,
-            keep_float=frozenset(self.options.keep_float),
+            keep_float=frozenset(self.options.keep_float + searched),
             accumulate=self.options.accumulate,
             input_layout=self.options.input_layout,
             tuning=read_tuning(self.tuning_path).layers if is_tuned else {},
@@ -185,6 +193,13 @@ def _check_precision(options: BuildOptions) -> None:
             f"Calibration data is for int8, and the precision is {options.precision}. Add "
             "--precision int8, or leave the calibration out."
         )
+    for key in CALIBRATING:
+        is_given = getattr(options, key) != BuildOptions.model_fields[key].default
+        if is_given and not options.calibration:
+            raise UsageError(
+                f"{key} is for quantising a float model. Add --precision int8 and --calibration "
+                "DIR, or leave it out."
+            )
     if options.accumulate == "kahan" and options.precision != "fp32":
         raise UsageError(
             f"--accumulate kahan is for fp32, and the precision is {options.precision}. Add "

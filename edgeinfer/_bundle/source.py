@@ -64,7 +64,7 @@ def load_source(request: BuildRequest, progress: Progress = SILENT) -> LoadedMod
     graph = import_graph(loaded.model, request, progress)
     check_precision(loaded.model, graph, options)
     preprocessing, _ = loaded.task(graph, request)
-    model = calibrated(loaded.model, graph, options, preprocessing, progress)
+    model = calibrated(loaded.model, graph, request, preprocessing, progress)
     return replace(loaded, model=model, float_model=loaded.model)
 
 

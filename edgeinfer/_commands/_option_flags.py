@@ -71,10 +71,26 @@ _PLAN = (
         "--calibration", metavar="DIR", help="Pictures or arrays to quantise a float model by."
     ),
     click.option(
+        "--calibration-method",
+        type=click.Choice(["min-max", "percentile", "mse"]),
+        help="How a tensor's range is chosen. Default: mse.",
+    ),
+    click.option(
+        "--bias-correction/--no-bias-correction",
+        help="Cancel the mean error of rounded weights. Default: on.",
+    ),
+    click.option(
+        "--min-output-snr",
+        "min_output_snr_db",
+        type=float,
+        metavar="DB",
+        help="Keep layers in float until int8's outputs have this signal-to-noise ratio.",
+    ),
+    click.option(
         "--keep-float",
         multiple=True,
         metavar="NODE",
-        help="Compute this node in fp32 whatever the precision. Repeatable.",
+        help="Compute this node in fp32 whatever the precision; * matches. Repeatable.",
     ),
     click.option(
         "--weights", metavar="FILE", help="A built-in model's state dict: .safetensors or .npz."

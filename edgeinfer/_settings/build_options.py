@@ -63,6 +63,8 @@ Shape = Annotated[
 
 
 _BY_NAME = ("shapes", "values")
+# The options that say how a float model becomes an int8 one.
+CALIBRATING = ("calibration", "calibration_method", "bias_correction", "min_output_snr_db")
 
 
 class BuildOptions(Section):
@@ -71,6 +73,9 @@ class BuildOptions(Section):
     cut_at: tuple[str, ...] = ()
     precision: Literal["fp32", "fp16", "fp16-fast", "int8"] = "fp32"
     calibration: SettingsPath | None = None
+    calibration_method: Literal["min-max", "percentile", "mse"] = "mse"
+    bias_correction: StrictBool = True
+    min_output_snr_db: Annotated[float, Field(gt=0, lt=100, strict=True)] | None = None
     keep_float: tuple[str, ...] = ()
     weights: SettingsPath | None = None
     random_weights: StrictBool = False
@@ -138,7 +143,7 @@ class BuildOptions(Section):
         if other.toolchain_file:
             displaced |= {"compiler": None, "sysroot": None}
         if stated.get("precision", "int8") != "int8":
-            displaced["calibration"] = None
+            displaced |= {key: BuildOptions.model_fields[key].default for key in CALIBRATING}
         values = {name: getattr(self, name) for name in names}
         values |= displaced | stated
         values |= {name: getattr(self, name) | getattr(other, name) for name in _BY_NAME}

@@ -1,35 +1,13 @@
-"""The numbers of a quantised model: ranges, scales, and integer weights and biases."""
-
-from collections.abc import Iterable, Mapping
+"""The numbers of a quantised model: scales, and integer weights and biases."""
 
 import numpy as np
 
-from edgeinfer.core.errors import UsageError
 from edgeinfer.generator.graph import FLOAT, Array
 from edgeinfer.generator.ops import Encoding
-
-# The lowest and the highest value that a tensor's 8 bits are to hold.
-Range = tuple[float, float]
 
 _SMALLEST_SCALE = np.finfo(FLOAT).tiny
 # Half of int32's range, which leaves other engines room to add a layer's sum to its bias.
 _LARGEST_BIAS = 2**30
-
-
-def min_max_ranges(samples: Iterable[Mapping[str, Array]]) -> dict[str, Range]:
-    """Each sample has the float model's tensors by name. A range always includes zero."""
-    ranges: dict[str, Range] = {}
-    for tensors in samples:
-        for name, values in tensors.items():
-            low, high = ranges.get(name, (0.0, 0.0))
-            ranges[name] = float(values.min(initial=low)), float(values.max(initial=high))
-            if not np.isfinite(ranges[name]).all():
-                raise UsageError(
-                    f"The calibration data makes {name!r} NaN or infinite, so it has no range. "
-                    "Check that the data is scaled as the model expects, or use --keep-float on "
-                    "the nodes that write and read it."
-                )
-    return ranges
 
 
 def activation_encoding(low: float, high: float) -> Encoding:
@@ -51,3 +29,15 @@ def weight_scales(weights: Array, axis: int, bias: Array | None, input_scale: fl
 def to_integers(values: Array, scales: Array, axis: int, dtype: type[np.integer]) -> Array:
     steps = np.moveaxis(values, axis, -1) / scales
     return np.moveaxis(np.rint(steps).astype(dtype), -1, axis)
+
+
+def corrected_bias(bias: Array, errors: Array, means: Array, steps: Array) -> Array:
+    """Less what the `errors` of the rounded weights add to each channel on average.
+
+    They have their output channels first. `means` has one for each input channel, of all groups.
+    """
+    by_input = errors.reshape(*errors.shape[:2], -1).sum(axis=2, dtype=np.float64)
+    by_group = means.reshape(-1, 1, by_input.shape[1])
+    drift = (by_input.reshape(len(by_group), -1, by_input.shape[1]) * by_group).sum(axis=2)
+    limit = steps.astype(np.float64) * _LARGEST_BIAS
+    return np.asarray(np.clip(bias - drift.ravel(), -limit, limit))

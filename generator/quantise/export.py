@@ -12,10 +12,11 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
 from edgeinfer.generator.graph import Array, Node, Tensor, is_a
 from edgeinfer.generator.ops.linear import bias_of
-from edgeinfer.generator.quantise.encodings import to_integers, weight_scales
+from edgeinfer.generator.quantise.encodings import corrected_bias, to_integers, weight_scales
 from edgeinfer.generator.quantise.float_names import record_float_names
 from edgeinfer.generator.quantise.selection import Selection
 from edgeinfer.generator.quantise.source import FloatSource, claim_name
+from edgeinfer.generator.quantise.units import Unit
 from edgeinfer.generator.symbolic import greatest, least, varies
 
 
@@ -26,10 +27,16 @@ def export_float(source: FloatSource, selection: Selection) -> ModelProto:
 
 
 def export_quantised(
-    source: FloatSource, selection: Selection, encodings: Mapping[str, ops.Encoding]
+    source: FloatSource,
+    selection: Selection,
+    encodings: Mapping[str, ops.Encoding],
+    means: Mapping[str, Array],
 ) -> ModelProto:
-    """`encodings` has one for each value of `selection.range_from`, by name."""
-    writer = _QuantisingWriter(source, selection, encodings)
+    """`encodings` has one for each value of `selection.range_from`, by name.
+
+    A layer's bias is corrected if `means` has those of its input's channels.
+    """
+    writer = _QuantisingWriter(source, selection, encodings, means)
     model = writer.model(list(writer.quantised_nodes()))
     record_float_names(model, writer.float_names)
     return model
@@ -116,9 +123,14 @@ def _pads_after(conv: Node[ops.Conv]) -> Iterator[int]:
 
 class _QuantisingWriter(_Writer):
     def __init__(
-        self, source: FloatSource, selection: Selection, encodings: Mapping[str, ops.Encoding]
+        self,
+        source: FloatSource,
+        selection: Selection,
+        encodings: Mapping[str, ops.Encoding],
+        means: Mapping[str, Array],
     ) -> None:
         super().__init__(source)
+        self._means = means
         self.float_names: dict[str, str] = {}
         self._selection = selection
         self._encodings = encodings
@@ -145,7 +157,7 @@ class _QuantisingWriter(_Writer):
                 node.input[:] = [self._dequantised.get(tensors.get(n), n) for n in node.input]
             if layer := layers.get(node.name):
                 encoding = self._encodings[selection.range_from[layer.inputs[0]].name]
-                yield from self._integer_weights(node, float(encoding.scale))
+                yield from self._integer_weights(node, float(encoding.scale), layer)
             yield node
             for index, name in enumerate(node.output):
                 if name in rounded and rounded[name] in selection.floats:
@@ -167,18 +179,25 @@ class _QuantisingWriter(_Writer):
         self.float_names[name] = float_name
         return name
 
-    def _integer_weights(self, layer: NodeProto, input_scale: float) -> Iterator[NodeProto]:
+    def _integer_weights(
+        self, layer: NodeProto, input_scale: float, unit: Unit
+    ) -> Iterator[NodeProto]:
         weights, bias = (self._constants.get(name) for name in [*layer.input[1:], ""][:2])
         assert weights is not None
         axis = _channel_axis(layer, weights.ndim)
         if bias is not None and bias.shape != (weights.shape[axis],):
             bias = None
         scales = weight_scales(weights, axis, bias, input_scale)
-        yield self._stored(layer, 1, to_integers(weights, scales, axis, np.int8), scales, axis)
+        integers = to_integers(weights, scales, axis, np.int8)
+        yield self._stored(layer, 1, integers, scales, axis)
         if bias is not None:
-            scales = scales * np.float32(input_scale)
-            integers = to_integers(bias.astype(np.float64), scales, 0, np.int32)
-            yield self._stored(layer, 2, integers, scales, 0)
+            steps = scales * np.float32(input_scale)
+            if (means := self._means.get(unit.inputs[0].name)) is not None and _is_plain(layer):
+                errors = (integers.T * scales).T - weights
+                errors *= _shares_inside(unit.main).reshape(weights.shape[2:])
+                bias = corrected_bias(bias, errors, means, steps)
+            integers = to_integers(bias.astype(np.float64), steps, 0, np.int32)
+            yield self._stored(layer, 2, integers, steps, 0)
 
     def _stored(
         self, layer: NodeProto, index: int, integers: Array, scales: Array, axis: int
@@ -198,6 +217,26 @@ class _QuantisingWriter(_Writer):
     def _conversion(self, op_type: str, of: str, inputs: list[str], output: str) -> NodeProto:
         name = claim_name(f"{of}_{op_type}", self._taken)
         return helper.make_node(op_type, inputs, [output], name)
+
+
+def _is_plain(layer: NodeProto) -> bool:
+    """Whether its weights are by output and then input channel, and nothing scales its terms."""
+    attributes = [(each.name, each.i) for each in layer.attribute]
+    return layer.op_type == "Conv" or (layer.op_type == "Gemm" and attributes == [("transB", 1)])
+
+
+def _shares_inside(layer: Node) -> Array:
+    """For each tap of a window: the share of its places that are not padding."""
+    if not is_a(layer, ops.Conv):
+        return np.ones(())
+    window, shares = layer.op.window, []
+    for axis, taps in enumerate(window.kernel):
+        sizes = (layer.input(0).shape[2 + axis], layer.output.shape[2 + axis], window.pads[axis])
+        length, count, padding = map(greatest, sizes)
+        starts = np.arange(count) * window.strides[axis] - padding
+        places = starts[:, None] + np.arange(taps) * window.dilations[axis]
+        shares.append(((places >= 0) & (places < length)).sum(axis=0) / max(1, count))
+    return np.outer(shares[0], shares[1])
 
 
 def _channel_axis(layer: NodeProto, rank: int) -> int:

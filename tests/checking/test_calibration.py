@@ -8,6 +8,7 @@ import pytest
 
 from edgeinfer.checking import calibration
 from edgeinfer.checking.accuracy_loss.float_names import float_names
+from edgeinfer.checking.calibration import Recipe
 from edgeinfer.checking.parity.noise import snr_db
 from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.core.errors import ModelError, UsageError
@@ -22,11 +23,13 @@ from tests.support.convnet import ConvNet
 from tests.support.operator_cases import normal
 
 
-def quantised(model, keep_float=(), seeds=range(8), **options):
+def quantised(model, keep_float=(), seeds=range(8), recipe=None, **options):
     graph = import_model(model, **options)
     infos = input_infos(graph)
     samples = (random_feeds(infos, seed) for seed in seeds)
-    return calibration.quantise_model(model, graph.inputs, graph.outputs, samples, keep_float)
+    return calibration.quantise_model(
+        model, graph.inputs, graph.outputs, samples, keep_float, recipe
+    )
 
 
 def input_infos(graph):
@@ -108,15 +111,101 @@ def test_other_weights_and_data_give_the_same_structure():
     assert len({structure_hash(plan_model(each), IDENTITY) for each in (first, *others)}) == 1
 
 
-def test_ranges_cover_every_sample():
-    model = text_model("float[1,4] x", "y = MatMul(x, w)", w=normal(4, 3))
+def stored_after(model, values, recipe=None):
     graph = import_model(model)
+    samples = ({"x": np.float32(x)} for x in values)
+    result = calibration.quantise_model(model, graph.inputs, graph.outputs, samples, (), recipe)
+    return {each.name: onnx.numpy_helper.to_array(each) for each in result.graph.initializer}
+
+
+def range_of(name, stored):
+    return (np.array([0, 255]) - stored[f"{name}_zero_point"]) * stored[f"{name}_scale"]
+
+
+def test_min_max_ranges_cover_every_sample():
+    model = text_model("float[1,4] x", "y = MatMul(x, w)", w=normal(4, 3))
     values = np.zeros((200, 1, 4), np.float32)
     values[3], values[64], values[199] = 7, -5, 20.5
-    samples = ({"x": x} for x in values)
-    result = calibration.quantise_model(model, graph.inputs, graph.outputs, samples)
-    stored = {each.name: onnx.numpy_helper.to_array(each) for each in result.graph.initializer}
+    stored = stored_after(model, values, Recipe("min-max"))
     assert (stored["x_scale"], stored["x_zero_point"]) == (np.float32(0.1), 50)
+
+
+def wide_input():
+    return text_model("float[1,1,500,500] x", "y = Conv(x, w)", w=normal(2, 1, 1, 1))
+
+
+def test_a_percentile_leaves_out_one_value_in_100_000_at_each_end():
+    values = np.random.default_rng(0).laplace(size=(4, 1, 1, 500, 500))
+    values[1, 0, 0, 0, :2] = -900, 700
+    actual = range_of("x", stored_after(wide_input(), values, Recipe("percentile")))
+    np.testing.assert_allclose(actual, np.quantile(values, [1e-5, 1 - 1e-5]), rtol=0.02)
+
+
+def test_the_default_range_has_the_least_squared_error():
+    values = np.random.default_rng(0).laplace(size=(4, 1, 1, 500, 500)).astype(np.float32)
+    values[1, 0, 0, 0, :2] = -25, 22
+
+    def error(low, high):
+        step = (high - low) / 255
+        return np.mean(np.square(np.rint(values.clip(low, high) / step) * step - values))
+
+    best = min(error(-reach, reach) for reach in range(6, 26, 2))
+    assert error(*range_of("x", stored_after(wide_input(), values))) < 1.05 * best
+    assert best < 0.6 * error(-25, 22)
+
+
+@pytest.mark.parametrize("method", ["percentile", "mse"])
+def test_pictures_and_sparse_values_keep_their_whole_range(method):
+    levels = np.random.default_rng(0).integers(0, 256, (1, 1, 1, 500, 500))
+    sparse = np.zeros_like(levels)
+    sparse.flat[7] = 255
+    for values in (levels, sparse):
+        stored = stored_after(wide_input(), values, Recipe(method))
+        assert (stored["x_scale"], stored["x_zero_point"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("between", "lowest"),
+    [
+        ("g = Sigmoid(a) b = Mul(a, g)", (-9, -4)),
+        ("p = Add(a, three) c = Clip(p, zero, six) m = Mul(a, c) b = Div(m, six)", (-3.3, -2.5)),
+        ("g = Sigmoid(a) f = Mul(a, g) b = Concat<axis=2>(a, f)", (-61, -59)),
+    ],
+)
+def test_no_steps_are_spent_where_an_activation_is_flat(between, lowest):
+    body = f"a = Conv(x, w) {between} y = Conv(b, w)"
+    numbers = {"w": np.ones((1, 1, 1, 1)), "three": 3.0, "six": 6.0, "zero": 0.0}
+    model = text_model("float[1,1,50,50] x", body, **numbers)
+    stored = stored_after(model, [np.linspace(-60, 10, 2500).reshape(1, 1, 50, 50)])
+    low, high = range_of("a", stored)
+    assert lowest[0] < low < lowest[1] and high == pytest.approx(10, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layer", "weights"),
+    [
+        ((1, 40, 3, 3), "Conv<pads=[1,1,1,1]>", (6, 40, 3, 3)),
+        ((1, 40, 4, 4), "Conv<group=2, strides=[2,2], pads=[1,1,0,0]>", (6, 20, 3, 3)),
+        ((1, 40, 5), "Conv<pads=[2,2], dilations=[2]>", (6, 40, 3)),
+        ((2, 40), "Gemm", (40, 6)),
+    ],
+)
+def test_corrected_biases_give_each_channel_its_float_mean(shape, layer, weights):
+    declared = f"float[{','.join(map(str, shape))}] x"
+    model = text_model(declared, f"y = {layer}(x, w, b)", w=normal(*weights), b=normal(6))
+    # On the 8-bit grid, so that the weights alone err.
+    levels = np.linspace(0, 255, 40).round().reshape(-1, *[1] * (len(shape) - 2))
+    feeds = {"x": np.broadcast_to(levels, shape).astype(np.float32)}
+    graph, expected = import_model(model), onnxruntime_outputs(model, feeds)["y"]
+
+    def drift(is_corrected):
+        recipe = Recipe("min-max", is_corrected)
+        result = calibration.quantise_model(model, graph.inputs, graph.outputs, [feeds], (), recipe)
+        errors = onnxruntime_outputs(result, feeds)["y"] - expected
+        return np.abs(errors.mean((0, *range(2, len(shape))))).max()
+
+    # Half a step of the bias is left.
+    assert drift(True) < 0.03 and drift(False) > 1
 
 
 def test_a_detectors_decoding_stays_in_float():

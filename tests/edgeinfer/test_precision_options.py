@@ -62,6 +62,12 @@ def input_range(**options):
         ("net.onnx", INT8 | {"keep_float": ["first", "second"]}, "besides those kept in float"),
         ("net.onnx", INT8 | {"calibration": "absent"}, "absent does not exist"),
         ("net.onnx", INT8 | {"calibration": "net.onnx"}, "is a file"),
+        ("net.onnx", INT8 | {"keep_float": ["*i*", "s*"]}, "besides those kept in float"),
+        ("net.onnx", INT8 | {"keep_float": ["firs?", "third*"]}, "no such node"),
+        ("net.onnx", {"calibration_method": "percentile"}, "Add --precision int8 and"),
+        ("net.onnx", {"min_output_snr_db": 30}, "Add --precision int8 and"),
+        ("net.onnx", INT8 | {"min_output_snr_db": float("nan")}, "min_output_snr_db"),
+        ("net.onnx", INT8 | {"min_output_snr_db": 90}, "With even one layer in int8"),
         ("bytes.onnx", {"precision": "fp16"}, "fp16 is for float models"),
         ("bytes.onnx", INT8, "--calibration is for float models"),
         ("bytes.onnx", {"keep_float": ["y"]}, "--keep-float is for float models"),
@@ -75,9 +81,18 @@ def test_options_that_do_not_suit_are_explained(model, options, words):
 
 def test_one_flag_tries_another_precision(project):
     table = '[models.net]\nsource = "net.onnx"\nprecision = "int8"\ncalibration = "data"\n'
+    table += 'calibration_method = "min-max"\nbias_correction = false\nmin_output_snr_db = 9\n'
     (project / "edgeinfer.toml").write_text(table + 'keep_float = ["first"]\n')
     assert planned("net").precision == planned("bytes.onnx").precision == "int8"
     assert [planned("net", precision=p).precision for p in ("fp32", "fp16")] == ["fp32", "fp16"]
+
+
+@pytest.mark.parametrize("options", [INT8, {"precision": "fp16"}])
+def test_a_pattern_keeps_the_nodes_that_it_matches(options):
+    def kernels(*kept):
+        return [call.kernel for call in planned(**options, keep_float=kept).calls]
+
+    assert kernels("f*t") == kernels("first") != kernels()
 
 
 def test_the_samples_alone_make_a_bundle_stale(project):
@@ -101,6 +116,7 @@ def test_one_process_calibrates_again_only_if_it_must():
     np.save("data/b.npy", 9 * normal(1, 3, 4, 5))
     second = load_source(request(**INT8)).model
     assert first != second != load_source(request(**INT8, keep_float=["first"])).model
+    assert load_source(request(**INT8, bias_correction=False)).model != second
 
 
 @pytest.mark.parametrize("layout", ["onnx", "nhwc"])
@@ -155,7 +171,9 @@ def test_inspect_shows_what_is_int8_and_nothing_of_onnxruntime():
     result = edgeinfer("inspect", "net.onnx", *flags, status=0)
     rows = {words[1]: line for line in result.stdout.splitlines() if (words := line.split())[1:]}
     assert ("int8" in rows["first"], "int8" in rows["second"]) == (False, True)
-    assert all(line.startswith(("Calibrating", "Planning")) for line in result.stderr.splitlines())
+    steps, remainder = result.stderr.split("note: ")
+    assert all(line.startswith(("Calibrating", "Planning")) for line in steps.splitlines())
+    assert "'first': named in keep_float" in remainder
 
 
 @pytest.mark.slow
