@@ -1,5 +1,7 @@
 """A picture's answers, as a bundle's runner reports them."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -44,6 +46,12 @@ class Prediction:
         assert self.mask_runs is not None
         runs = self.mask_runs[index]
         return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(self.size[::-1])
+
+
+def tally(labels: Iterable[str], manifest: Manifest) -> str:
+    """As in "3 person, 1 bus"."""
+    prefix = "" if manifest.labels else "of class "
+    return ", ".join(f"{count} {prefix}{label}" for label, count in Counter(labels).most_common())
 
 
 class _Detection(BaseModel):

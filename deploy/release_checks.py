@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from edgeinfer.checking.accuracy_loss import measure_accuracy_loss
 from edgeinfer.checking.parity.limits import BY_LAYER
+from edgeinfer.checking.parity.picture import draw_parity
 from edgeinfer.core.errors import CheckFailed
 from edgeinfer.core.progress import Progress
 from edgeinfer.deploy.benchmark import benchmark
@@ -30,7 +31,7 @@ def check_steps(
 
     def check_parity(_: object) -> None:
         run = check_release(staged, model, options.layers, bytes_sent(), progress)
-        entry.parity = run.result
+        entry.parity, entry.pictures = run.result, draw_parity(staged, run)
         if not entry.parity.passed:
             raise CheckFailed(culprit + entry.parity.summary)
         entry.price = measure_accuracy_loss(staged, run, request, progress)

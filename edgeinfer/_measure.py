@@ -12,6 +12,7 @@ from edgeinfer._parity_request import accuracy_loss_request, parity_arguments
 from edgeinfer._settings import Settings
 from edgeinfer.checking.accuracy_loss import measure_accuracy_loss
 from edgeinfer.checking.parity import run_parity
+from edgeinfer.checking.parity.picture import draw_parity
 from edgeinfer.core.arrays import require_inputs
 from edgeinfer.core.binding.inputs import conform_all
 from edgeinfer.core.errors import UsageError
@@ -65,7 +66,7 @@ def verify_bundle(
         run = run_parity(
             ready, inputs=inputs, limits=limits, layers=layers or None, dump=dump, progress=progress
         )
-        entry.parity = run.result
+        entry.parity, entry.pictures = run.result, draw_parity(ready, run)
         entry.price = measure_accuracy_loss(ready, run, request, progress)
     return entry
 
@@ -105,7 +106,7 @@ def bench_bundle(
             run = run_parity(
                 ready, inputs=inputs, limits=limits, layers=layers or None, progress=progress
             )
-            entry.parity = run.result
+            entry.parity, entry.pictures = run.result, draw_parity(ready, run)
             entry.price = measure_accuracy_loss(ready, run, request, progress)
     return entry
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationError, computed_field
 
 from edgeinfer.checking.accuracy_loss.result import AccuracyLoss
+from edgeinfer.checking.parity.picture import DrawnAnswers
 from edgeinfer.checking.parity.result import ParityResult
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.files import Versioned, refuse_newer
@@ -84,6 +85,8 @@ class DeviceReport(BaseModel):
     outcome: str | None = None
     release: str | None = None
     parity: ParityResult | None = None
+    # For the page alone.
+    pictures: list[DrawnAnswers] = Field(default_factory=list, exclude=True)
     # The accuracy loss, under its released name. It is no part of the verdict.
     price: AccuracyLoss | None = None
     benchmark: BenchmarkResult | None = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +51,8 @@ def _numbers(values: Any) -> Any:
 
 
 def print_answers(answers: Sequence[Answer], manifest: Manifest, confidence: float) -> None:
+    from edgeinfer.core.predictions import tally
+
     is_many = len({answer.path for answer in answers}) > 1
     has_frames = any(answer.frame is not None for answer in answers)
     rows = []
@@ -77,7 +78,5 @@ def print_answers(answers: Sequence[Answer], manifest: Manifest, confidence: flo
     if not rows:
         print_text(f"Nothing{place} scores above {confidence:g}. --confidence lowers that limit.")
         return
-    counts = Counter(label for answer in answers for label in answer.found.labels).most_common()
-    prefix = "" if manifest.labels else "of class "
-    listed = ", ".join(f"{count} {prefix}{one_line(label)}" for label, count in counts)
-    print_text(f"\nFound{place}: {listed}")
+    listed = tally((label for answer in answers for label in answer.found.labels), manifest)
+    print_text(f"\nFound{place}: {one_line(listed)}")

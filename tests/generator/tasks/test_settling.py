@@ -12,7 +12,9 @@ from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import Progress
 from edgeinfer.generator.emit.structure import structure_hash
+from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.tasks.metadata import exported_shapes, onnx_metadata
+from edgeinfer.generator.tasks.task import Stated, settle_task
 from tests.support.compiled import plan_model
 from tests.support.detectors import (
     colour_finder,
@@ -197,3 +199,14 @@ def test_arithmetic_that_an_8_bit_input_cannot_hold_is_pointed_out():
     messages = Messages()
     settled(byte_classifier("uint8", (1 / 255, 0)), messages, preprocessing={"mean": 0.5})
     assert "much of the picture is lost" in messages.text
+
+
+def test_a_picture_whose_size_varies_has_no_task():
+    model = model_giving(YOLOV8, (1, 3, "height", 96))
+    model = with_metadata(model, task="detect", names=NAMES)
+    graph = import_model(model, shapes={"images": (1, 3, (32, 64), 96)})
+    messages, metadata = Messages(), onnx_metadata(model)
+    assert settle_task(graph, Stated(), metadata, messages) == (None, None)
+    assert "that of 'images' varies" in messages.text
+    with pytest.raises(UsageError, match="needs fixed shapes"):
+        settle_task(graph, Stated("detect"), metadata, messages)
