@@ -5,7 +5,6 @@ from collections import defaultdict
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, Links, Node, is_a
 from edgeinfer.generator.options import PlanOptions
-from edgeinfer.generator.passes.use_integer_kernels import weights_obstacle
 from edgeinfer.generator.program import Call, Program
 from edgeinfer.generator.symbolic import greatest
 
@@ -45,7 +44,7 @@ def _why(node: Node, links: Links, options: PlanOptions) -> str | None:
         return "a product of two activations"
     if not is_a(node, ops.Linear):
         return None
-    if obstacle := weights_obstacle(node):
+    if obstacle := ops.weights_obstacle(node):
         return obstacle
     source = links.writer.get(node.input(0))
     if ops.encoding_of(source, ops.Dequantize):

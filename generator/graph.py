@@ -44,6 +44,19 @@ class Quantised:
     def rearranged(self, move: Callable[[Array], Array]) -> Quantised:
         return Quantised(move(self.values), move(self.scale), move(self.zero_point))
 
+    @property
+    def is_by_row(self) -> bool:
+        """Whether the scale and the zero point change along the first axis at most."""
+        first = (slice(None), *[slice(1)] * (self.values.ndim - 1))
+        return all(
+            not any(each.strides[1:]) or np.all(each == each[first])
+            for each in (self.scale, self.zero_point)
+        )
+
+    def by_row(self) -> Quantised:
+        """The first element of each row."""
+        return self.rearranged(lambda array: array[(slice(None), *[0] * (array.ndim - 1))])
+
 
 @dataclass(eq=False)
 class Tensor:

@@ -40,7 +40,7 @@ def compile_graph(
             f"{profile.name} has no half-precision arithmetic, so fp16-fast is built as fp16."
         )
         options = replace(options, precision="fp16")
-    is_quantised = any(is_a(node, ops.Quantize) for node in graph.nodes)
+    is_quantised = any(is_a(node, ops.Quantize, ops.DynamicQuantize) for node in graph.nodes)
     graph.operand_type = operand_type(profile)
     finish("import")
     for rewrite in PASSES:

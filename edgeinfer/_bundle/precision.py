@@ -37,7 +37,12 @@ _latest: dict[str, ModelProto] = {}
 def check_precision(model: Model, graph: Graph, options: BuildOptions) -> None:
     """`model` is the user's, and `graph` what was imported of it."""
     dynamic = ("MatMulInteger", "ConvInteger")
-    if any(is_a(n, ops.Quantize) or n.origins[0].op_type in dynamic for n in graph.nodes):
+    if any(
+        is_a(node, ops.Quantize, ops.DynamicQuantize)
+        or ops.is_dynamic(node)
+        or node.origins[0].op_type in dynamic
+        for node in graph.nodes
+    ):
         unsuited = {
             f"--precision {options.precision}": options.precision.startswith("fp16"),
             "--calibration": options.calibration,

@@ -5,11 +5,24 @@ from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from edgeinfer.generator.graph import FLOAT, Array, Node, Operation, Shape, Tensor, is_a
+from edgeinfer.generator.graph import (
+    BYTES,
+    FLOAT,
+    INT32,
+    Array,
+    Node,
+    Operation,
+    Shape,
+    Tensor,
+    is_a,
+)
 from edgeinfer.generator.ops.activation import Activation
 from edgeinfer.generator.ops.quantisation import Encoding, IntegerAdd, IntegerTable
 from edgeinfer.generator.ops.rules import expect, expect_result
 from edgeinfer.generator.ops.window import ImageOperation, Window
+
+# Sums of more terms than these might not fit in 32 bits.
+_MOST_TERMS = 2**31 // (255 * 255)
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,10 @@ class LinearInputs(NamedTuple):
     # The input and the weights of a 1x1 convolution whose result is added.
     shortcut: Tensor | None = None
     shortcut_weights: Tensor | None = None
+    # A dynamic layer multiplies bytes less this zero point by the integers behind its weights. With
+    # a scale too it writes floats, and otherwise its int32 sums.
+    input_zero: Tensor | None = None
+    input_scale: Tensor | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +90,13 @@ class Linear(Operation):
             expect(weights.quantised is not None, "quantised weights")
             source = self.encodings.input.dtype
             result = self.encodings.result.dtype if self.encodings.result else FLOAT
+        if zero := inputs_of(node).input_zero:
+            scale = inputs_of(node).input_scale
+            expect(weights.quantised is not None, "quantised weights")
+            expect(zero.dtype in BYTES and zero.size == 1, "one byte as the zero point")
+            expect(not scale or (scale.dtype, scale.size) == (FLOAT, 1), "one float32 scale")
+            expect(bool(scale) or not (bias or residual or self.activation), "bare sums")
+            source, result = zero.dtype, FLOAT if scale else INT32
         if self.followers:
             expect(self.followers[0].input.dtype == result != FLOAT, "bytes for its followers")
             results = [*(follower.input for follower in self.followers[1:]), node.output]
@@ -92,7 +116,7 @@ class Conv(Linear, ImageOperation):
     shortcut_stride: int = 1
 
     def check(self, node: Node) -> None:
-        x, weights, *_, shortcut, shortcut_weights = inputs_of(node)
+        x, weights, _, _, shortcut, shortcut_weights, *_ = inputs_of(node)
         expect(len(x.shape) == len(weights.shape) == 4, "an input and weights with four axes")
         outputs, inputs = weights.shape[:2]
         expect(weights.shape[2:] == self.window.kernel, "weights of the window's size")
@@ -108,7 +132,7 @@ class Dense(Linear):
     """Along the input's last axis."""
 
     def check(self, node: Node) -> None:
-        x, weights, *_, shortcut, _ = inputs_of(node)
+        x, weights, _, _, shortcut, *_ = inputs_of(node)
         expect(len(x.shape) > 0 and weights.shape[1:] == x.shape[-1:], "a weight for each column")
         expect(shortcut is None, "no shortcut")
         self._check(node, (*x.shape[:-1], weights.shape[0]))
@@ -132,9 +156,24 @@ def is_depthwise(node: Node) -> bool:
     return is_a(node, Conv) and node.op.groups == node.input(0).shape[1] == node.output.shape[1]
 
 
+def is_dynamic(node: Node | None) -> bool:
+    """Whether it is an integer layer that is given its input's zero point when it runs."""
+    return is_a(node, Linear) and inputs_of(node).input_zero is not None
+
+
 def is_plain(node: Node | None) -> TypeGuard[Node[Linear]]:
     """Whether the node is a float layer that is still a linear function of its first input."""
     if not is_a(node, Linear) or node.op.activation or node.op.encodings:
         return False
     inputs = inputs_of(node)
-    return inputs.residual is None and inputs.shortcut is None
+    return not (inputs.residual or inputs.shortcut or inputs.input_zero)
+
+
+def weights_obstacle(node: Node) -> str | None:
+    """Why a layer's weights cannot stay bytes, with a scale and a zero point for each channel."""
+    weights = inputs_of(node).weights.quantised
+    if weights is None or weights.values.dtype not in BYTES:
+        return "its weights are not 8-bit, or are quantised in blocks"
+    if not weights.is_by_row:
+        return "its weights' scales are not by output channel"
+    return "its sums might not fit in 32 bits" if weights.values[0].size > _MOST_TERMS else None

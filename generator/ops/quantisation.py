@@ -79,6 +79,19 @@ class Dequantize(_Conversion):
 
 
 @dataclass(frozen=True)
+class DynamicQuantize(Operation):
+    """Gives bytes that span the input's own range, their scale and their zero point."""
+
+    def check(self, node: Node) -> None:
+        expect(len(node.outputs) == 3, "three results")
+        x, (steps, scale, zero_point) = node.input(0), node.outputs
+        expect(x.dtype == scale.dtype == FLOAT, "float32 values and a float32 scale")
+        expect(steps.dtype == zero_point.dtype in BYTES, "bytes of one type")
+        expect(steps.shape == x.shape, "a result of the input's shape")
+        expect(scale.shape == zero_point.shape == (), "one scale and one zero point")
+
+
+@dataclass(frozen=True)
 class IntegerAdd(Operation):
     left: Encoding
     right: Encoding
@@ -141,5 +154,5 @@ def integers_behind(node: Node) -> Quantised | None:
     return Quantised(
         x.astype(dtype, copy=False),
         np.broadcast_to(scale, x.shape),
-        np.broadcast_to(zero_point.astype(dtype), x.shape),
+        np.broadcast_to(zero_point.astype(dtype, copy=False), x.shape),
     )

@@ -11,6 +11,7 @@ from edgeinfer.generator.passes.fuse_attention import fuse_attention
 from edgeinfer.generator.passes.fuse_elementwise import fuse_elementwise
 from edgeinfer.generator.passes.fuse_epilogue import fuse_epilogue
 from edgeinfer.generator.passes.fuse_integer_epilogue import fuse_integer_epilogue
+from edgeinfer.generator.passes.gather_bytes import gather_bytes
 from edgeinfer.generator.passes.hoist_over_views import hoist_over_views
 from edgeinfer.generator.passes.keep_bytes import keep_bytes
 from edgeinfer.generator.passes.keep_sums_plain import keep_sums_plain
@@ -18,6 +19,7 @@ from edgeinfer.generator.passes.match_sign import match_sign
 from edgeinfer.generator.passes.merge_heads import merge_heads
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
+from edgeinfer.generator.passes.scale_integer_sums import scale_integer_sums
 from edgeinfer.generator.passes.stack_shortcut import stack_shortcut
 from edgeinfer.generator.passes.tabulate import tabulate
 from edgeinfer.generator.passes.use_integer_kernels import use_integer_kernels
@@ -28,6 +30,8 @@ PASSES: tuple[Callable[[Graph], None], ...] = (
     recognise_layer_norm,
     fuse_attention,
     fold_padding,
+    scale_integer_sums,
+    gather_bytes,
     hoist_over_views,
     # Before anything is folded into the layers that it marks.
     keep_sums_plain,

@@ -30,7 +30,8 @@ def _padded(op: ops.Conv | ops.SumPool, pad: ops.Pad) -> Operation | None:
 def fold_padding(graph: Graph) -> None:
     links = Links(graph)
     for node in graph.nodes:
-        if not isinstance(node.op, ops.Conv | ops.SumPool):
+        # A dynamic layer pads with its zero point.
+        if not isinstance(node.op, ops.Conv | ops.SumPool) or ops.is_dynamic(node):
             continue
         pad = links.writer.get(node.input(0))
         if not is_a(pad, ops.Pad) or not _adds_zeros_around_images(pad):

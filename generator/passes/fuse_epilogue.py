@@ -1,6 +1,7 @@
 """Lets a convolution or dense layer apply the residual Add and the activation that follow it."""
 
 from dataclasses import replace
+from typing import TypeGuard
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Graph, Links, Node, Tensor, is_a
@@ -26,7 +27,7 @@ def fuse_epilogue(graph: Graph) -> None:
         take(node, reader)
         return True
 
-    layers = [node for node in graph.nodes if is_plain(node)]
+    layers = [node for node in graph.nodes if is_plain(node) or _is_scaled(node)]
     # Where two layers meet in an Add, the first here gets it; a projection shortcut should not.
     for node in sorted(layers, key=lambda node: _is_shortcut(node, links)):
         added = not is_depthwise(node) and take_residual(node, last=False)
@@ -37,6 +38,10 @@ def fuse_epilogue(graph: Graph) -> None:
         if not added:
             take_residual(node, last=True)
     graph.nodes = sorted(place, key=place.__getitem__)
+
+
+def _is_scaled(node: Node) -> TypeGuard[Node[ops.Linear]]:
+    return ops.is_dynamic(node) and inputs_of(node).input_scale is not None
 
 
 def _residual(node: Node, reader: Node) -> Tensor | None:

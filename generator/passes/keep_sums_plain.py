@@ -43,9 +43,6 @@ def keep_sums_plain(graph: Graph) -> None:
     links = Links(graph)
     needs: defaultdict[Tensor, _Need] = defaultdict(lambda: _Need.NOTHING)
     for node in reversed(graph.nodes):
-        # It rounds and divides to find its steps, where either way is right.
-        if node.origins[0].op_type.startswith("DynamicQuantize"):
-            continue
         need = max(needs[tensor] for tensor in node.outputs)
         if need and is_a(node, ops.Linear):
             node.op = replace(node.op, plain=True, exact=node.op.exact or need is _Need.EXACT)

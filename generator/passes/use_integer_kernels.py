@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from edgeinfer.generator import ops
 from edgeinfer.generator.graph import (
     BYTES,
@@ -23,14 +21,13 @@ from edgeinfer.generator.ops import (
     Function,
     Window,
     encoding_of,
-    inputs_of,
     is_plain,
+    weights_obstacle,
 )
 from edgeinfer.generator.passes.rewrite import origins_of, splice_nodes
 from edgeinfer.generator.symbolic import greatest
 
-# Sums of more terms than these might not fit in 32 bits.
-_MOST_TERMS = 2**31 // (255 * 255)
+# A sum of more bytes than these might not fit in 32 bits.
 _MOST_POOLED = 2**31 // 256
 
 
@@ -86,21 +83,6 @@ def _integer_operation(
     if pool := _average_pool(node):
         return ops.IntegerAveragePool(*pool, inputs[0], result, clip)
     return None
-
-
-def weights_obstacle(node: Node) -> str | None:
-    """They must be bytes, with at most a scale and a zero point for each output channel."""
-    weights = inputs_of(node).weights.quantised
-    if weights is None or weights.values.dtype not in BYTES:
-        return "its weights are not 8-bit, or are quantised in blocks"
-    first = (slice(None), *[slice(1)] * (weights.values.ndim - 1))
-    by_channel = all(
-        not any(each.strides[1:]) or np.all(each == each[first])
-        for each in (weights.scale, weights.zero_point)
-    )
-    if not by_channel:
-        return "its weights' scales are not by output channel"
-    return "its sums might not fit in 32 bits" if weights.values[0].size > _MOST_TERMS else None
 
 
 def _is_image_of_bytes(node: Node) -> bool:

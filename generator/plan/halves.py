@@ -105,7 +105,7 @@ class _Rewriter:
         source = self._stored(node.input(0)).dtype
         if ops.is_depthwise(node) or (result == HALF and not is_pointwise):
             source = result
-        return [source, None, None, result, source, None]
+        return [source, None, None, result, source, None, None, None]
 
     def _stored(self, tensor: Tensor) -> Tensor:
         return self._written.get(tensor, tensor)

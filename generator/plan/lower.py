@@ -20,7 +20,14 @@ from edgeinfer.generator.symbolic import Varies
 from edgeinfer.generator.view import Buffer, Space, View, channels_last, dense_strides
 from edgeinfer.profiles import Profile
 
-PLAN_OPTIMISATIONS = ("winograd", "depth_first", "prefetch", "in_place", "concat_in_place")
+PLAN_OPTIMISATIONS = (
+    "winograd",
+    "depth_first",
+    "prefetch",
+    "in_place",
+    "concat_in_place",
+    "byte_weights",
+)
 
 
 def plan(graph: Graph, profile: Profile, options: PlanOptions) -> Program:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from edgeinfer.generator.graph import FLOAT, Tensor
+from edgeinfer.generator.graph import Tensor
 from edgeinfer.generator.plan.builder import Builder
+from edgeinfer.generator.plan.conv.microkernels import microkernels
 from edgeinfer.generator.plan.conv.parameters import PackedWeights
 from edgeinfer.generator.plan.ops.gather import Gather
 from edgeinfer.generator.program import parts_of
@@ -11,19 +12,20 @@ from edgeinfer.generator.program import parts_of
 
 @dataclass(frozen=True, kw_only=True)
 class GatherFromPanels(Gather):
-    typed_by = ("indices",)
-
     panel_rows: int
 
 
 def share_tied_tables(builder: Builder) -> None:
     """Lets each Gather of rows read a dense layer's panels. Its own copy then goes unused."""
     sources = builder.weights.sources()
+    table = microkernels(builder.profile)
+    # These hold the model's own bits, one to a lane.
+    plain = [f"&{each.variable}" for each in (table.fp32, table.int8_staged)]
     packed = {
         sources[part.values.buffer]: part
         for call in builder.calls
         for part in parts_of(call.op)
-        if isinstance(part, PackedWeights) and part.values.dtype == FLOAT
+        if isinstance(part, PackedWeights) and part.microkernel.text in plain
     }
     for call in builder.calls:
         gather = call.op
@@ -31,7 +33,8 @@ def share_tied_tables(builder: Builder) -> None:
             continue
         if dense := packed.get(sources.get(gather.input.buffer)):
             rows = dense.panel_vectors * builder.profile.lanes
-            call.op = GatherFromPanels(**vars(replace(gather, input=dense.values)), panel_rows=rows)
+            panels = replace(dense.values, dtype=gather.input.dtype)
+            call.op = GatherFromPanels(**vars(replace(gather, input=panels)), panel_rows=rows)
             del call.reads[0]
             call.kernel = "gather from a dense layer's weights"
 

@@ -3,9 +3,11 @@
 import math
 from functools import partial, reduce
 from itertools import product
+from typing import Any
 
 import numpy as np
 
+from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.cast import cast
 from edgeinfer.generator.frontend.readers.conv import emit_exact
 from edgeinfer.generator.frontend.readers.fused import with_bias
@@ -15,17 +17,18 @@ from edgeinfer.generator.frontend.readers.operands import (
     require_broadcasts,
     reshape,
 )
-from edgeinfer.generator.frontend.readers.quantize import along_axis, quantize
+from edgeinfer.generator.frontend.readers.quantize import along_axis, dequantize
 from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
 from edgeinfer.generator.frontend.readers.window import spatial_sizes
-from edgeinfer.generator.graph import BYTES, FLOAT, INT32, Tensor
+from edgeinfer.generator.graph import BYTES, FLOAT, INT32, Tensor, is_a
 from edgeinfer.generator.ops import Function
 
 # float32 holds a sum of this many products of two differences of bytes exactly.
 _EXACT_TERMS = 256
 # Each part of a sum is a layer.
 _MOST_TERMS = 1 << 16
+_LIMITS = "Exact. In float kernels unless it has constant weights and one input zero point."
 
 
 @reads("DynamicQuantizeLinear")
@@ -35,20 +38,14 @@ def read_dynamic_quantize(source: Source) -> list[Tensor]:
 
 def quantize_by_range(source: Source, x: Tensor) -> list[Tensor]:
     """The bytes, their scale and their zero point."""
-    zero, one, steps = (source.literal(value, FLOAT) for value in (0, 1, 255))
-    least = apply(source, Function.MIN, source.read_as("ReduceMin", [x], keepdims=0), zero)
-    most = apply(source, Function.MAX, source.read_as("ReduceMax", [x], keepdims=0), zero)
-    step = apply(source, Function.DIV, apply(source, Function.SUB, most, least), steps)
-    # ONNX would divide by zero for a tensor of zeros; this is what ONNX Runtime does.
-    is_flat = apply(source, Function.EQUAL, most, least)
-    scale = apply(source, Function.WHERE, is_flat, one, step)
-    offset = apply(source, Function.NEG, least)
-    zero_point = quantize(source, offset, scale, source.literal(0, BYTES[0]))
-    return [quantize(source, x, scale, zero_point), scale, zero_point]
+    results = [(x.shape, BYTES[0]), ((), FLOAT), ((), BYTES[0])]
+    return source.emit_many(ops.DynamicQuantize(), [x], results)
 
 
-@reads("MatMulInteger", limits="Exact, at the speed of float32.")
+@reads("MatMulInteger", limits=_LIMITS)
 def read_matmul_integer(source: Source) -> Tensor:
+    if sums := _integer_layer(source, "MatMul", axis=-1):
+        return sums
     a, b = _centred(source, 0, axis=-2), _centred(source, 1, axis=-1)
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0] or a.shape[-1] == 0:
         return cast(source, source.read_as("MatMul", [a, b]), INT32)
@@ -89,11 +86,13 @@ def read_dynamic_quantize_matmul(source: Source) -> Tensor:
     return with_bias(source, scaled_product(source, operands, scale, float_input(source, 2)), 4)
 
 
-@reads("ConvInteger", limits="Exact, at the speed of float32; 1 to 3 spatial axes.")
+@reads("ConvInteger", limits="As MatMulInteger; 1 to 3 spatial axes.")
 def read_conv_integer(source: Source) -> Tensor:
+    attributes = source.attributes_among(*source.attributes)
+    if sums := _integer_layer(source, "Conv", axis=0, **attributes):
+        return sums
     x, w = _centred(source, 0, axis=None), _centred(source, 1, axis=0)
     sizes = spatial_sizes(x)
-    attributes = source.attributes_among(*source.attributes)
     groups = attributes.get("group", 1)
     is_well_formed = len(w.shape) == len(x.shape) and x.shape[1] == w.shape[1] * groups
     pairs = [(x, w)]
@@ -111,6 +110,38 @@ def read_conv_integer(source: Source) -> Tensor:
             pairs.append((part, source.folded(filters)))
     parts = [cast(source, emit_exact(source, *pair, **attributes), INT32) for pair in pairs]
     return reduce(partial(apply, source, Function.ADD), parts)
+
+
+def _integer_layer(source: Source, op_type: str, axis: int, **attributes: Any) -> Tensor | None:
+    """The float operator's nodes made over for integers, if they are one GEMM and some views.
+
+    The weights' zero points lie along `axis`.
+    """
+    x, w = source.input(0), source.input(1)
+    zero, w_zero = (
+        source.optional(i + 2) or source.literal(0, t.dtype) for i, t in enumerate((x, w))
+    )
+    if x.value is not None or w.value is None or w_zero.value is None or zero.size != 1:
+        return None
+    if (zero.dtype, w_zero.dtype) != (x.dtype, w.dtype) or not w.shape or not w.size:
+        return None
+    first = len(source.nodes)
+    parameters = source.literal(1, FLOAT), along_axis(source, w_zero, w, axis)
+    weights = source.folded(dequantize(source, w, *parameters))
+    del source.nodes[first:]
+    stand_in = Tensor(x.name, x.shape, FLOAT)
+    sums = source.read_as(op_type, [stand_in, weights], **attributes)
+    nodes = source.nodes[first:]
+    layers = [node for node in nodes if not is_a(node, *ops.VIEWS)]
+    layer = layers[0] if len(layers) == 1 else None
+    if not is_a(layer, ops.Linear) or ops.is_depthwise(layer) or ops.weights_obstacle(layer):
+        del source.nodes[first:]
+        return None
+    for node in nodes:
+        node.inputs = [x if tensor is stand_in else tensor for tensor in node.inputs]
+        node.output.dtype = INT32 if node is layer else node.input(0).dtype
+    layer.inputs = list(ops.inputs_of(layer)._replace(input_zero=zero))
+    return sums
 
 
 def _pieces(count: int, size: int = _EXACT_TERMS) -> list[range]:

@@ -138,6 +138,8 @@ def parameters(
 ) -> tuple[DirectConv, int]:
     """The kernel's parameters, and its scratch."""
     layer, op, copies = gemm.layer, gemm.layer.node.op, copies_input(gemm.layer)
+    makes_padding = _reads_padding(layer) and layer.is_dynamic
+    stores_padding = _reads_padding(layer) and not layer.is_dynamic
     direct = DirectConv(
         input=operands.input,
         input_is_signed=layer.input_is_signed,
@@ -149,7 +151,8 @@ def parameters(
         shortcut=operands.shortcut,
         shortcut_stride=op.shortcut_stride if isinstance(op, ops.Conv) else 1,
         weights=weights,
-        padding=padding(builder, layer, layer.input_channels) if _reads_padding(layer) else None,
+        padding=padding(builder, layer, layer.input_channels) if stores_padding else None,
+        makes_padding=makes_padding,
         epilogue=after,
         block_pixels=gemm.block,
         split_channels=choice["split"] == "channels",
@@ -158,6 +161,7 @@ def parameters(
     )
     runs = (layer.window.kernel[0] if copies else layer.taps) + bool(operands.shortcut)
     scratch = pointer_table_bytes(gemm.block * (runs + 2)) + gemm.staging_bytes
+    scratch += align(layer.input_channels, CACHE_LINE) * makes_padding
     return direct, scratch + (_copy_bytes(layer, gemm.block) if copies else 0)
 
 

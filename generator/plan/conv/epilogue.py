@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.graph import Array
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.conv import requantisation
 from edgeinfer.generator.plan.conv.formats import Format
@@ -45,22 +46,35 @@ def epilogue(
     An int8 bias is for operands less `operand_offset`, which is by default the microkernel's.
     """
     name, microkernel, found = layer.name, layer.microkernel, after_sums(layer, operands)
+
+    def by_channel(role: str, values: Array) -> View:
+        return builder.weight(f"{name}:{role}", by_group(values, groups, microkernel.lanes))
+
+    def with_scaling(scaling: requantisation.Scaling) -> Epilogue:
+        builder.require(requantisation.operand_assertion(microkernel, layer.profile))
+        return replace(
+            found,
+            bias=by_channel("bias", scaling.bias),
+            scales=by_channel("scales", scaling.scales),
+            offsets=by_channel("offsets", scaling.offsets),
+            weight_zeros=by_channel("weight_zeros", scaling.weight_zeros),
+            weight_traits=builder.weight(f"{name}:traits", scaling.weight_traits),
+        )
+
+    if layer.is_dynamic:
+        found = with_scaling(requantisation.dynamic_scaling(layer.node))
+        return replace(found, input_zero=operands.input_zero, input_scale=operands.input_scale)
     if layer.op.encodings is None:
-        padded = by_group(as_stored(layer, ops.bias_of(layer.node)), groups, microkernel.lanes)
-        return replace(found, bias=builder.weight(f"{name}:bias", padded))
+        found = replace(found, bias=by_channel("bias", as_stored(layer, ops.bias_of(layer.node))))
+        if layer.format is not Format.BYTE_WEIGHTS:
+            return found
+        filters = requantisation.Filters.of(layer.node)
+        zeros = by_channel("weight_zeros", filters.zero_points + 128)
+        return replace(found, scales=by_channel("scales", filters.scales), weight_zeros=zeros)
 
     offset = microkernel.operand_offset if operand_offset is None else operand_offset
-    builder.require(requantisation.operand_assertion(microkernel, layer.profile))
     origin = requantisation.sum_origin(layer.profile)
-    scaling = requantisation.scaling(layer.node, layer.op.encodings, offset, origin)
-    bias, scales, offsets, weight_zeros = (
-        builder.weight(
-            f"{name}:{role}", by_group(getattr(scaling, role), groups, microkernel.lanes)
-        )
-        for role in ("bias", "scales", "offsets", "weight_zeros")
-    )
-    found = replace(found, bias=bias, scales=scales, offsets=offsets, weight_zeros=weight_zeros)
-    found = replace(found, weight_traits=builder.weight(f"{name}:traits", scaling.weight_traits))
+    found = with_scaling(requantisation.scaling(layer.node, layer.op.encodings, offset, origin))
     if result := layer.op.encodings.result:
         encoding = requantisation.encoding(builder, name, result, layer.op.activation)
         found = replace(found, activation=None, encoding=encoding)

@@ -18,6 +18,7 @@ class Format(Enum):
     """From the most exact to the least. A value starts the layer's entry in the layer table."""
 
     FLOAT = ""
+    BYTE_WEIGHTS = "int8 weights, "
     HALF_WEIGHTS = "fp16 weights, "
     HALF = "fp16 arithmetic, "
     HALF_TENSORS = "fp16 tensors, "
@@ -25,7 +26,9 @@ class Format(Enum):
 
     @property
     def precision(self) -> Precision:
-        return "fp32" if self is Format.FLOAT else "int8" if self is Format.INT8 else "fp16"
+        if self in (Format.FLOAT, Format.BYTE_WEIGHTS):
+            return "fp32"
+        return "int8" if self is Format.INT8 else "fp16"
 
 
 def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
@@ -37,11 +40,19 @@ def format_of(node: Node, profile: Profile, options: PlanOptions) -> Format:
     if node.input(0).dtype == HALF:
         return Format.HALF
     is_asked = options.precision in ("fp16", "fp16-fast") and not is_kept_float(node, options)
+    if not is_asked and _keeps_bytes(node, options):
+        return Format.BYTE_WEIGHTS
     if not is_asked or not is_a(node, ops.Linear) or ops.is_depthwise(node) or node.op.exact:
         return Format.FLOAT
     if allows_half_arithmetic(node, profile, options) and _repays_halves(node, profile):
         return Format.HALF
     return Format.HALF_WEIGHTS
+
+
+def _keeps_bytes(node: Node, options: PlanOptions) -> bool:
+    """A convolution does much with each weight, and gains more from Winograd."""
+    is_plain_sum = is_a(node, ops.Dense) and options.accumulate == "plain"
+    return is_plain_sum and options.enabled("byte_weights") and not ops.weights_obstacle(node)
 
 
 def is_kept_float(node: Node, options: PlanOptions) -> bool:

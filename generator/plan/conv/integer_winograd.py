@@ -39,7 +39,7 @@ def applies(layer: Layer) -> bool:
     window = layer.window
     plain = (window.kernel, window.strides, window.dilations) == ((3, 3), (1, 1), (1, 1))
     wide = layer.model_groups == 1 and layer.input_channels >= 2 * layer.profile.lanes
-    return plain and wide and layer.format is Format.INT8
+    return plain and wide and layer.format is Format.INT8 and not layer.is_dynamic
 
 
 def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:

@@ -50,10 +50,11 @@ class Layer:
         table = microkernels(self.profile)
         microkernel = {
             Format.FLOAT: table.fp32,
+            Format.BYTE_WEIGHTS: table.int8_staged,
             Format.HALF_WEIGHTS: table.fp16_widened,
             Format.HALF: table.fp16,
             Format.HALF_TENSORS: table.fp16_fast,
-            Format.INT8: table.int8,
+            Format.INT8: table.int8_dynamic if self.is_dynamic else table.int8,
         }[self.format]
         assert microkernel is not None
         return microkernel
@@ -129,6 +130,10 @@ class Layer:
         return is_a(self.node, ops.Dense)
 
     @property
+    def is_dynamic(self) -> bool:
+        return ops.is_dynamic(self.node)
+
+    @property
     def is_pool(self) -> bool:
         return is_a(self.node, ops.MaxPool2d)
 
@@ -171,6 +176,6 @@ class Layer:
     def key(self) -> str:
         """Names the layer in a tuning file. One of another shape or format takes other settings."""
         shape = "x".join(map(str, (*self.output_shape, self.terms)))
-        suffix = "" if self.format is Format.FLOAT else f" {self.format.precision}"
+        suffix = "" if self.format.precision == "fp32" else f" {self.format.precision}"
         suffix += "-fast" if HALF in (self.node.input(0).dtype, self.node.output.dtype) else ""
         return f"{self.name} {shape}{suffix}"

@@ -39,6 +39,8 @@ class _Tensors:
         any_strides = not layer.is_channelwise and direct.copies_input(layer)
         return Operands(
             input=source or self._read(layer, layer.node.input(0), any_strides),
+            input_zero=None if layer.is_pool else self._scalar(layer.inputs.input_zero),
+            input_scale=None if layer.is_pool else self._scalar(layer.inputs.input_scale),
             shortcut=self._read(layer, layer.shortcut) if layer.shortcut else None,
             residual=self._read(layer, layer.residual) if layer.residual else None,
             output=target or self._write(layer),
@@ -54,6 +56,12 @@ class _Tensors:
         strides = dense_strides(tensor.shape, None if layer.is_dense else channels_last(4))
         self.traces.append((tensor, View(buffer, tensor.dtype, tensor.shape, strides)))
         return self.traces[-1][1]
+
+    def _scalar(self, tensor: Tensor | None) -> View | None:
+        if tensor is None:
+            return None
+        self.reads.append((tensor, self._builder.view(tensor)))
+        return self.reads[-1][1]
 
     def _read(self, layer: Layer, tensor: Tensor, any_strides: bool = False) -> Image:
         builder, node = self._builder, layer.node

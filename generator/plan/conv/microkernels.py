@@ -30,6 +30,8 @@ class Microkernel:
     # For integers: the instruction, and what is taken from an unsigned byte to make an operand.
     instruction: str = ""
     operand_offset: int = 0
+    # Whether it has `sum_row`.
+    sums_rows: bool = False
 
     @property
     def weight_bytes(self) -> int:
@@ -102,6 +104,10 @@ class Microkernels:
     fp16_fast: Microkernel | None
     int8: Microkernel
     int16: Microkernel
+    # Bytes by bytes, with the input's scale and zero point found at run time.
+    int8_dynamic: Microkernel
+    # Floats by bytes, which are widened a panel at a time.
+    int8_staged: Microkernel
 
 
 @dataclass(frozen=True)
@@ -187,4 +193,6 @@ def microkernels(profile: Profile) -> Microkernels:
         fp16_fast=replace(fp16, name="fp16_fast") if has_halves else None,
         int8=int8,
         int16=int16,
+        int8_dynamic=replace(int8, name="int8_dynamic", sums_rows=True),
+        int8_staged=replace(fp32, name="int8_staged", weight_type="uint8"),
     )

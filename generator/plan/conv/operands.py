@@ -18,6 +18,9 @@ class Operands:
     shortcut: Image | None = None
     # Where a dump gets the input of each of an int8 layer's followers, if the model names it.
     traces: tuple[View | None, ...] = ()
+    # A dynamic layer's.
+    input_zero: View | None = None
+    input_scale: View | None = None
 
     @property
     def input_channel_pitch(self) -> int:

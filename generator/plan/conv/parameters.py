@@ -38,6 +38,8 @@ class Epilogue(Parameters):
     weight_zeros: View | None = None
     weight_traits: View | None = None
     bounded: View | None = None
+    input_zero: View | None = None
+    input_scale: View | None = None
     activation: Activation | None = None
     residual: Image | None = None
     residual_last: bool = False
@@ -57,6 +59,7 @@ class PackedWeights(Parameters):
     panel_vectors: int
     values: View
     packs_inputs: bool = False
+    is_signed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +98,7 @@ class DirectConv(Sliding):
     shortcut_stride: int = 1
     weights: PackedWeights
     padding: View | None = None
+    makes_padding: bool = False
     epilogue: Epilogue
     block_pixels: int
     split_channels: bool = False

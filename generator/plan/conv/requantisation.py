@@ -32,7 +32,7 @@ class Filters:
     def of(node: Node) -> "Filters":
         weights = ops.inputs_of(node).weights.quantised
         assert weights is not None
-        first = weights.rearranged(lambda array: np.moveaxis(array, 0, -1)[(0,) * (array.ndim - 1)])
+        first = weights.by_row()
         values, zero_points = weights.values, first.zero_point.astype(np.int32)
         if values.dtype == np.uint8:
             values, zero_points = (values ^ 0x80).view(np.int8), zero_points - 128
@@ -120,6 +120,20 @@ def scaling(node: Node, encodings: ops.Encodings, operand_offset: int, origin: i
         bias=(whole - operand_zero * totals + origin).astype(np.int32),
         scales=scales,
         offsets=offsets,
+        weight_zeros=filters.zero_points,
+        weight_traits=np.array(traits, np.uint8),
+    )
+
+
+def dynamic_scaling(node: Node) -> Scaling:
+    """As int8_dynamic.h takes them."""
+    filters = Filters.of(node)
+    matrix = filters.values.reshape(len(filters.values), -1)
+    traits = filters.zero_points.any(), (matrix == -128).any(), False
+    return Scaling(
+        bias=matrix.sum(axis=1, dtype=np.int32) - matrix.shape[1] * filters.zero_points,
+        scales=filters.scales,
+        offsets=ops.bias_of(node),
         weight_zeros=filters.zero_points,
         weight_traits=np.array(traits, np.uint8),
     )

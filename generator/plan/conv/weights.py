@@ -29,6 +29,7 @@ _LEAST_SCALE_EXPONENT = int(np.finfo(np.float32).minexp)
 # In multiply-adds: making a vector of floats from halves, or the reverse.
 _CONVERSION_COST = 3
 _POINTER_BYTES = 8
+_SUM_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class GemmPlan:
 
     @property
     def stages_weights(self) -> bool:
-        return self.microkernel is not self.layer.microkernel
+        is_other = self.microkernel is not self.layer.microkernel
+        return is_other or self.layer.format is Format.BYTE_WEIGHTS
 
     @property
     def tile(self) -> str:
@@ -66,11 +68,12 @@ class GemmPlan:
         microkernel = self.microkernel
         if self.stages_weights:
             return self.depth * self.vectors * microkernel.lanes * FLOAT_BYTES
+        row_sums = align(self.block * _SUM_BYTES, CACHE_LINE) * microkernel.sums_rows
         if not self.packs_inputs:
-            return 0
+            return row_sums
         pitch = align(self.depth, microkernel.depth_unit) * microkernel.operand_bytes
         pitch += 0 if pitch % (4 * CACHE_LINE) else CACHE_LINE
-        return pointer_table_bytes(self.block) + self.block * pitch
+        return row_sums + pointer_table_bytes(self.block) + self.block * pitch
 
     def conversion_cost(self) -> float:
         """What conversions add to the multiply-adds, as a factor."""
@@ -118,6 +121,8 @@ class GemmPlan:
             panel_vectors=self.vectors,
             values=values,
             packs_inputs=self.packs_inputs,
+            is_signed=self.layer.format is Format.BYTE_WEIGHTS
+            and _bytes_of(self.layer).dtype.kind == "i",
         )
 
 
@@ -128,9 +133,17 @@ def pointer_table_bytes(pointers: int) -> int:
 def sources_of(layer: Layer) -> list[Array]:
     """The constants that the layer's packed weights are made from."""
     weights, shortcut = layer.inputs.weights, layer.inputs.shortcut_weights
-    if layer.format is Format.INT8 and weights.quantised:
-        return [weights.quantised.values, weights.quantised.zero_point]
+    if layer.format in (Format.INT8, Format.BYTE_WEIGHTS) and weights.quantised:
+        # Zero points fill the gaps between joined groups.
+        is_joined = layer.groups != layer.model_groups
+        return [weights.quantised.values, *[weights.quantised.zero_point] * is_joined]
     return [tensor.data for tensor in (weights, shortcut) if tensor]
+
+
+def _bytes_of(layer: Layer) -> Array:
+    weights = layer.inputs.weights.quantised
+    assert weights is not None
+    return weights.values
 
 
 def by_group(values: Array, groups: int, lanes: int) -> Array:
@@ -145,6 +158,9 @@ def filters_of(layer: Layer) -> Array:
     if layer.format is Format.INT8:
         filters = Filters.of(layer.node)
         values, zeros = filters.values, filters.zero_points.astype(np.int8)
+    elif layer.format is Format.BYTE_WEIGHTS:
+        # With the model's own bits, so that a Gather can share them.
+        values = _bytes_of(layer).view(np.uint8)
     groups, kernel = layer.groups, layer.window.kernel
     joined, outputs = layer.model_groups // groups, layer.output_channels // layer.model_groups
     source = np.moveaxis(values.reshape(groups, joined, outputs, -1, *kernel), 3, -1)

@@ -1,4 +1,4 @@
-"""Lowers 8-bit additions, tables, average pools and softmaxes."""
+"""Lowers 8-bit additions, tables, average pools and softmaxes, and dynamic quantisation."""
 
 import math
 from collections.abc import Callable
@@ -71,6 +71,52 @@ class IntegerSoftmax(Parameters):
     input_encoding: Encoding
     output_encoding: Encoding
     scales: View
+
+
+@dataclass(frozen=True, kw_only=True)
+class DynamicQuantize(Parameters):
+    header = "ei/integer/dynamic_quantize.h"
+
+    rows: int
+    columns: int
+    input: View
+    output: View
+    input_pitch: int = 0
+    output_pitch: int = 0
+    scale: View
+    zero_point: View
+    is_signed: bool = False
+
+
+@lowers(ops.DynamicQuantize)
+def _lower_dynamic_quantize(builder: Builder, node: Node) -> None:
+    x, (y, scale, zero_point) = node.input(0), node.outputs
+    source, order = builder.view(x), memory_order(builder.view(x))
+    target = builder.output(y, order, dense=True)
+    if not _are_rows([target, source]):
+        source = builder.dense(node, x, order)
+    rows, columns = loops_over([target, source])
+    op = DynamicQuantize(
+        rows=rows.length,
+        columns=columns.length,
+        input=source,
+        output=target,
+        input_pitch=rows.strides[1],
+        output_pitch=rows.strides[0],
+        scale=builder.output(scale),
+        zero_point=builder.output(zero_point),
+        is_signed=y.dtype.kind == "i",
+    )
+    builder.call(
+        node,
+        op,
+        "quantise by range",
+        [(x, source)],
+        [(y, target), (scale, op.scale), (zero_point, op.zero_point)],
+        takes_empty=True,
+        flops=3 * x.size,
+        dram_bytes=Machine(builder.profile).activation_traffic(x.nbytes, y.nbytes),
+    )
 
 
 @lowers(ops.IntegerAdd)

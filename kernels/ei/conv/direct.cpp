@@ -16,8 +16,14 @@ struct Block {
         inputs(reinterpret_cast<const void**>(scratch)),
         residuals(inputs + Index{op.block_pixels} * runs),
         outputs(const_cast<void**>(residuals + op.block_pixels)),
-        copy(scratch + op.pointer_bytes()),
-        staging(copy + op.copy_bytes()) {}
+        padding(op.padding),
+        copy(scratch + op.pointer_bytes() + op.padding_bytes()),
+        staging(copy + op.copy_bytes()) {
+    if (op.makes_padding) {
+      const Byte zero = *static_cast<const Byte*>(op.epilogue.input_zero);
+      padding = std::memset(scratch + op.pointer_bytes(), zero, op.input.channels);
+    }
+  }
 
   int runs;
   int pixels = 0;
@@ -25,6 +31,7 @@ struct Block {
   const void** inputs;
   const void** residuals;
   void** outputs;
+  const void* padding;
   std::byte *copy, *staging;
   // The output pixel whose window starts the copy, and the copy's pitches.
   int copy_top = 0;
@@ -39,7 +46,7 @@ void copy_input(const DirectConv& op, int image, int top, int bottom, Range xs, 
   block.copy_left = xs.begin;
   block.copy_pixel_pitch = op.input.channels * op.input.element_bytes;
   block.copy_row_pitch = columns.size() * block.copy_pixel_pitch;
-  const Byte padding = op.padding ? *static_cast<const Byte*>(op.padding) : 0;
+  const Byte padding = block.padding ? *static_cast<const Byte*>(block.padding) : 0;
   std::byte* to = block.copy;
   for (int y = window.y.first(top); y < window.y.first(bottom) + window.y.span(); ++y) {
     copy_row(op.input, op.input_channel_pitch, image, y, columns, padding, to);
@@ -80,10 +87,10 @@ void add_pixels(const DirectConv& op, int image, int y, Range xs, Block& block) 
       // Padding is at the two ends, and seldom more than a pixel.
       Range real{0, xs.size()};
       for (; real.size() > 0 && (!row || first + real.begin * stride < 0); ++real.begin) {
-        inputs[real.begin * runs] = op.padding;
+        inputs[real.begin * runs] = block.padding;
       }
       for (; real.size() > 0 && first + (real.end - 1) * stride >= op.input.width; --real.end) {
-        inputs[(real.end - 1) * runs] = op.padding;
+        inputs[(real.end - 1) * runs] = block.padding;
       }
       if (real.size() == 0) continue;
       fill(inputs + real.begin * runs, runs, real.size(),

@@ -24,6 +24,8 @@ struct DirectConv {
   // For each group, panels over [ky][kx][input channel] and then the shortcut's channels.
   PackedWeights weights;
   const void* padding = nullptr;  // One pixel of the input whose real values are zero.
+  // Or else that pixel is made in the scratch, of the epilogue's `input_zero`.
+  bool makes_padding = false;
   Epilogue epilogue;
 
   // How many pixels meet each panel of weights in one go; a multiple of the tile's rows.
@@ -44,6 +46,9 @@ struct DirectConv {
   constexpr Index pointer_bytes() const {
     return PackedWeights::pointer_table_bytes(Index{block_pixels} * (runs() + 2));
   }
+  constexpr Index padding_bytes() const {
+    return makes_padding ? round_up(input.channels, kCacheLine) : 0;
+  }
   // Whole rows of one image or, if a row outgrows a block, part of one.
   constexpr Index copy_bytes() const {
     if (!copies_input) return 0;
@@ -55,7 +60,7 @@ struct DirectConv {
 };
 
 constexpr Index scratch_bytes(const DirectConv& op) {
-  return op.pointer_bytes() + op.copy_bytes() +
+  return op.pointer_bytes() + op.padding_bytes() + op.copy_bytes() +
          op.weights.staging_bytes(op.block_pixels, op.depth());
 }
 

@@ -22,6 +22,9 @@ struct Epilogue {
   const Byte* weight_traits = nullptr;
   // Likewise, for halves: whether no sum can overflow.
   const Byte* bounded = nullptr;
+  // For an input that is quantised at run time. Its zero point has the input's own type.
+  const void* input_zero = nullptr;
+  const float* input_scale = nullptr;
 
   Activation activation;
   AnyInput residual;  // Optional. May be the output itself, unless `residual_last`.

@@ -1,9 +1,9 @@
 // The trait of the microkernels that sum in fp32, from weights that are floats or halves.
 #pragma once
 
+#include "ei/gemm/float_output.h"
 #include "ei/gemm/fp32.h"
 #include "ei/gemm/tiles.h"
-#include "ei/gemm/writer.h"
 #include "ei/simd/sum.h"
 
 namespace EI_NAMESPACE {
@@ -30,57 +30,6 @@ struct FloatArithmetic {
                                 const VectorFor<T> (&weights)[Vectors]) {
     add_products(sums, input, weights);
   }
-};
-
-// Where a panel's tiles go, as floats or halves.
-template <class T>
-class FloatOutput {
- public:
-  FloatOutput(const Gemm& gemm, const Panel& panel)
-      : epilogue_(*gemm.epilogue), rows_(panel.output), writer_(epilogue_) {}
-
-  static bool is_plain(const Gemm& gemm) { return !gemm.epilogue->adds_residual(); }
-
- protected:
-  alignas(kCacheLine) static constexpr T kZeros[4 * kLanesOf<Half>] = {};
-
-  // The panel's part of the epilogue's bias, or zeros.
-  static const T* bias_of(const Gemm& gemm, const Panel& panel) {
-    const auto* bias = static_cast<const T*>(gemm.epilogue->bias);
-    return bias ? bias + panel.first_channel : kZeros;
-  }
-
-  // A panel takes a line or two from each pixel, a pattern that hardware does not foresee.
-  template <bool Plain, int Rows, int Channels>
-  EI_INLINE void prefetch_residuals(Index row) const {
-    if (Plain || !writer_.adds_residual()) return;
-    EI_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      EI_UNROLL
-      for (int at = 0; at < Channels; at += kCacheLine / sizeof(T)) {
-        __builtin_prefetch(rows_.template residual<T>(row + r) + at);
-      }
-    }
-  }
-
-  template <bool Plain, int Rows, int Vectors>
-  EI_INLINE void write_values(VectorFor<T> (&values)[Rows][Vectors], Index row) const {
-    constexpr int kWidth = Vectors * kLanesOf<T>;
-    if (Plain || kMasksAreFree || rows_.channels == kWidth) {
-      const int channels = !Plain && kMasksAreFree ? rows_.channels : kWidth;
-      return writer_.write(values, rows_, row, channels, !Plain);
-    }
-    T spilled[Rows * kWidth];
-    EI_UNROLL
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      store(spilled + i * kLanesOf<T>, values[i / Vectors][i % Vectors]);
-    }
-    write_spilled(epilogue_, OutputRows(rows_), row, Rows, spilled);
-  }
-
-  const Epilogue& epilogue_;
-  const OutputRows rows_;
-  const Writer<T> writer_;
 };
 
 template <class Weight, class Arithmetic = FloatArithmetic<float, Weight>>

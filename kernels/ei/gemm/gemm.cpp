@@ -70,6 +70,10 @@ void multiply_panels(const Gemm& gemm) {
     panel.prefetch = reinterpret_cast<std::uintptr_t>(next.start);
     panel.prefetch_step = next.bytes ? min(divide_up(next.bytes, tiling.tiles * turns), most) : 0;
 
+    if (rows == 1 && microkernel.single_row) {
+      microkernel.single_row(gemm, panel, 0, 1);
+      continue;
+    }
     if (microkernel.widen_panel) {
       microkernel.widen_panel(gemm, panel, reinterpret_cast<float*>(gemm.staging));
       panel.weights = gemm.staging;
@@ -82,8 +86,9 @@ void multiply_panels(const Gemm& gemm) {
 // Converts the inputs once, for all the panels.
 Gemm with_packed_inputs(const Gemm& gemm) {
   const Index rows = gemm.output.pixels, pitch = gemm.weights.packed_pitch(gemm.total_depth());
-  auto* const table = reinterpret_cast<const void**>(gemm.staging);
-  std::byte* const packed = gemm.staging + PackedWeights::pointer_table_bytes(rows);
+  std::byte* const start = gemm.staging + gemm.weights.row_sum_bytes(rows);
+  auto* const table = reinterpret_cast<const void**>(start);
+  std::byte* const packed = start + PackedWeights::pointer_table_bytes(rows);
   gemm.weights.microkernel->pack_inputs(gemm, packed, pitch);
   for (Index row = 0; row < rows; ++row) table[row] = packed + row * pitch;
   Gemm result = gemm;
@@ -95,11 +100,21 @@ Gemm with_packed_inputs(const Gemm& gemm) {
   return result;
 }
 
+void multiply_operands(const Gemm& gemm) {
+  const auto sum_row = gemm.weights.microkernel->sum_row;
+  if (!sum_row || !gemm.epilogue->has_weight_zeros()) return multiply_panels(gemm);
+  auto* const sums = reinterpret_cast<std::int32_t*>(gemm.staging);
+  for (Index row = 0; row < gemm.output.pixels; ++row) sums[row] = sum_row(gemm, row);
+  Gemm summed = gemm;
+  summed.row_sums = sums;
+  multiply_panels(summed);
+}
+
 }  // namespace
 
 void multiply(const Gemm& gemm) {
   if (gemm.output.pixels == 0) return;
-  gemm.weights.packs_inputs ? multiply_panels(with_packed_inputs(gemm)) : multiply_panels(gemm);
+  gemm.weights.packs_inputs ? multiply_operands(with_packed_inputs(gemm)) : multiply_operands(gemm);
   if (gemm.epilogue->needs_finish()) gemm.weights.microkernel->finish(*gemm.epilogue, gemm.output);
 }
 

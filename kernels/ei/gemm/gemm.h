@@ -36,6 +36,10 @@ struct Microkernel {
   void (*pack_inputs)(const Gemm&, std::byte* to, Index pitch) = nullptr;
   // Writes the panel as floats, which its tiles then read.
   void (*widen_panel)(const Gemm&, const Panel&, float* to) = nullptr;
+  // Does without widen_panel, for a GEMM of one row, and gives the same bits.
+  TileLoop single_row = nullptr;
+  // Adds up a row's operands. Where weights have zero points, the tiles get that in Gemm::row_sums.
+  std::int32_t (*sum_row)(const Gemm&, Index row) = nullptr;
 };
 
 struct PackedWeights {
@@ -44,6 +48,7 @@ struct PackedWeights {
   const void* values = nullptr;
   // Set unless the inputs are the microkernel's operands already, in runs of whole depth units.
   bool packs_inputs = false;
+  bool is_signed = false;  // For bytes that are widened to floats.
 
   constexpr int lanes() const { return microkernel->packing.lanes; }
   constexpr int panel_channels() const { return panel_vectors * lanes(); }
@@ -69,7 +74,12 @@ struct PackedWeights {
   // What Gemm::staging must hold.
   constexpr Index staging_bytes(Index rows, Index depth) const {
     if (microkernel->widen_panel) return depth * panel_channels() * Index{sizeof(float)};
-    return packs_inputs ? pointer_table_bytes(rows) + rows * packed_pitch(depth) : 0;
+    return row_sum_bytes(rows) +
+           (packs_inputs ? pointer_table_bytes(rows) + rows * packed_pitch(depth) : 0);
+  }
+
+  constexpr Index row_sum_bytes(Index rows) const {
+    return microkernel->sum_row ? round_up(rows * Index{sizeof(std::int32_t)}, kCacheLine) : 0;
   }
 
   static constexpr Index pointer_table_bytes(Index pointers) {
@@ -92,9 +102,10 @@ struct Gemm {
   const void* const* inputs = nullptr;  // [pixel][run]
   Index input_offset = 0;               // Elements, added to each of those.
   int runs = 1;
-  int depth = 0;                 // The length of a run.
-  int last_depth = -1;           // The length of the last run, where it differs.
-  bool input_is_signed = false;  // For bytes.
+  int depth = 0;                           // The length of a run.
+  int last_depth = -1;                     // The length of the last run, where it differs.
+  bool input_is_signed = false;            // For bytes.
+  const std::int32_t* row_sums = nullptr;  // The driver's own.
 
   PackedWeights weights;
   std::byte* staging = nullptr;  // Aligned to a cache line.

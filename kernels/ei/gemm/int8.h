@@ -1,13 +1,12 @@
 // The microkernel for 8-bit inputs and weights, which writes bytes or floats.
 #pragma once
 
-#include "ei/gemm/gemm.h"
+#include "ei/gemm/byte_inputs.h"
 #include "ei/integer/requantise.h"
 
 namespace EI_NAMESPACE {
 
 TileLoop int8_tile_loop(const Gemm& gemm, const Panel& panel, int rows);
-void pack_bytes(const Gemm& gemm, std::byte* to, Index pitch);
 
 inline constexpr Microkernel kInt8{{1, kLanes, kGroup, kGroup},
                                    kInt8Tile,

@@ -38,27 +38,27 @@ void run(const Workers& workers, const Gather<T, IndexType>& op) {
   });
 }
 
-// Whole rows of a table that a dense layer shares, and that is stored as that layer's fp32 panels.
-// `step` is the length of a row.
-template <class IndexType>
-struct GatherFromPanels : Gather<float, IndexType> {
+// Whole rows of a table that a dense layer shares, and that is stored as that layer's panels, of
+// floats or of bytes that it widens. `step` is the length of a row.
+template <class T, class IndexType>
+struct GatherFromPanels : Gather<T, IndexType> {
   Index panel_rows = 0;
 };
 
-template <class IndexType>
-void run(const Workers& workers, const GatherFromPanels<IndexType>& op) {
+template <class T, class IndexType>
+void run(const Workers& workers, const GatherFromPanels<T, IndexType>& op) {
   // Each element is in a cache line of its own.
   for_each_line(workers, op.axes, 16 * op.width, [&](Offsets<3> at, std::byte*) {
     Index index = op.indices[at[2]];
     if (index < 0) index += op.length;
-    float* to = op.output + at[1];
+    T* to = op.output + at[1];
     if (index < 0 || index >= op.length) {
-      for (Index i = 0; i < op.width; ++i) to[i] = std::numeric_limits<float>::quiet_NaN();
+      for (Index i = 0; i < op.width; ++i) to[i] = std::numeric_limits<T>::quiet_NaN();
       return;
     }
     const Index row = index % op.panel_rows, first = index - row;
     const Index pitch = min(op.panel_rows, round_up(op.length, kLanes) - first);
-    const float* from = op.input + first * op.step + row;
+    const T* from = op.input + first * op.step + row;
     for (Index i = 0; i < op.width; ++i) to[i] = from[i * pitch];
   });
 }

@@ -31,6 +31,7 @@ from tests.support.compiled import (
     with_tiny_caches,
 )
 from tests.support.convnet import ConvNet
+from tests.support.dynamic_layers import byte_weights, dynamic_layers
 from tests.support.operator_cases import case, normal
 from tests.support.quantised import QuantisedNet
 from tests.support.random_graphs import random_graph
@@ -197,6 +198,8 @@ def integer_layers():
         net.conv(x, 12, (3, 3), (stride, stride), group=12, only=[-5, 9])
     net.add(x, net.hidden(net.leaky_relu(net.hidden(net.conv(x, 12)))))
     yield net.model(), net.feeds
+    yield from dynamic_layers()
+    yield from (byte_weights(rows, np.uint8) for rows in (1, 7))
 
 
 def tflite_layers(folder):
