@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.support.batched import text_model
 from tests.support.operator_cases import case, normal
 
 
@@ -60,3 +61,16 @@ def byte_weights(rows, dtype, depth=37, count=75):
     weights = {"w": integers(dtype, count, depth), "s": 0.01, "z": integers(dtype)}
     ids = {"more": "int64[3] ids", "feeds": {"ids": [0, count - 1, -40]}}
     return case((rows, depth), body, "embedded y", **ids, **weights)
+
+
+def feed_forward():
+    """Two layers as ONNX Runtime's tool writes them, over any number of rows."""
+    body = scaled_sums(
+        "MatMulInteger",
+        """hidden = Tanh(y) q2, s2, z2 = DynamicQuantizeLinear(hidden) both2 = Mul(s2, ws2)
+           sums2 = MatMulInteger(q2, w2, z2, wz2) f2 = Cast<to=1>(sums2) scaled2 = Mul(f2, both2)
+           biased = Add(scaled2, b2) out = Add(biased, x)""",
+    )
+    first = dense_weights(48, 200) | {"ws": abs(normal(200)) / 1000}
+    second = {f"{name}2": value for name, value in dense_weights(200, 48, np.uint8).items()}
+    return text_model("float[1, rows, 48] x", body, "out", **first, **second)

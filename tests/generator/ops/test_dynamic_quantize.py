@@ -98,7 +98,7 @@ def test_results_are_those_of_onnxruntime(target):
     assert np.isnan(scale["s"])
 
 
-@pytest.mark.parametrize("target", ["x86-avx2", "pi-cm4", "pi5"])
+@pytest.mark.parametrize("target", ["x86-avx2", "pi-cm4", "pi-5"])
 def test_a_layer_is_one_integer_call_after_its_quantisation(target):
     for model, _ in dynamic_layers():
         first, layer = (each for each in kernels(model, target) if each != "copy")
@@ -106,7 +106,7 @@ def test_a_layer_is_one_integer_call_after_its_quantisation(target):
         assert layer.startswith(("int8 dense", "int8 direct"))
 
 
-@pytest.mark.parametrize("target", ["pi-cm4", "pi5"])
+@pytest.mark.parametrize("target", ["pi-cm4", "pi-5"])
 def test_bytes_are_written_with_the_sign_that_the_target_multiplies(target):
     model, _ = next(dynamic_layers())
     quantise, layer = (call.op for call in plan_model(model, target).calls)
