@@ -55,7 +55,7 @@ class Quantised:
 
     def by_row(self) -> Quantised:
         """The first element of each row."""
-        return self.rearranged(lambda array: array[(slice(None), *[0] * (array.ndim - 1))])
+        return self.rearranged(lambda array: np.moveaxis(array, 0, -1)[(0,) * (array.ndim - 1)])
 
 
 @dataclass(eq=False)

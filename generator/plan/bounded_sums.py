@@ -20,7 +20,7 @@ _SELECTS_VALUES = (*ops.VIEWS, ops.Concat)
 def bounded_sums(graph: Graph) -> set[Node]:
     # No element that is a number has a greater magnitude.
     largest: defaultdict[Tensor | None, float] = defaultdict(lambda: math.inf, {None: 0.0})
-    found = set()
+    found: set[Node] = set()
     for node in graph.nodes:
         if is_a(node, *_SELECTS_VALUES):
             largest[node.output] = max(largest[tensor] for tensor in node.operands)
