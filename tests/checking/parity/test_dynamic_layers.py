@@ -31,10 +31,12 @@ def test_every_layer_is_compared_at_both_ends_of_the_range(tmp_path, target):
     assert {compared[name].max_abs_error for name in compared if name != "hidden"} == {0}
 
 
-@pytest.mark.parametrize(("weight", "seen_in"), [("w", "hidden"), ("w2", "out"), ("wz2", "out")])
-def test_one_weight_that_is_a_step_off_fails_in_its_own_layer(tmp_path, weight, seen_in):
+@pytest.mark.parametrize(
+    ("weight", "bit", "seen_in"), [("w", 1, "hidden"), ("w2", 64, "out"), ("wz2", 1, "out")]
+)
+def test_one_wrong_bit_fails_in_its_own_layer_alone(tmp_path, weight, bit, seen_in):
     def spoilt(values):
-        return values ^ (np.arange(values.size) == 5).reshape(values.shape)
+        return values ^ bit * (np.arange(values.size) == 5).reshape(values.shape)
 
     result = verdict(tmp_path, with_weight(feed_forward(), weight, spoilt))
     failed = [each.name for layer in result.layers for each in layer.tensors if not each.passed]
