@@ -124,6 +124,31 @@ struct InOrderLaneSteps : LaneSteps<A> {
   using Pipeline =
       std::conditional_t<Rows >= 4 && sizeof(typename A::Weight) == sizeof(typename A::Operand),
                          LanePipeline<A, Rows, Vectors>, void>;
+
+  // By lane too, since a broadcast would take a multiply's cycle.
+  template <int Rows, int Vectors>
+  static EI_INLINE void one(typename A::Sum (&sums)[Rows][Vectors],
+                            const typename A::Operand* (&rows)[Rows], Index at,
+                            const typename A::Weight* weights) {
+    using Vector = decltype(A::load_weights(nullptr));
+    // The barrier keeps the compiler from loading all the weights first, and spilling sums.
+    const auto load_weights = [&](int v) EI_INLINE_LAMBDA {
+      __asm__ volatile("" : "+r"(weights));
+      return A::load_weights(weights + v * A::kChannels * A::kGroup);
+    };
+    Vector inputs[Rows], next = load_weights(0);
+    EI_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      load_lane<A::kGroup * sizeof(typename A::Operand)>(inputs[r], rows[r] + at);
+    }
+    EI_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Vector current = next;
+      if (v + 1 < Vectors) next = load_weights(v + 1);
+      EI_UNROLL
+      for (int r = 0; r < Rows; ++r) add_product_by_lane<0>(sums[r][v], current, inputs[r]);
+    }
+  }
 };
 
 #if defined(EI_IN_ORDER)

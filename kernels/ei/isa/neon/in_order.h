@@ -36,6 +36,17 @@ EI_INLINE void insert_high(Vector& to, std::uint64_t high) {
   __asm__ volatile("ins %0.d[1], %1" : "+w"(to) : "r"(high));
 }
 
+// The first lane alone.
+template <int Bytes, class Vector>
+EI_INLINE void load_lane(Vector& to, const void* from) {
+  static_assert(Bytes == 2 || Bytes == 4);
+  if constexpr (Bytes == 2) {
+    __asm__ volatile("ldr %h0, [%1]" : "=w"(to) : "r"(from) : "memory");
+  } else {
+    __asm__ volatile("ldr %s0, [%1]" : "=w"(to) : "r"(from) : "memory");
+  }
+}
+
 template <class Body, int... I>
 EI_INLINE void for_constants(std::integer_sequence<int, I...>, const Body& body) {
   (body(std::integral_constant<int, I>{}), ...);
