@@ -84,7 +84,10 @@ def test_every_imported_package_is_a_dependency():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in project["dependencies"]}
+    lines = project["dependencies"]
+    for extra, more in project["optional-dependencies"].items():
+        lines += [] if extra in ("bench", "demo", "dev", "torch") else more
+    declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in lines}
     providers = metadata.packages_distributions()
     assert not [
         module

@@ -14,7 +14,7 @@ def machine(tmp_path):
     programs, log = tmp_path / "bin", tmp_path / "log"
     programs.mkdir()
     (tmp_path / "venv/bin").mkdir(parents=True)
-    for name in ("sh", "cat", "cksum", "dirname", "env", "grep", "tr"):
+    for name in ("sh", "cat", "cksum", "dirname", "env", "grep", "sed", "tr"):
         (programs / name).symlink_to(shutil.which(name))
 
     def set_up(extra, *, user=0, processor="x86_64", has=()):

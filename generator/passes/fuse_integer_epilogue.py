@@ -1,11 +1,14 @@
-"""Lets an int8 layer apply the table and the residual Add that follow it, while its bytes are
-still in the cache. Each rounds as it did alone, so no bit changes."""
+"""Lets an int8 layer apply the activation, the table and the residual Add that follow it, while its
+results are still in the cache. Each rounds as it did alone, so no bit changes."""
 
 from dataclasses import replace
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import BYTES, Graph, Links, Node, is_a
+from edgeinfer.generator.graph import Graph, Links, Node, is_a
 from edgeinfer.generator.passes.rewrite import absorb
+
+# These jump, so the least error in their input could be many steps of their result.
+_JUMPING = ("thresholded_relu", "shrink")
 
 
 def fuse_integer_epilogue(graph: Graph) -> None:
@@ -17,10 +20,25 @@ def fuse_integer_epilogue(graph: Graph) -> None:
         absorb(node, reader)
         return place.pop(reader)
 
+    def take_activation(node: Node[ops.Linear], encodings: ops.Encodings) -> None:
+        """NNCF, for one, rounds a layer's result only after its activation."""
+        reader = links.sole_reader(node.output)
+        if not is_a(reader, ops.Activation) or reader.op.kind in _JUMPING:
+            return
+        rounding = links.sole_reader(reader.output)
+        if rounding and (result := ops.encoding_of(rounding, ops.Quantize)):
+            encodings = replace(encodings, result=result)
+            node.op = replace(node.op, activation=reader.op, encodings=encodings)
+            for each in (reader, rounding):
+                absorb(node, each)
+                del place[each]
+
     # Where two layers meet in an Add, the later one gets it.
     for node in reversed(graph.nodes):
-        if not is_a(node, ops.Linear) or node.output.dtype not in BYTES:
+        if not is_a(node, ops.Linear) or not node.op.encodings:
             continue
+        if not (node.op.encodings.result or node.op.activation):
+            take_activation(node, node.op.encodings)
         reader = links.sole_reader(node.output)
         if is_a(reader, ops.IntegerTable):
             take(node, reader, reader.op)

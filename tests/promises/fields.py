@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 # What these hold depends on the moment: a busy machine is flagged, and a short run has no readings.
-_MAY_BE_EMPTY = ("flags", "during")
+# Notes are remarks on the plan at hand.
+_MAY_BE_EMPTY = ("flags", "during", "notes")
 # Their keys are paths, and those of the sources are not promised.
 _BY_PATH = ("files",)
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string"}

@@ -79,7 +79,8 @@ def test_a_build_uses_a_profile_s_own_tile(today, tmp_path):
     today(project, "build --target own.toml --bundle bundle")
     today(project, "verify bundle --layers")
     tiles = set(re.findall(r" (\d+)x(\d+)\b", kernels_in_bundle(project)))
-    assert {pixels for pixels, _ in tiles} == {"3"}
+    # A layer of one vector of channels may spend the same registers on twice the pixels.
+    assert {pixels for pixels, _ in tiles} - {"6"} == {"3"}
     assert {channels for _, channels in tiles} <= {"8", "16", "32"}
 
 

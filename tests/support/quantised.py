@@ -109,9 +109,12 @@ class QuantisedNet:
     def conv(
         self, x, channels, kernel=(1, 1), strides=(1, 1), *, dilations=(1, 1), pads=None, group=1,
         weights=np.int8, only=None, zeros=0, per_channel=True, dtype=np.uint8, clip=None,
-        scale=None,
+        scale=None, leaky=False,
     ):  # fmt: skip
-        """`only` lists the weights' values; `zeros` of None draws their zero points."""
+        """`only` lists the weights' values; `zeros` of None draws their zero points.
+
+        With `leaky` a LeakyRelu follows, and only its result is rounded.
+        """
         pads = pads or [size // 2 for size in kernel] * 2
         shape = (channels, x.data.shape[1] // group, *kernel)
         names, w, bias, unit = self._filters(x, shape, weights, only, zeros, per_channel)
@@ -121,7 +124,10 @@ class QuantisedNet:
         taps = taps.reshape(len(taps), group, -1, *taps.shape[2:])
         sums = np.einsum("ngcyxij,gocij->ngoyx", taps, w.reshape(group, -1, *shape[1:]))
         sums = sums.reshape(len(sums), channels, *sums.shape[3:]) + bias[:, None, None]
-        return self._scaled(name, sums, np.reshape(unit, (-1, 1, 1)), dtype, clip, scale)
+        unit = np.reshape(unit, (-1, 1, 1))
+        if leaky:
+            return self._leaky_relu(name, sums.astype(F32) * unit, dtype)
+        return self._scaled(name, sums, unit, dtype, clip, scale)
 
     def dense(self, x, channels, dtype=np.uint8):
         shape = (channels, x.data.shape[1])
@@ -140,8 +146,10 @@ class QuantisedNet:
         return self._finish(name, steps, dtype, clip, scale)
 
     def leaky_relu(self, x, dtype=np.uint8):
-        real = x.centred.astype(F32) * x.scale
-        name = self.op("LeakyRelu", self.real(x), alpha=0.25)
+        return self._leaky_relu(self.real(x), x.centred.astype(F32) * x.scale, dtype)
+
+    def _leaky_relu(self, name, real, dtype):
+        name = self.op("LeakyRelu", name, alpha=0.25)
         return self._finish(name, lambda s: np.maximum(real, real / F32(4)) / s, dtype, None)
 
     def max_pool(self, x, kernel, strides, pads, dilations=(1, 1)):

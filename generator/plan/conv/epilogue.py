@@ -74,9 +74,17 @@ def epilogue(
 
     offset = microkernel.operand_offset if operand_offset is None else operand_offset
     origin = requantisation.sum_origin(layer.profile)
-    found = with_scaling(requantisation.scaling(layer.node, layer.op.encodings, offset, origin))
-    if result := layer.op.encodings.result:
-        encoding = requantisation.encoding(builder, name, result, layer.op.activation)
+    encodings, activation = layer.op.encodings, layer.op.activation
+    # A clip can follow the rounding. Any other activation needs real values.
+    activates = activation is not None and activation.kind != "clip"
+    scaled = replace(encodings, result=None) if activates else encodings
+    found = with_scaling(requantisation.scaling(layer.node, scaled, offset, origin))
+    if (result := encodings.result) and activates:
+        scale = builder.weight(f"{name}:output_scale", np.array([result.scale], np.float32))
+        encoding = requantisation.encoding(builder, name, result)
+        found = replace(found, encoding=encoding, output_scale=scale)
+    elif result:
+        encoding = requantisation.encoding(builder, name, result, activation)
         found = replace(found, activation=None, encoding=encoding)
     for follower, trace in zip(layer.op.followers, operands.traces, strict=True):
         if isinstance(follower.op, ops.IntegerTable):

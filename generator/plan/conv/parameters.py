@@ -44,6 +44,7 @@ class Epilogue(Parameters):
     residual: Image | None = None
     residual_last: bool = False
     encoding: Encoding | None = None
+    output_scale: View | None = None
     table: View | None = None
     addition: Addition | None = None
     before_table: View | None = None

@@ -113,8 +113,8 @@ def scaling(node: Node, encodings: ops.Encodings, operand_offset: int, origin: i
     sizes = np.abs(centred).sum(axis=1, dtype=np.int64)
     # Each input at the end of its range that suits its weight's sign.
     middle, reach = whole + (127.5 - source.unsigned_zero) * totals, 127.5 * sizes
-    is_modest = not offsets.any() and _are_modest(np.abs(middle) + reach, scales)
-    traits = filters.zero_points.any(), (matrix == -128).any(), is_modest
+    extra_steps = _extra_steps(np.abs(middle) + reach, scales, offsets)
+    traits = filters.zero_points.any(), (matrix == -128).any(), extra_steps
     return Scaling(
         # This may wrap around; the sum that it starts comes back.
         bias=(whole - operand_zero * totals + origin).astype(np.int32),
@@ -129,7 +129,7 @@ def dynamic_scaling(node: Node) -> Scaling:
     """As int8_dynamic.h takes them."""
     filters = Filters.of(node)
     matrix = filters.values.reshape(len(filters.values), -1)
-    traits = filters.zero_points.any(), (matrix == -128).any(), False
+    traits = filters.zero_points.any(), (matrix == -128).any(), 0
     return Scaling(
         bias=matrix.sum(axis=1, dtype=np.int32) - matrix.shape[1] * filters.zero_points,
         scales=filters.scales,
@@ -139,16 +139,20 @@ def dynamic_scaling(node: Node) -> Scaling:
     )
 
 
-def _are_modest(largest: Array, scales: Array) -> bool:
-    """Whether sums up to this size may be taken as the low bits of a float, and need no limit.
+def _extra_steps(largest: Array, scales: Array, offsets: Array) -> int:
+    """requantise.h's ExtraSteps, for sums up to these sizes.
 
-    Beyond 2^22 such a float is too large or too small, which is harmless if it saturates anyway.
+    Beyond 2^22 a sum in the low bits of a float comes out too large or too small, which is
+    harmless if it saturates anyway.
     """
-    bits = _WHOLE_BITS + np.minimum(largest, 2**28).astype(np.int32)
-    taken = bits.view(np.float32).astype(np.float64) - 1.5 * 2**23
-    sizes = np.abs(scales).astype(np.float64)
-    is_exact = (largest <= 2**22) | ((largest < 2**28) & (sizes * 2**22 > 256))
-    return bool(np.all(is_exact & (taken * sizes < _MOST_STEPS)))
+    sizes, shifts = np.abs(scales).astype(np.float64), np.abs(offsets).astype(np.float64)
+    saturates = (largest < 2**28) & (sizes * 2**22 > 256 + shifts)
+    converts = not np.all((largest <= 2**22) | saturates)
+    if not converts:
+        bits = _WHOLE_BITS + np.ceil(largest).astype(np.int32)
+        largest = bits.view(np.float32).astype(np.float64) - 1.5 * 2**23
+    limits = np.any(largest * sizes + shifts >= _MOST_STEPS)
+    return int(converts + 2 * shifts.any() + 4 * limits)
 
 
 def _split_bias(node: Node, unit: Array, most: int) -> tuple[Array, Array]:

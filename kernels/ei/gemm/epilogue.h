@@ -33,6 +33,8 @@ struct Epilogue {
   // For an 8-bit output. Its clip is in the encoding, its activation is a table of 256 bytes, and
   // its residual comes last, as the right side of `addition`.
   Encoding encoding;
+  // Set where the model rounds only after `activation`. The scales then make real values.
+  const float* output_scale = nullptr;
   const Byte* table = nullptr;
   Addition addition;
   // Null unless the runner dumps the layers: where to copy the bytes that the table and the
@@ -43,10 +45,9 @@ struct Epilogue {
 
   bool has_weight_zeros() const { return weight_traits[0]; }
   bool has_lowest_weight() const { return weight_traits[1]; }
-  // Whether there are no offsets, and no input can take a sum beyond what requantise() does
-  // quickly.
-  bool has_modest_sums() const { return weight_traits[2]; }
+  Byte extra_steps() const { return weight_traits[2]; }  // See requantise.h.
   bool writes_bytes() const { return encoding.levels != nullptr; }
+  bool rounds_sums() const { return writes_bytes() && !output_scale; }
 
   bool may_overflow() const { return !bounded || !*bounded; }
   bool adds_residual() const { return residual.data && !residual_last; }
@@ -54,7 +55,9 @@ struct Epilogue {
   float low() const { return clamps() ? activation.alpha : -__builtin_inff(); }
   float high() const { return clamps() ? activation.beta : __builtin_inff(); }
 
-  bool activates() const { return table || (activation.kind != ActivationKind::none && !clamps()); }
+  bool activates() const {
+    return writes_bytes() ? table != nullptr : activation.kind != ActivationKind::none && !clamps();
+  }
   bool needs_finish() const { return residual_last || activates(); }
 };
 

@@ -5,20 +5,27 @@
 namespace EI_NAMESPACE {
 namespace {
 
-// The way out for weights with zero points, outputs of floats and partial vectors; compiled once.
+// The way out for weights with zero points, and all else that write_real() is for; compiled once.
 EI_NOINLINE void write_any(const Gemm& gemm, const Panel& panel, Index first, int pixels,
                            const IntVec* sums) {
   const Epilogue& epilogue = *gemm.epilogue;
   const Scaling scaling(epilogue, panel.first_channel);
-  const AnyWriter writer(epilogue);
-  const OutputRows rows = panel.output;
-  for (Index pixel = first; pixel < first + pixels; ++pixel) {
-    const IntVec operand_sums =
-        IntVec{} + (epilogue.has_weight_zeros() ? sum_of_operands(gemm, pixel) : 0);
-    for (int channel = 0; channel < rows.channels; channel += kLanes) {
-      writer.write(scaling.real(lowered(*sums++), operand_sums, channel), rows, pixel, channel);
+  const Index vectors = panel.vectors, count = pixels * vectors;
+  Vec values[kInt8Tile.rows_for(1) * kInt8Tile.vectors];
+  if (epilogue.has_weight_zeros()) {
+    for (Index pixel = 0, i = 0; pixel < pixels; ++pixel) {
+      const IntVec operand_sums = IntVec{} + sum_of_operands(gemm, first + pixel);
+      for (Index v = 0; v < vectors; ++v, ++i) {
+        values[i] = scaling.real(lowered(sums[i]), operand_sums, v * kLanes);
+      }
+    }
+  } else {
+    for (Index v = 0; v < vectors; ++v) {
+      const Scaling::Vector real = scaling.at(v * kLanes);
+      for (Index i = v; i < count; i += vectors) values[i] = real(lowered(sums[i]));
     }
   }
+  write_real(epilogue, panel.output, first, pixels, values);
 }
 
 template <class Steps>
@@ -33,12 +40,13 @@ class Int8Trait : public Steps {
         rows_(panel.output),
         bias_(Scaling(*gemm.epilogue, panel.first_channel).raised_bias(0)),
         scales_(gemm.epilogue->scales + panel.first_channel),
-        offsets_(Requantiser<1>::offsets_of(*gemm.epilogue, panel.first_channel)),
+        offsets_(gemm.epilogue->offsets + panel.first_channel),
+        extra_steps_(gemm.epilogue->extra_steps()),
         rounding_(rounding_of(*gemm.epilogue)),
         from_registers_(is_plain(gemm) && (kMasksAreFree || rows_.channels % kLanes == 0)) {}
 
   static bool is_plain(const Gemm& gemm) {
-    return gemm.epilogue->writes_bytes() && !gemm.epilogue->has_weight_zeros();
+    return gemm.epilogue->rounds_sums() && !gemm.epilogue->has_weight_zeros();
   }
 
   template <bool Plain, int Rows, int Vectors>
@@ -66,7 +74,7 @@ class Int8Trait : public Steps {
     }
     const int channels = !Plain && kMasksAreFree ? rows_.channels : Vectors * kLanes;
     const auto place = [&](int r) EI_INLINE_LAMBDA { return rows_.output<Byte>(row + r); };
-    Requantiser<Vectors>(scales_, offsets_).write(totals, rounding_, place, channels);
+    Requantiser<Vectors>(scales_, offsets_, extra_steps_).write(totals, rounding_, place, channels);
   }
 
  private:
@@ -75,6 +83,7 @@ class Int8Trait : public Steps {
   const OutputRows rows_;
   const std::int32_t* const bias_;
   const float *const scales_, *const offsets_;
+  const Byte extra_steps_;
   const Rounding rounding_;
   const bool from_registers_;
 };

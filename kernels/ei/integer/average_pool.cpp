@@ -35,7 +35,8 @@ void compute_rows(const IntegerAveragePool& op, int image, Range rows, std::byte
             sum += widen_first(input.data + at, lanes) ^ flip;
           }
         }
-        store_rounded<1>(rounding, to + channel, {to_float(sum) * factor}, lanes);
+        const Vec mean = to_float(sum) * factor;
+        store_rounded<1>(rounding, to + channel, &mean, lanes);
       }
     }
   }

@@ -162,7 +162,10 @@ EI_NOINLINE Index plain_block(const IntegerDepthwise& op, const Block& block) {
 // One vector of channels, whole or not, of any layer.
 void any_channels(const IntegerDepthwise& op, const Block& block, Index channel) {
   const Scaling scaling(op.epilogue, 0);
-  const AnyWriter writer(op.epilogue);
+  constexpr int kBatch = 32;
+  Vec values[kBatch];
+  void* outputs[kBatch];
+  const auto count = static_cast<int>(min(op.output.channels - channel, kLanes));
   const IntVec* weights =
       static_cast<const IntVec*>(op.weights) + channel / kLanes * block.bands * block.kernel;
   const bool needs_operand_sums = op.epilogue.has_weight_zeros();
@@ -181,9 +184,12 @@ void any_channels(const IntegerDepthwise& op, const Block& block, Index channel)
         if (needs_operand_sums) operand_sum.add(operands, ones);
       }
     }
-    const Vec real = scaling.real(sum.total(), operand_sum.total(), channel);
-    void* const pixel = block.output + x * block.output_pitch;
-    writer.write(real, {1, &pixel, nullptr, 0, op.output.channels}, 0, static_cast<int>(channel));
+    const auto slot = static_cast<int>(x % kBatch);
+    values[slot] = scaling.real(sum.total(), operand_sum.total(), channel);
+    outputs[slot] = block.output + x * block.output_pitch;
+    if (slot + 1 == kBatch || x + 1 == block.pixels) {
+      write_real(op.epilogue, {slot + 1, outputs, nullptr, channel, count}, 0, slot + 1, values);
+    }
   }
 }
 
@@ -191,7 +197,7 @@ void compute_row(const IntegerDepthwise& op, int image, int y, Operand* scratch)
   constexpr int kBandsOfThree = divide_up(3, kGroup);
   const WindowAxis& across = op.window.x;
   const Index width = op.output.width, column = Index{op.input.channels} * kGroup;
-  const bool is_plain = !op.epilogue.has_weight_zeros() && op.epilogue.writes_bytes();
+  const bool is_plain = !op.epilogue.has_weight_zeros() && op.epilogue.rounds_sums();
   Block block;
   block.operands = scratch;
   block.tap_pitch = column * across.dilation;

@@ -1,5 +1,7 @@
 #include "ei/integer/pointwise.h"
 
+#include <array>
+
 #include "ei/simd/integers.h"
 
 namespace EI_NAMESPACE {
@@ -70,11 +72,18 @@ class Adder {
   bool is_modest_;
 };
 
-EI_INLINE void look_up(const Lookup& lookup, const Byte* from, Byte* to, Index length) {
+template <class Function>
+EI_INLINE void map_bytes(const Function& function, const Byte* from, Byte* to, Index length) {
   for_pieces(0, length, [&](Index at, int count) EI_INLINE_LAMBDA {
-    store_bytes(to + at, lookup(load_piece(from + at, count)), count);
+    store_bytes(to + at, function(load_piece(from + at, count)), count);
   });
 }
+
+constexpr auto kIdentity = [] {
+  std::array<Byte, 256> table{};
+  for (int i = 0; i < 256; ++i) table[i] = static_cast<Byte>(i);
+  return table;
+}();
 
 void trace(void* traced, Index channels, const OutputRows& rows) {
   auto* const to = static_cast<Byte*>(traced);
@@ -85,8 +94,12 @@ void trace(void* traced, Index channels, const OutputRows& rows) {
 }
 
 EI_NOINLINE void look_up(const Byte* table, const OutputRows rows) {
-  const Lookup lookup(table);
-  if (rows.channels % kVectorBytes == 0) {
+  with_lookup(table, [&](const auto& lookup) EI_INLINE_LAMBDA {
+    if (rows.channels % kVectorBytes != 0) {
+      return rows.for_runs<Byte, false>(
+          [&](Byte* values, const Byte*, Index length)
+              EI_INLINE_LAMBDA { map_bytes(lookup, values, values, length); });
+    }
     for (Index pixel = 0; pixel < rows.pixels; ++pixel) {
       Byte* values = rows.output<Byte>(pixel);
       const Byte* const end = values + rows.channels;
@@ -94,10 +107,7 @@ EI_NOINLINE void look_up(const Byte* table, const OutputRows rows) {
         store_as(values, lookup(load_as<Bytes>(values)));
       } while ((values += kVectorBytes) != end);
     }
-    return;
-  }
-  rows.for_runs<Byte, false>([&](Byte* values, const Byte*, Index length)
-                                 EI_INLINE_LAMBDA { look_up(lookup, values, values, length); });
+  });
 }
 
 EI_NOINLINE void add_residual(const Addition& addition, const OutputRows& rows) {
@@ -135,10 +145,16 @@ EI_NOINLINE void compute_vectors(const IntegerAdd& shared, Range vectors) {
 
 EI_NOINLINE void compute_vectors(const IntegerTable& shared, Range vectors) {
   const IntegerTable op = shared;
-  const Lookup lookup(op.table);
-  for_parts_of_rows(op, vectors, [&](Index row, Index at, Index length) EI_INLINE_LAMBDA {
-    look_up(lookup, byte_at(op.input, row, at), byte_at(op.output, row, at), length);
-  });
+  const auto apply = [&](const auto& function) EI_INLINE_LAMBDA {
+    for_parts_of_rows(op, vectors, [&](Index row, Index at, Index length) EI_INLINE_LAMBDA {
+      map_bytes(function, byte_at(op.input, row, at), byte_at(op.output, row, at), length);
+    });
+  };
+  // A Concat's widest part often has the scale of the whole, but only the weights can tell.
+  if (std::memcmp(op.table, kIdentity.data(), kIdentity.size()) == 0) {
+    return apply([](Bytes same) { return same; });
+  }
+  with_lookup(op.table, apply);
 }
 
 template <class Op>

@@ -57,22 +57,25 @@ EI_INLINE Rounding rounding_of(const Epilogue& epilogue) {
   return Rounding(epilogue.writes_bytes() ? epilogue.encoding : Encoding{false, kAnyLevels});
 }
 
+// What some input could make a layer's sums need, beside a scale. Most layers need none.
+enum ExtraStep : Byte {
+  kConversion = 1,  // They are too large to be taken as the low bits of a float.
+  kOffsets = 2,
+  kLimit = 4,  // The results may be beyond kMostSteps.
+};
+
 // Makes bytes of sums that started from the raised bias, for weights with no zero points.
 template <int Vectors>
 class Requantiser {
  public:
   // For the channels from `first`.
   EI_INLINE Requantiser(const Epilogue& epilogue, Index first)
-      : Requantiser(epilogue.scales + first, offsets_of(epilogue, first)) {}
+      : Requantiser(epilogue.scales + first, epilogue.offsets + first, epilogue.extra_steps()) {}
 
-  EI_INLINE Requantiser(const float* scales, const float* offsets) : offsets_(offsets) {
+  EI_INLINE Requantiser(const float* scales, const float* offsets, Byte extra_steps)
+      : offsets_(offsets), extra_steps_(extra_steps) {
     EI_UNROLL
     for (int v = 0; v < Vectors; ++v) scales_[v] = load(scales + v * kLanes);
-  }
-
-  // Null for modest sums.
-  static const float* offsets_of(const Epilogue& epilogue, Index first) {
-    return epilogue.has_modest_sums() ? nullptr : epilogue.offsets + first;
   }
 
   // Writes the first `count` channels of row r to place(r).
@@ -87,17 +90,18 @@ class Requantiser {
         values[r][v] = change(r, v);
       }
     };
-    if (__builtin_expect(!offsets_, 1)) {
-      each([&](int r, int v) EI_INLINE_LAMBDA {
-        return kSumOrigin ? (Vec)sums[r][v] - kWhole : to_float(sums[r][v]);
-      });
-      each([&](int r, int v) EI_INLINE_LAMBDA { return values[r][v] * scales_[v]; });
+    if (kSumOrigin && __builtin_expect(!(extra_steps_ & kConversion), 1)) {
+      each([&](int r, int v) EI_INLINE_LAMBDA { return (Vec)sums[r][v] - kWhole; });
     } else {
       each([&](int r, int v) EI_INLINE_LAMBDA { return to_float(lowered(sums[r][v])); });
-      each([&](int r, int v) EI_INLINE_LAMBDA { return values[r][v] * scales_[v]; });
+    }
+    each([&](int r, int v) EI_INLINE_LAMBDA { return values[r][v] * scales_[v]; });
+    if (__builtin_expect(extra_steps_ >= kOffsets, 0)) {
       each([&](int r, int v)
                EI_INLINE_LAMBDA { return values[r][v] + load(offsets_ + v * kLanes); });
-      each([&](int r, int v) EI_INLINE_LAMBDA { return rounding.limit(values[r][v]); });
+      if (extra_steps_ & kLimit) {
+        each([&](int r, int v) EI_INLINE_LAMBDA { return rounding.limit(values[r][v]); });
+      }
     }
     rounding.store(values, place, count);
   }
@@ -105,30 +109,13 @@ class Requantiser {
  private:
   Vec scales_[Vectors];
   const float* offsets_;
+  Byte extra_steps_;
 };
 
-// Writes bytes or floats, as the layer does, a vector at a time. For the rare cases.
-class AnyWriter {
- public:
-  explicit AnyWriter(const Epilogue& epilogue)
-      : writes_bytes_(epilogue.writes_bytes()),
-        rounding_(rounding_of(epilogue)),
-        floats_(epilogue) {}
-
-  EI_INLINE void write(Vec real, const OutputRows& rows, Index pixel, int channel) const {
-    if (!writes_bytes_) return write_vector(floats_, real, rows, pixel, channel);
-    Byte* const to = rows.output<Byte>(pixel) + channel;
-    const int count = rows.channels - channel;
-    if (count < kLanes) return store_rounded<1>(rounding_, to, {real}, count);
-    // A count that is known to the compiler makes a store of what would be a call.
-    store_rounded<1>(rounding_, to, {real}, kLanes);
-  }
-
- private:
-  bool writes_bytes_;
-  Rounding rounding_;
-  Writer<float> floats_;
-};
+// The way out for what a Requantiser cannot write: floats, an activation before the rounding, or
+// part of a vector. `values` are Scaling's, in whole vectors for each pixel, and are overwritten.
+void write_real(const Epilogue& epilogue, const OutputRows& rows, Index first, int pixels,
+                Vec* values);
 
 // finish() for a layer that writes bytes or floats.
 inline void finish_integer(const Epilogue& epilogue, const OutputRows& rows) {

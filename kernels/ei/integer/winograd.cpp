@@ -101,7 +101,9 @@ void transform_tile_out(const DirectConv& op, TilePlace place, const IntVec* sum
   const auto height = static_cast<int>(min(4, op.output.height - place.y)),
              width = static_cast<int>(min(4, op.output.width - place.x));
   const OutputRows rows{height * width, outputs, residuals, channel, count};
-  const bool is_plain = count == kPanelChannels && epilogue.writes_bytes();
+  const bool is_plain = count == kPanelChannels && epilogue.rounds_sums();
+  Vec values[4 * 4 * kVectors];
+  Vec* value = values;
   for (int y = 0, pixel = 0; y < height; ++y) {
     std::byte* const output_row = op.output.row(place.image, place.y + y);
     const std::byte* residual_row =
@@ -117,12 +119,12 @@ void transform_tile_out(const DirectConv& op, TilePlace place, const IntVec* sum
         Requantiser<kVectors>(epilogue, channel).write(one, rounding, to, kPanelChannels);
         continue;
       }
-      const AnyWriter writer(epilogue);
       for (int v = 0; v * kLanes < count; ++v) {
-        writer.write(scaling.at(v * kLanes)(lowered(raised[y][x][v])), rows, pixel, v * kLanes);
+        *value++ = scaling.at(v * kLanes)(lowered(raised[y][x][v]));
       }
     }
   }
+  if (!is_plain) write_real(epilogue, rows, 0, rows.pixels, values);
   if (!epilogue.needs_finish()) return;
   if (!epilogue.before_table && !epilogue.before_addition) return finish_integer(epilogue, rows);
   // A trace takes pixels that follow one another.

@@ -109,8 +109,7 @@ EI_INLINE void start_sums(IntSum (&sums)[Rows][Vectors], const std::int32_t* fro
 
 // Rounds and writes the first `count` of some values of any size, but not NaN.
 template <int Vectors>
-EI_INLINE void store_rounded(const Rounding& rounding, Byte* to, const Vec (&values)[Vectors],
-                             int count) {
+EI_INLINE void store_rounded(const Rounding& rounding, Byte* to, const Vec* values, int count) {
   Vec limited[1][Vectors];
   EI_UNROLL
   for (int v = 0; v < Vectors; ++v) limited[0][v] = rounding.limit(values[v]);

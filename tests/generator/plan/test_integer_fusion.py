@@ -39,9 +39,13 @@ def network():
     x = inverted_residual(net, hidden(net.conv(x, 7)), 44)
     net.max_pool(hidden(net.conv(x, 40)), (3, 3), (2, 2), (1, 1, 1, 1))
     x = net.input((2, 32, 7, 10), S8)
+    for layer in ({"group": 32}, {"zeros": None}, {"kernel": (1, 3), "group": 2}):
+        net.add(hidden(net.conv(x, 32, leaky=True, **layer)), x)
+    net.conv(x, 87, leaky=True, dtype=S8)
     for layer in ({"group": 32}, {"group": 2}, {}):
         net.add(hidden(net.leaky_relu(hidden(net.conv(x, 32, (3, 3), **layer)))), x)
-    net.winograd = [node.name for node in net.nodes if node.op_type == "Conv"][-1]
+    net.conv(x, 21, (3, 3), leaky=True)
+    net.winograd = [node.name for node in net.nodes if node.op_type == "Conv"][-2:]
     x = net.input((5, 48))
     net.add(x, hidden(net.leaky_relu(hidden(net.dense(x, 48)))))
     return net
@@ -49,9 +53,10 @@ def network():
 
 def plan(target, **options):
     net, profile = network(), with_small_cache(target)
-    (call,) = (c for c in plan_model(net.model(), profile).calls if c.name == net.winograd)
+    calls = [c for c in plan_model(net.model(), profile).calls if c.name in net.winograd]
     choice = {"algorithm": "winograd-4x4", "block": 7, "split": "pixels", "prefetch": 0}
-    return plan_model(net.model(), profile, tuning={call.decisions[0].key: choice}, **options)
+    tuning = {decision.key: choice for call in calls for decision in call.decisions}
+    return plan_model(net.model(), profile, tuning=tuning, **options)
 
 
 def assert_exact(actual, expected):
@@ -64,8 +69,8 @@ def test_fused_layers_are_exact_and_a_dump_has_every_tensor(target):
     net, compiled = network(), compile_program(plan(target))
     kernels = [call.kernel for call in compiled.program.calls]
     assert sum("depth first" in kernel for kernel in kernels) == 3
-    assert sum("Winograd" in kernel for kernel in kernels) == 1
-    assert not any(kernel in ("int8 add", "int8 table") for kernel in kernels)
+    assert sum("Winograd" in kernel for kernel in kernels) == 2
+    assert not any(kernel in ("int8 add", "int8 table", "elementwise") for kernel in kernels)
     for threads in (1, 3):
         assert_exact(compiled.run(net.feeds, threads), net.expected)
         assert_exact(compiled.dump(net.feeds, threads), net.inner)

@@ -10,6 +10,7 @@
 #include "ei/integer/average_pool.h"
 #include "ei/integer/depthwise.h"
 #include "ei/integer/pointwise.h"
+#include "ei/integer/requantise.h"
 #include "harness.h"
 
 using namespace EI_NAMESPACE;
@@ -53,7 +54,7 @@ struct Numbers {
 
   Guarded<std::int32_t> bias, zeros;
   Guarded<float> scale, offset;
-  Byte traits[3] = {0, 1, 0};
+  Byte traits[3] = {0, 1, kConversion | kOffsets | kLimit};
 };
 
 // A row of `width` pixels, with a window of 1 by `kernel` that is padded at both ends.

@@ -319,7 +319,7 @@ inline DepthwiseKernel in_place_kernel(const IntegerDepthwise& op) {
   const bool square = y.kernel == x.kernel && y.stride == x.stride && y.span() == x.span();
   const bool usual = square && x.dilation == 1 && x.stride <= 2;
   const bool whole = op.input.channels >= kChannels && op.input.channels % kLanes == 0;
-  const bool plain = epilogue.writes_bytes() && !epilogue.has_weight_zeros();
+  const bool plain = epilogue.rounds_sums() && !epilogue.has_weight_zeros();
   if (!usual || !whole || !plain || !op.input_encoding.is_signed) return nullptr;
   const bool strided = x.stride == 2;
 #if defined(EI_DOT_PRODUCT)

@@ -274,28 +274,22 @@ class Rounding {
   bool is_odd_, adjusts_;
 };
 
-class Lookup {
- public:
-  explicit Lookup(const Byte* table)
-      : first_(vld1q_u8_x4(table)),
-        second_(vld1q_u8_x4(table + 64)),
-        third_(vld1q_u8_x4(table + 128)),
-        fourth_(vld1q_u8_x4(table + 192)) {}
-
-  EI_INLINE Bytes operator()(Bytes indices) const {
+// GCC keeps the table in registers only if its parts are variables of their own.
+template <class Body>
+EI_INLINE void with_lookup(const Byte* table, const Body& body) {
+  const uint8x16x4_t first = vld1q_u8_x4(table), second = vld1q_u8_x4(table + 64);
+  const uint8x16x4_t third = vld1q_u8_x4(table + 128), fourth = vld1q_u8_x4(table + 192);
+  body([&](Bytes indices) EI_INLINE_LAMBDA {
     const auto at = (uint8x16_t)indices;
 #if defined(EI_DOT_PRODUCT) && !defined(EI_IN_ORDER)
     // From the Cortex-A76 on, a TBX of four registers takes five turns, and a TBL three.
-    return (Bytes)((vqtbl4q_u8(first_, at) | vqtbl4q_u8(second_, at ^ 64)) |
-                   (vqtbl4q_u8(third_, at ^ 128) | vqtbl4q_u8(fourth_, at ^ 192)));
+    return (Bytes)((vqtbl4q_u8(first, at) | vqtbl4q_u8(second, at ^ 64)) |
+                   (vqtbl4q_u8(third, at ^ 128) | vqtbl4q_u8(fourth, at ^ 192)));
 #else
-    const uint8x16_t lower = vqtbx4q_u8(vqtbl4q_u8(first_, at), second_, at ^ 64);
-    return (Bytes)vqtbx4q_u8(vqtbx4q_u8(lower, third_, at ^ 128), fourth_, at ^ 192);
+    const uint8x16_t lower = vqtbx4q_u8(vqtbl4q_u8(first, at), second, at ^ 64);
+    return (Bytes)vqtbx4q_u8(vqtbx4q_u8(lower, third, at ^ 128), fourth, at ^ 192);
 #endif
-  }
-
- private:
-  uint8x16x4_t first_, second_, third_, fourth_;
-};
+  });
+}
 
 }  // namespace EI_NAMESPACE

@@ -96,18 +96,13 @@ class Rounding {
   int zero_;
 };
 
-// table[index] for each byte.
-class Lookup {
- public:
-  explicit Lookup(const Byte* table) : table_(table) {}
-
-  EI_INLINE Bytes operator()(Bytes indices) const {
-    for (int i = 0; i < kVectorBytes; ++i) indices[i] = table_[indices[i]];
+// Calls body(lookup), where lookup(indices) gives those entries of a table of 256 bytes.
+template <class Body>
+EI_INLINE void with_lookup(const Byte* table, const Body& body) {
+  body([table](Bytes indices) {
+    for (int i = 0; i < kVectorBytes; ++i) indices[i] = table[indices[i]];
     return indices;
-  }
-
- private:
-  const Byte* table_;
-};
+  });
+}
 
 }  // namespace EI_NAMESPACE

@@ -217,6 +217,11 @@ class Lookup {
 };
 #endif
 
+template <class Body>
+EI_INLINE void with_lookup(const Byte* table, const Body& body) {
+  body(Lookup(table));
+}
+
 #undef EI_X86
 #undef EI_X86_UNMASKED
 #undef EI_X86_VNNI
