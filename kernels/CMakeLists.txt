@@ -18,9 +18,11 @@ target_compile_options(edgeinfer_kernels
   # Kernels in headers are compiled by their user, who must get the same vectors and rounding.
   PUBLIC -ffp-contract=off ${cpu_flags}
   PRIVATE -Wall -Wextra -Wpedantic -fno-exceptions -fno-rtti $<$<CONFIG:Release>:-O2>)
+# Otherwise GCC spills the register tile.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-  # Otherwise GCC spills the register tile.
   target_compile_options(edgeinfer_kernels PRIVATE -fno-schedule-insns)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND "-mavx512f" IN_LIST cpu_flags)
+  target_compile_options(edgeinfer_kernels PRIVATE -fira-region=one)
 endif()
 
 install(TARGETS edgeinfer_kernels ARCHIVE DESTINATION lib)

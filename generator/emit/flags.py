@@ -29,6 +29,9 @@ _BASELINE = (
 
 def gcc_flags(profile: Profile) -> tuple[str, ...]:
     """What GCC needs beside the profile's own flags."""
+    if profile.isa == "avx512":
+        # Allocating registers loop by loop, it spills a tile's sums for the epilogue's constants.
+        return ("-fira-region=one",)
     # Its early scheduler hoists loads until a NEON tile no longer fits the registers. In-order
     # cores cannot do without it, and their tiles' loops leave it nothing to move.
     unscheduled = profile.architecture == "aarch64" and not profile.is_in_order

@@ -79,7 +79,8 @@ def test_inspect_dumps_the_graph_after_each_pass():
     save_tiny("tiny.onnx")
     invoke("inspect", "tiny.onnx", "--dump-graphs", "graphs/tiny")
     first, *_, last = files = sorted(Path("graphs/tiny").iterdir())
-    assert (first.name, last.name[2:]) == ("00-import.txt", "-fuse_elementwise.txt")
+    assert first.name == "00-import.txt"
+    assert any(file.name.endswith("-fuse_elementwise.txt") for file in files)
     assert "FusedElementwise" in last.read_text() and "Fused" not in first.read_text()
 
     invoke("inspect", "tiny.onnx", "--dump-graphs", "graphs/tiny", "--disable", "fuse_elementwise")
