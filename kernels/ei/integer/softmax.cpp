@@ -28,7 +28,8 @@ void compute_lines(const IntegerSoftmax op, Range lines, float* values) {
     for (Index i = 0; i < count; ++i) {
       for_each_vector(op.length, [&](Index at, int lanes) {
         const Vec shares = load_first(values + i * op.length + at, lanes);
-        store_rounded<1>(rounding, places[i] + at, {shares * steps_in_one}, lanes);
+        const Vec steps = shares * steps_in_one;
+        store_rounded<1>(rounding, places[i] + at, &steps, lanes);
       });
     }
   }

@@ -12,7 +12,9 @@ from contextlib import chdir, redirect_stderr, redirect_stdout
 
 for request in sys.stdin:
     folder, sys.argv[1:] = json.loads(request)
-    status, out, err = 0, io.StringIO(), io.StringIO()
+    status, err = 0, io.StringIO()
+    # Like a real one, it takes bytes too.
+    out = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
     with chdir(folder), redirect_stdout(out), redirect_stderr(err):
         try:
             runpy.run_module("edgeinfer", run_name="__main__")
@@ -20,4 +22,4 @@ for request in sys.stdin:
             status = stop.code or 0
         except Exception:
             status = traceback.format_exc()
-    print(json.dumps([status, out.getvalue(), err.getvalue()]), flush=True)
+    print(json.dumps([status, out.buffer.getvalue().decode(), err.getvalue()]), flush=True)
