@@ -197,6 +197,13 @@ def test_a_full_temporary_folder_is_named(monkeypatch, tmp_path):
     assert contents() == before
 
 
+def _command_line(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    except (FileNotFoundError, ProcessLookupError):
+        return b""
+
+
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_build_leaves_the_last_bundle_whole(tmp_path, stop):
     before = contents()
@@ -216,7 +223,12 @@ def test_a_killed_build_leaves_the_last_bundle_whole(tmp_path, stop):
     if stop == signal.SIGKILL:
         os.kill(sleeper, stop)
     else:
-        assert not Path(f"/proc/{sleeper}").exists()
+        # An orphan stays listed until init reaps it, but has no command line.
+        for _ in range(600):
+            if not _command_line(sleeper):
+                break
+            time.sleep(0.05)
+        assert not _command_line(sleeper)
         assert list(BUNDLE.parent.iterdir()) == [BUNDLE]
     assert contents() == before
 

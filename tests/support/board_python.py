@@ -16,6 +16,8 @@ def board_python(script, *folders, cpu=None, status=0):
     """Runs the script with `folders` on its path, and returns its stdout, or stderr if it fails."""
     path = [*map(str, folders), str(Path(np.__file__).parents[1])]
     emulator = [f"qemu-{os.uname().machine}", "-cpu", cpu] if cpu else []
+    if cpu:
+        emulator += ["-U", "OPENBLAS_CORETYPE"]  # NumPy must choose its kernels for that CPU.
     # -S leaves out the hook by which an editable edgeinfer is found.
     command = [*emulator, sys.executable, "-SI", "-Werror", "-c"]
     script = f"import sys; sys.path += {path!r}\n{textwrap.dedent(script)}"

@@ -19,9 +19,13 @@ struct Span {
 
 template <class Vector>
 EI_INLINE Vector greater(Vector value, Vector best) {
-  if constexpr (sizeof(Vector) == kVectorBytes && sizeof(LaneOf<Vector>) > 1) {
-    using Native = VectorFor<std::conditional_t<sizeof(LaneOf<Vector>) == 4, float, Half>>;
-    return (Vector)at_least((Native)value, (Native)best);
+  if constexpr (sizeof(LaneOf<Vector>) > 1) {
+    // A narrow vector is widened, to treat NaN as a whole one does.
+    VectorFor<std::conditional_t<sizeof(LaneOf<Vector>) == 4, float, Half>> wide[2] = {};
+    store_as(&wide[0], value);
+    store_as(&wide[1], best);
+    wide[0] = at_least(wide[0], wide[1]);
+    return load_as<Vector>(&wide[0]);
   } else {
     return value < best ? best : value;
   }

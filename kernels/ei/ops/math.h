@@ -113,7 +113,12 @@ EI_INLINE void gate_by_sigmoid(Vec (&values)[Count], const Vec (&gates)[Count]) 
   each([&](int i) { r[i] = clamp(gates[i], splat(-88.0f), splat(87.0f)); });
   each([&](int i) { shifted[i] = fma(r[i], splat(-1.44269504f), addend(0)); });
   each([&](int i) { sum[i] = shifted[i] - kExponentShift; });
-  each([&](int i) { r[i] = fma(sum[i], splat(0.693147181f), r[i]); });
+  if constexpr (kFmaRoundsOnce) {
+    each([&](int i) { r[i] = fma(sum[i], splat(0.693147181f), r[i]); });
+  } else {
+    // The first part of ln(2) is short enough for its product to be exact.
+    each([&](int i) { r[i] = (sum[i] * 0.693359375f + r[i]) - sum[i] * 2.12194440e-4f; });
+  }
   each([&](int i) { sum[i] = fma(splat(-0.00829022937f), r[i], addend(1)); });
   EI_UNROLL
   for (int index = 2; index < 6; ++index) {

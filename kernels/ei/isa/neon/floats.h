@@ -11,6 +11,7 @@ using Vec = float32x4_t;
 
 constexpr int kVectorRegisters = 32;
 constexpr bool kMasksAreFree = false;
+constexpr bool kFmaRoundsOnce = true;
 constexpr TileShape kUsualFloatTile{6, 4};
 
 EI_INLINE Vec load(const float* from) { return vld1q_f32(from); }

@@ -11,6 +11,7 @@ using Vec = float __attribute__((vector_size(16)));
 constexpr int kVectorRegisters = 16;
 // Whether loading or storing part of a vector costs no more than the whole.
 constexpr bool kMasksAreFree = false;
+constexpr bool kFmaRoundsOnce = false;
 // A bundle takes the rows and vectors from its profile instead.
 constexpr TileShape kUsualFloatTile{4, 2};
 

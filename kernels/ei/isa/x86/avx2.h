@@ -12,6 +12,7 @@ using Vec = float __attribute__((vector_size(32)));
 
 constexpr int kVectorRegisters = 16;
 constexpr bool kMasksAreFree = false;
+constexpr bool kFmaRoundsOnce = true;
 // There are registers to point at eight rows.
 constexpr TileShape kUsualFloatTile{4, 3, 8};
 

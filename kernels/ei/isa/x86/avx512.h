@@ -11,6 +11,7 @@ using Vec = float __attribute__((vector_size(64)));
 
 constexpr int kVectorRegisters = 32;
 constexpr bool kMasksAreFree = true;
+constexpr bool kFmaRoundsOnce = true;
 // There are registers to point at eight rows.
 constexpr TileShape kUsualFloatTile{6, 4, 8};
 // GCC 12 warns of the undefined operand inside the unmasked intrinsics.
