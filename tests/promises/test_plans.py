@@ -34,9 +34,22 @@ def tuned_layers(path):
     return re.findall(r'^"(\S+) ', path.read_text(), re.MULTILINE)
 
 
-def choices_in_table(table, layers):
-    rows = re.findall(r"^ *\d+  (\S+)(.*)", table, re.MULTILINE)
-    return {(name, each) for name, row in rows if name in layers for each in CHOICE.findall(row)}
+def assert_same_choices(old_table, new_table, layers):
+    old, new = (
+        dict(re.findall(r"^ *\d+  (\S+)(.*)", table, re.MULTILINE))
+        for table in (old_table, new_table)
+    )
+    wanted = [(name, each) for name in set(layers) for each in CHOICE.findall(old.get(name, ""))]
+    assert wanted
+    for name, choice in wanted:
+        tile = re.search(r"(?:direct|dense) (\d+)x", new[name])
+        if tile and choice.startswith("block"):
+            # Both round a block up to whole tiles, and the tile is the planner's to choose.
+            block, rows = int(choice.split()[1]), int(tile[1])
+            found = int(re.search(r"block (\d+)", new[name])[1])
+            assert found % rows == 0 and abs(found - block) < rows, (old[name], new[name])
+        else:
+            assert choice in CHOICE.findall(new[name]), (old[name], new[name])
 
 
 def kernels_in_bundle(project):
@@ -57,20 +70,15 @@ def test_every_kind_of_tuning_is_obeyed(precision, release, today, tmp_path):
     assert {path.parent.name for path in files} == set(targets)
     for path in files:
         command = f"inspect net --target {path.parent.name} --tuning {path.relative_to(project)}"
-        old, new = (
-            choices_in_table(edgeinfer(project, command).stdout, tuned_layers(path))
-            for edgeinfer in (release, today)
-        )
-        assert old and not old - new, command
+        old, new = (edgeinfer(project, command).stdout for edgeinfer in (release, today))
+        assert_same_choices(old, new, tuned_layers(path))
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_a_build_uses_the_tuning_file(precision, stored, upgraded):
     layers = tuned_layers(stored(precision) / "tuning.toml")
-    old, new = (
-        choices_in_table(kernels_in_bundle(of(precision)), layers) for of in (stored, upgraded)
-    )
-    assert old and not old - new
+    old, new = (kernels_in_bundle(of(precision)) for of in (stored, upgraded))
+    assert_same_choices(old, new, layers)
 
 
 def test_a_build_uses_a_profile_s_own_tile(today, tmp_path):
