@@ -14,7 +14,7 @@ from edgeinfer.generator.view import View
 
 # Raise this when a kernel's weights change their order or meaning while its call and their shapes
 # stay the same. tests/generator/emit/test_structure.py tells when.
-PACKING_VERSION = 1
+PACKING_VERSION = 2
 
 
 def structure_hash(program: Program, identity: Identity) -> str:
