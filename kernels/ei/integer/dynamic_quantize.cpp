@@ -74,7 +74,8 @@ void quantise(const DynamicQuantize& op, const Encoding& encoding, Index parts, 
     }
     for (; at < columns.end; at += kLanes) {
       const auto count = static_cast<int>(min(columns.end - at, kLanes));
-      store_rounded<1>(rounding, to + at, {load_first(from + at, count) / scale}, count);
+      const Vec steps = load_first(from + at, count) / scale;
+      store_rounded<1>(rounding, to + at, &steps, count);
     }
   });
 }
