@@ -70,7 +70,7 @@ void quantise(const DynamicQuantize& op, const Encoding& encoding, Index parts, 
       Vec steps[4];
       EI_UNROLL
       for (int v = 0; v < 4; ++v) steps[v] = load(from + at + v * kLanes) / scale;
-      store_rounded(rounding, to + at, steps, kVectorBytes);
+      store_rounded<4>(rounding, to + at, steps, kVectorBytes);
     }
     for (; at < columns.end; at += kLanes) {
       const auto count = static_cast<int>(min(columns.end - at, kLanes));
