@@ -42,6 +42,9 @@ class Runner(Protocol):
     @property
     def device_name(self) -> str: ...
 
+    def with_state_as_tensors(self) -> "Runner":
+        """One that takes the state as inputs, and gives it back as outputs."""
+
     def infer(self, inputs: Mapping[str, Array], *, layers: bool = False) -> Inference: ...
 
     def infer_many(self, samples: Sequence[Mapping[str, Array]]) -> list[dict[str, Array]]: ...

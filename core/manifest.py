@@ -30,6 +30,21 @@ class TensorInfo(BaseModel):
         return math.prod(self.shape)
 
 
+class StateInfo(BaseModel):
+    """An output that the context keeps as the next value of an input."""
+
+    input: TensorInfo
+    output: TensorInfo
+
+
+class SteeringInfo(BaseModel):
+    """A size is `when_equal`, 0 or 1, if this input equals `value`, and otherwise the other."""
+
+    input: str
+    value: int
+    when_equal: int
+
+
 class SizeInfo(BaseModel):
     """A size that varies."""
 
@@ -38,6 +53,8 @@ class SizeInfo(BaseModel):
     most: int
     # "input", "state" or "data".
     given_by: str
+    # For the choice of a branch, which is a size from data, if an input makes it.
+    steered_by: SteeringInfo | None = None
 
 
 class LayerInfo(BaseModel):
@@ -53,6 +70,8 @@ class LayerInfo(BaseModel):
     # At the largest sizes, and as a formula of them if it varies.
     flops: int
     flops_formula: str | None = None
+    # In a branch: a formula that is 1 where the layer runs, and 0 elsewhere.
+    taken: str | None = None
     bytes: int
     weight_bytes: int
     live_arena_bytes: int
@@ -105,6 +124,8 @@ class Manifest(BaseModel):
     # Compiled into the library, for the first input.
     preprocessing: Preprocessing | None = None
     labels: tuple[str, ...] = ()
+    state: tuple[StateInfo, ...] = ()
+    state_bytes: int = 0
     sizes: tuple[SizeInfo, ...] = ()
     # Sizes of the inputs at which the model runs: the greatest, the least, and seeded ones.
     sample_sizes: tuple[dict[str, int], ...] = ()
@@ -126,6 +147,14 @@ class Manifest(BaseModel):
     @property
     def varies(self) -> bool:
         return bool(self.sizes)
+
+    def with_state_as_tensors(self) -> "Manifest":
+        """The model's own inputs and outputs, which the runner's tensor files may hold too."""
+        if all(each.input in self.inputs for each in self.state):
+            return self
+        inputs = (*self.inputs, *(each.input for each in self.state))
+        outputs = (*self.outputs, *(each.output for each in self.state))
+        return self.model_copy(update={"inputs": inputs, "outputs": outputs})
 
 
 def read_manifest(bundle: Path) -> Manifest:

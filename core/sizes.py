@@ -58,7 +58,18 @@ def sizes_to_check(manifest: Manifest, given: Mapping[str, Sequence[int]]) -> li
     """The manifest's samples, or one choice that agrees with the `given` shapes if any varies."""
     if not (known := sizes_in(given, manifest.inputs)):
         return list(manifest.sample_sizes) or [{}]
-    return [manifest.sample_sizes[0] | known]
+    return [first_sizes(manifest) | known]
+
+
+def is_first(manifest: Manifest, sizes: Mapping[str, int]) -> bool:
+    """Whether the state is at its least, as in a new context."""
+    kept = (size for size in manifest.sizes if size.given_by == "state")
+    return all(sizes.get(size.name, size.least) == size.least for size in kept)
+
+
+def first_sizes(manifest: Manifest) -> dict[str, int]:
+    """The greatest that a new context takes."""
+    return next((each for each in manifest.sample_sizes if is_first(manifest, each)), {})
 
 
 def sizes_text(sizes: Mapping[str, int]) -> str:

@@ -130,6 +130,7 @@ def memory_problems(facts: Facts, manifests: Sequence[Manifest]) -> list[str]:
     needed = RUNNER_MEMORY_BYTES + sum(
         max((weight.offset + weight.length for weight in manifest.weights), default=0)
         + manifest.arena_bytes
+        + manifest.state_bytes
         + manifest.scratch_bytes_per_thread * (facts.cores or 1)
         + tensor_bytes(manifest)
         for manifest in manifests

@@ -7,7 +7,7 @@ import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,9 @@ class Staged:
     @property
     def emulated(self) -> bool:
         return bool(self.device.emulator)
+
+    def with_state_as_tensors(self) -> "Staged":
+        return replace(self, manifest=self.manifest.with_state_as_tensors())
 
     def command(self, args: Sequence[str | int | float]) -> str:
         """The shell command that starts the runner."""

@@ -86,6 +86,11 @@ class RunnerEngine:
         with self._lock:
             self._release()
 
+    def reset(self) -> None:
+        with self._lock:
+            if self._manifest.state:
+                self._ask(b"reset\n", [])
+
     def _ask(self, line: bytes, tensors: Sequence[Array], *, shaped: bool = False) -> bytes:
         if not self._release.alive:
             raise UsageError(f"{self._manifest.model} is closed. Load it again.")

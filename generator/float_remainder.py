@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Graph, Links, Node, is_a
+from edgeinfer.generator.graph import Graph, Links, Node, Origin, graphs_in, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.program import Call, Program
 from edgeinfer.generator.symbolic import greatest
@@ -18,8 +18,10 @@ def float_remainder(graph: Graph, program: Program, options: PlanOptions) -> str
     total = sum(greatest(call.flops) for call in program.calls)
     if program.precision != "int8" or not total:
         return ""
-    links = Links(graph)
-    reasons = {node.origins[0]: why for node in graph.nodes if (why := _why(node, links, options))}
+    reasons: dict[Origin, str] = {}
+    for each in graphs_in(graph):
+        links = Links(each)
+        reasons |= {n.origins[0]: why for n in each.nodes if (why := _why(n, links, options))}
     calls: defaultdict[str, list[Call]] = defaultdict(list)
     for call in program.calls:
         if call.precision != "int8" and call.flops:

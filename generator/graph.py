@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Generic, TypeGuard
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
 from edgeinfer.core.manifest import TensorInfo
-from edgeinfer.generator.symbolic import at_most, greatest, least, varies
+from edgeinfer.generator.symbolic import Symbol, at_most, greatest, least, varies
 
 # A length may be a `symbolic.Size`.
 Shape = tuple[int, ...]
@@ -77,6 +77,8 @@ class Tensor:
     ends_table: bool = False
     # Each element as a formula of the sizes, for a tensor that is computed from shapes alone.
     formulas: Array | None = field(default=None, repr=False)
+    # For a constant: both branches of an If read it, so folding into it would store it twice.
+    shared: bool = field(default=False, repr=False)
 
     @staticmethod
     def constant(name: str, value: Array) -> Tensor:
@@ -143,6 +145,10 @@ class Operation:
 
     # How many inputs it needs, and how many it can take.
     arity: tuple[int, float] = (1, 1)
+    # The graphs inside it.
+    branches: tuple[Graph, ...] = ()
+    # A size that it takes from its data. Later nodes may need that and none of its results.
+    finds: Symbol | None = None
 
     def check(self, node: Node) -> None:
         """Raise MalformedGraph unless the node's shapes and element types suit the operation."""
@@ -207,6 +213,19 @@ class Graph:
     warnings: list[str] = field(default_factory=list)
     # The kind of byte that the target multiplies as it lies, if any.
     operand_type: DType | None = None
+    # By input, the output that the context keeps as its next value. Both are in the lists above.
+    state: dict[Tensor, Tensor] = field(default_factory=dict)
+
+
+def graphs_in(graph: Graph) -> Iterator[Graph]:
+    """Itself, and the branches in it at any depth."""
+    yield graph
+    for branch in [branch for node in graph.nodes for branch in node.op.branches]:
+        yield from graphs_in(branch)
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    return (node for each in graphs_in(graph) for node in each.nodes)
 
 
 class Links:
@@ -234,7 +253,7 @@ def drop_dead_nodes(graph: Graph) -> None:
     needed: set[Tensor | None] = set(graph.outputs)
     kept = []
     for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.outputs):
+        if node.op.finds or not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
             kept.append(node)
     graph.nodes = kept[::-1]

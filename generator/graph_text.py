@@ -25,7 +25,10 @@ def dump_into(folder: Path) -> Callable[[str, Graph], None]:
 
 def graph_text(graph: Graph) -> str:
     lines = [f"input {_declared(tensor)}" for tensor in graph.inputs]
-    lines += map(node_text, graph.nodes)
+    for node in graph.nodes:
+        lines.append(node_text(node))
+        for word, branch in zip(("then", "else"), node.op.branches, strict=False):
+            lines += [f"  {word}:", *(f"    {line}" for line in graph_text(branch).splitlines())]
     lines += (f"output {_name(tensor.name)}" for tensor in graph.outputs)
     return "".join(f"{line}\n" for line in lines)
 
@@ -60,7 +63,7 @@ def _value(value: object) -> str:
     if isinstance(value, Enum):
         return value.name.title().replace("_", "")
     if is_dataclass(value):
-        given = ((field, getattr(value, field.name)) for field in fields(value))
+        given = ((field, getattr(value, field.name)) for field in fields(value) if field.repr)
         shown = [
             f"{field.name}={_value(each)}"
             for field, each in given

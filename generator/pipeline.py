@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Graph, is_a
+from edgeinfer.generator.graph import Graph, all_nodes, graphs_in, is_a
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.passes import PASSES
 from edgeinfer.generator.plan.conv.microkernels import microkernels
@@ -33,20 +33,23 @@ def compile_graph(
     def finish(step: str) -> None:
         if observe:
             observe(step, graph)
-        verify(graph, step)
+        for each in graphs_in(graph):
+            verify(each, step)
 
     if options.precision == "fp16-fast" and microkernels(profile).fp16_fast is None:
         graph.warnings.append(
             f"{profile.name} has no half-precision arithmetic, so fp16-fast is built as fp16."
         )
         options = replace(options, precision="fp16")
-    is_quantised = any(is_a(node, ops.Quantize, ops.DynamicQuantize) for node in graph.nodes)
-    graph.operand_type = operand_type(profile)
+    is_quantised = any(is_a(node, ops.Quantize, ops.DynamicQuantize) for node in all_nodes(graph))
+    for each in graphs_in(graph):
+        each.operand_type, each.warnings = operand_type(profile), graph.warnings
     finish("import")
     for rewrite in PASSES:
         if options.enabled(rewrite.__name__):
             try:
-                rewrite(graph)
+                for each in graphs_in(graph):
+                    rewrite(each)
             except Varies as error:
                 name = rewrite.__name__
                 raise ModelError(f"{name} {error}. Build with --disable {name}.") from None

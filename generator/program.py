@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from edgeinfer.generator.graph import Array, DType, Origin, Shape, Tensor
-from edgeinfer.generator.ops import Activation, Window
+from edgeinfer.generator.ops import Activation, Steering, Window
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.symbolic import Symbol, symbols_of
 from edgeinfer.generator.view import Buffer, View
@@ -185,6 +185,10 @@ class Call:
     completes: list[tuple[Tensor, View]] = field(default_factory=list)
     # It is skipped unless all of these sizes are positive.
     conditions: tuple[int, ...] = ()
+    # A size that is 1 where the branches that it lies in are taken, and 0 elsewhere.
+    taken: int = 1
+    # A size that it takes from its data.
+    finds: Symbol | None = None
     # ONNX tensors that it computes on the way, and copies only for a dump.
     traces: list[tuple[Tensor, View]] = field(default_factory=list)
 
@@ -236,6 +240,25 @@ class SizeTable:
     requirements: tuple[Requirement, ...] = ()
     # Sizes of the inputs that meet the requirements: the greatest, the least, and seeded ones.
     samples: tuple[dict[Symbol, int], ...] = ()
+    # The choices of a branch that an input makes. The samples have these too.
+    steering: Mapping[Symbol, Steering] = field(default_factory=dict)
+    # For each size that the context keeps, its value after an inference.
+    after: Mapping[Symbol, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class State:
+    input: Tensor
+    output: Tensor
+    # As an inference finds it.
+    before: View
+
+    @property
+    def after(self) -> View:
+        """Where the output belongs."""
+        shape = self.output.shape
+        is_alike = len(shape) == len(self.before.shape)
+        return replace(self.before, shape=shape, strides=self.before.strides if is_alike else shape)
 
 
 @dataclass(eq=False)
@@ -254,6 +277,12 @@ class Program:
     assertions: list[Code]
     precision: str = "fp32"
     sizes: SizeTable = SizeTable()
+    state: list[State] = field(default_factory=list)
+
+    @property
+    def state_bytes(self) -> int:
+        buffers = (each.before.buffer for each in self.state)
+        return max((buffer.offset + buffer.nbytes for buffer in buffers), default=0)
 
 
 def float_literal(value: float) -> str:

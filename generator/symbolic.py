@@ -227,6 +227,11 @@ def symbols_of(*sizes: int) -> list[Symbol]:
     return list(found)
 
 
+def kept_symbol(length: int) -> Symbol | None:
+    """The size that an input's axis has, if the context keeps that with the state."""
+    return next((each for each in symbols_of(length) if each.given_by == "state"), None)
+
+
 def evaluate(size: int, values: Mapping[Symbol, Any]) -> Any:
     """`values` are numbers, or arrays of them that broadcast."""
 

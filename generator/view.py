@@ -19,6 +19,8 @@ class Space(Enum):
     WEIGHTS = "weights"
     INPUT = "input"
     OUTPUT = "output"
+    # The context's own, which lasts from one inference to the next.
+    STATE = "state"
     # Memory that exists only during a dump, for copies of what a layer does not store.
     TRACE = "trace"
 

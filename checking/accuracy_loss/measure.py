@@ -13,6 +13,7 @@ from edgeinfer.checking.accuracy_loss.result import AccuracyLoss
 from edgeinfer.checking.parity.check import ParityRun
 from edgeinfer.checking.parity.expected import reference_model
 from edgeinfer.checking.reference.litert import oracle_for
+from edgeinfer.checking.reference.samples import with_fresh_state
 from edgeinfer.checking.runner import Inference, Runner
 from edgeinfer.core.errors import EdgeinferError, UsageError
 from edgeinfer.core.progress import SILENT, Progress
@@ -32,6 +33,7 @@ def measure_accuracy_loss(
     runner: Runner, parity: ParityRun, request: AccuracyLossRequest, progress: Progress = SILENT
 ) -> AccuracyLoss | None:
     """None for fp32, unless something was asked. What goes wrong is a note and never an error."""
+    runner = runner.with_state_as_tensors() if runner.manifest.state else runner
     manifest = runner.manifest
     if manifest.precision == "fp32" and request == AccuracyLossRequest():
         return None
@@ -99,7 +101,7 @@ def _run_data(runner: Runner, data: DataSet, tally: OutputTally, notes: list[str
     random = Random(0)
     drawn: list[Inputs] = []
     notes += data.notes
-    samples = enumerate(_samples(data, notes))
+    samples = enumerate((with_fresh_state(x, runner.manifest), y) for x, y in _samples(data, notes))
     while trip := list(islice(samples, per_trip)):
         results = runner.infer_many([inputs for _, (inputs, _) in trip])
         for (number, (inputs, truth)), outputs in zip(trip, results, strict=True):

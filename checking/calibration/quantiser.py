@@ -57,6 +57,8 @@ class Quantiser:
         self.selection = select(self.source, keep_float)
         if not self.selection.layers:
             besides = ", besides those kept in float" if keep_float else ""
+            if any(node.op.branches for node in self.source.graph.nodes):
+                besides += ", outside the branches of an If, which --value may settle"
             raise UsageError(
                 "int8 has nothing to work on: the model has no convolution or dense layer with "
                 f"constant weights{besides}. Build it with --precision fp32."

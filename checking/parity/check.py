@@ -13,13 +13,14 @@ from edgeinfer.checking.parity.limits import BY_LAYER, Limits
 from edgeinfer.checking.parity.result import LayerParity, ParityResult
 from edgeinfer.checking.parity.rules import apply_rule
 from edgeinfer.checking.parity.winograd import winograd_notes
+from edgeinfer.checking.reference.samples import fresh_state
 from edgeinfer.checking.runner import Inference, Runner
 from edgeinfer.core.arrays import write_npz
 from edgeinfer.core.binding.inputs import conform_all
 from edgeinfer.core.errors import DeviceError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.progress import SILENT, Progress
-from edgeinfer.core.sizes import sizes_text, sizes_to_check
+from edgeinfer.core.sizes import is_first, sizes_text, sizes_to_check
 from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array
 
@@ -46,6 +47,7 @@ def run_parity(
     inputs: Mapping[str, ArrayLike] | None = None,
     limits: Limits | None = None,
     layers: bool | None = None,
+    fresh: bool = False,
     dump: Path | None = None,
     progress: Progress = SILENT,
 ) -> ParityRun:
@@ -55,20 +57,24 @@ def run_parity(
     always are where the rule is about layers, and by default in fp16, to find overflows.
 
     Where sizes vary and no input settles them, several are checked, and the result is the worst.
+
+    The state is one more input and output. It is seeded too, unless the check is `fresh`: of a new
+    context's first inference. Given inputs are checked both ways.
     """
+    runner = runner.with_state_as_tensors() if runner.manifest.state else runner
     manifest = runner.manifest
     limits = limits or Limits()
     given = conform_all(inputs or {}, manifest.inputs)
     layers = manifest.precision == "fp16" if layers is None else layers
     layers = layers or dump is not None or manifest.precision in BY_LAYER
-    choices = sizes_to_check(manifest, {name: value.shape for name, value in given.items()})
+    choices = _choices(manifest, given, fresh)
     worst: ParityRun | None = None
     checked = []
     # The greatest comes last, so that a dump has it unless another has failed.
-    for sizes in reversed(choices):
-        run = _run_at(runner, sizes, given, limits, layers, dump, progress)
+    for sizes, state in reversed(choices):
+        run = _run_at(runner, sizes, given, state, limits, layers, dump, progress)
         run.result.sizes = sizes
-        checked.append(sizes)
+        checked += [sizes] * (sizes not in checked)
         if (
             worst is None
             or not run.result.passed
@@ -83,6 +89,29 @@ def run_parity(
     return worst
 
 
+def _choices(
+    manifest: Manifest, given: Mapping[str, Array], fresh: bool
+) -> list[tuple[dict[str, int], dict[str, Array]]]:
+    """The sizes of each check, and its state unless that is seeded."""
+    choices = sizes_to_check(manifest, {name: value.shape for name, value in given.items()})
+    for size in manifest.sizes:
+        if (steering := size.steered_by) and steering.input in given:
+            is_equal = given[steering.input].item() == steering.value
+            taken = steering.when_equal if is_equal else 1 - steering.when_equal
+            agreeing = [each for each in choices if each[size.name] == taken]
+            choices = agreeing or [each | {size.name: taken} for each in choices[:1]]
+    seeded: list[tuple[dict[str, int], dict[str, Array]]] = [(sizes, {}) for sizes in choices]
+    if not manifest.state or not (given or fresh):
+        return seeded
+    first = next((each for each in choices if is_first(manifest, each)), None)
+    if first is None:
+        return seeded
+    state = fresh_state((each.input for each in manifest.state), first)
+    is_empty = not any(value.size for value in state.values())
+    others = [each for each in seeded if not fresh and not (is_empty and each[0] == first)]
+    return [(first, state), *others]
+
+
 def _budget_used(run: ParityRun) -> float:
     return max(output.budget_used for output in run.result.outputs)
 
@@ -91,6 +120,7 @@ def _run_at(
     runner: Runner,
     sizes: Mapping[str, int],
     given: Mapping[str, Array],
+    state: Mapping[str, Array],
     limits: Limits,
     layers: bool,
     dump: Path | None,
@@ -99,7 +129,7 @@ def _run_at(
     manifest = runner.manifest
     title = f"Checking {manifest.model}'s parity on {runner.device_name}"
     with progress.step(title + (f" at {sizes_text(sizes)}" if sizes else "")):
-        expected = Expected(runner.bundle, manifest, given, sizes)
+        expected = Expected(runner.bundle, manifest, {**state, **given}, sizes)
         inference = runner.infer(expected.inputs, layers=layers)
         result = _judge(manifest, inference, expected, limits, given)
     if not result.passed and not inference.layers:
@@ -143,7 +173,8 @@ def _judge(
 ) -> ParityResult:
     outputs, layers = apply_rule(manifest, inference, expected, limits)
     first_bad = next((each for each in layers if each.jumped or not each.passed), None)
-    seeded = [info.name for info in manifest.inputs if info.name not in given]
+    known = {*given, *(each.input.name for each in manifest.state)}
+    seeded = [info.name for info in manifest.inputs if info.name not in known]
     return ParityResult(
         passed=all(output.passed for output in outputs) and all(layer.passed for layer in layers),
         max_abs_error=max(output.max_abs_error for output in outputs),

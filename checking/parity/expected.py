@@ -6,13 +6,14 @@ from pathlib import Path
 from onnx import ModelProto
 
 from edgeinfer.checking.parity.ties import is_tie, selections, taken_by
+from edgeinfer.checking.reference.branches import inline_branches
 from edgeinfer.checking.reference.halves import unrounded
 from edgeinfer.checking.reference.litert import oracle_for
-from edgeinfer.checking.reference.samples import SAMPLE_FILE, sample_inputs
+from edgeinfer.checking.reference.samples import SAMPLE_FILE, inputs_at
 from edgeinfer.checking.reference.structure import Assembly
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
-from edgeinfer.core.sizes import at_sizes, sizes_to_check
+from edgeinfer.core.sizes import first_sizes
 from edgeinfer.core.tensor_file import read_tensors
 from edgeinfer.generator.frontend.formats import Model, load_any_model
 from edgeinfer.generator.graph import Array
@@ -35,19 +36,17 @@ def seeded_inputs(
     bundle: Path, manifest: Manifest, model: ModelProto, sizes: Mapping[str, int] | None = None
 ) -> dict[str, Array]:
     path = bundle / "reference" / SAMPLE_FILE
-    if sizes or not path.is_file():
-        sizes = sizes or sizes_to_check(manifest, {})[0]
-        return sample_inputs(model, [at_sizes(info, sizes) for info in manifest.inputs])
+    if sizes or manifest.state or not path.is_file():
+        return inputs_at(model, manifest, sizes or first_sizes(manifest))
     names = [info.name for info in manifest.inputs]
     return dict(zip(names, read_tensors(path, manifest.inputs), strict=True))
 
 
 def in_onnx_layout(inputs: Mapping[str, Array], manifest: Manifest) -> dict[str, Array]:
     channels_last = manifest.options.get("input_layout") == "nhwc"
-    return {
-        name: value.transpose(0, 3, 1, 2).copy() if channels_last and value.ndim == 4 else value
-        for name, value in inputs.items()
-    }
+    state = {each.input.name for each in manifest.state}
+    pictures = {n for n, v in inputs.items() if channels_last and v.ndim == 4 and n not in state}
+    return {n: v.transpose(0, 3, 1, 2).copy() if n in pictures else v for n, v in inputs.items()}
 
 
 class Expected:
@@ -60,10 +59,13 @@ class Expected:
         given: Mapping[str, Array],
         sizes: Mapping[str, int] | None = None,
     ) -> None:
-        self.oracle = oracle_for(reference_model(bundle))
+        self.oracle = oracle_for(model := reference_model(bundle))
         self.inputs = seeded_inputs(bundle, manifest, self.oracle.model, sizes) | dict(given)
         self._feeds = in_onnx_layout(self.inputs, manifest)
         self._outputs = [info.name for info in manifest.outputs]
+        if isinstance(model, ModelProto) and any(node.op_type == "If" for node in model.graph.node):
+            inline_branches(model, self._feeds, self._outputs)
+            self.oracle = oracle_for(model)
         self._assemblies = {name: Assembly(name, self.oracle.written_by) for name in self._outputs}
         self._selections = selections(self.oracle, self._outputs)
         # The results of selections in which the reference follows the device.

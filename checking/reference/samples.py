@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from onnx import ModelProto, NodeProto, TensorProto, shape_inference
 
 from edgeinfer.checking.reference.structure import RESHAPES, attribute
 from edgeinfer.core.manifest import Manifest, TensorInfo
-from edgeinfer.core.sizes import at_sizes, sizes_to_check
+from edgeinfer.core.sizes import at_sizes, first_sizes, sizes_in
 from edgeinfer.core.tensor_file import write_tensors
 from edgeinfer.generator.graph import Array
 
@@ -32,10 +32,34 @@ def sample_inputs(model: ModelProto, infos: Sequence[TensorInfo]) -> dict[str, A
     return {info.name: _sample(info, uses) for info in infos}
 
 
+def inputs_at(model: ModelProto, manifest: Manifest, sizes: Mapping[str, int]) -> dict[str, Array]:
+    """Those that choose a branch take the one that `sizes` says."""
+    inputs = sample_inputs(model, [at_sizes(info, sizes) for info in manifest.inputs])
+    for size in manifest.sizes:
+        if (steering := size.steered_by) and steering.input in inputs:
+            other = steering.value - 1 if steering.value > 0 else steering.value + 1
+            is_equal = sizes[size.name] == steering.when_equal
+            inputs[steering.input][...] = steering.value if is_equal else other
+    return inputs
+
+
+def fresh_state(infos: Iterable[TensorInfo], sizes: Mapping[str, int]) -> dict[str, Array]:
+    """Zeros at the least size, but for the `sizes` that other inputs give."""
+    state = {}
+    for info in infos:
+        axes = zip(info.sizes or info.shape, info.least_shape or info.shape, strict=True)
+        state[info.name] = np.zeros([sizes.get(str(size), n) for size, n in axes], info.dtype)
+    return state
+
+
+def with_fresh_state(inputs: Mapping[str, Array], manifest: Manifest) -> dict[str, Array]:
+    sizes = sizes_in({name: value.shape for name, value in inputs.items()}, manifest.inputs)
+    return fresh_state((each.input for each in manifest.state), sizes) | dict(inputs)
+
+
 def write_sample_inputs(model: ModelProto, manifest: Manifest, directory: Path) -> None:
     """As a tensor file, which `bin/runner --input` reads too."""
-    infos = [at_sizes(info, sizes_to_check(manifest, {})[0]) for info in manifest.inputs]
-    arrays = sample_inputs(model, infos).values()
+    arrays = inputs_at(model, manifest, first_sizes(manifest)).values()
     write_tensors(directory / SAMPLE_FILE, arrays, shaped=manifest.varies)
 
 
@@ -43,7 +67,9 @@ class _Uses:
     def __init__(self, model: ModelProto) -> None:
         self._model = model
         self._readers: defaultdict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
-        for node in model.graph.node:
+        nodes = list(model.graph.node)
+        for node in nodes:
+            nodes += (inner for each in node.attribute for inner in each.g.node)
             for position, name in enumerate(node.input):
                 self._readers[name].append((node, position))
 

@@ -97,6 +97,13 @@ class NativeEngine:
             boxes, found["score"].copy(), found["class"].copy(), labels, masks, keypoints
         )
 
+    def reset(self) -> None:
+        with self._inferring:
+            context = self._context()
+            # A library from before there was state lacks the function.
+            if hasattr(self._library, "context_reset"):
+                self._check(self._library.context_reset(context))
+
     def update_weights(self, path: str | os.PathLike[str]) -> None:
         with self._updating:
             if status := self._library.weights_update(self._weights(), _path(path)):

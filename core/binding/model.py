@@ -26,6 +26,8 @@ class Engine(Protocol):
 
     def predict(self, question: Question) -> Prediction: ...
 
+    def reset(self) -> None: ...
+
     def close(self) -> None: ...
 
 
@@ -105,6 +107,10 @@ class BaseModel:
             )
         pixels = read_frame(frame, format, encoding)
         return self._engine.predict(read_question(pixels, region, confidence, iou, max_detections))
+
+    def reset(self) -> None:
+        """Clear the state of a model that was built with --state, as for a new stream."""
+        self._engine.reset()
 
     def close(self) -> None:
         """Free its memory and threads, as its collection would."""

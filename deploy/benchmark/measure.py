@@ -123,6 +123,8 @@ def _speed_up(precision: str, cpu_features: tuple[str, ...]) -> int:
 
 def _at_sizes(layer: LayerInfo, sizes: Mapping[str, int]) -> LayerInfo:
     """Traffic other than the weights' is taken to go with the size of the layer's tensors."""
+    if layer.taken and not value_of(layer.taken, sizes):
+        return layer.model_copy(update={"flops": 0, "bytes": 0})
     tensors = layer.inputs + layer.outputs
     largest = sum(info.elements for info in tensors)
     share = sum(at_sizes(info, sizes).elements for info in tensors) / (largest or 1)

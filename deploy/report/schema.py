@@ -34,6 +34,7 @@ class BuildInfo(BaseModel):
     files: dict[str, str]
     weight_bytes: int
     arena_bytes: int
+    state_bytes: int = 0
     # Each layer's name, and the arena bytes in use while it runs.
     arena_by_layer: list[tuple[str, int]]
 

@@ -17,16 +17,17 @@ from edgeinfer._settings.build_options import BuildOptions
 from edgeinfer.checking.calibration import Recipe, quantise_model
 from edgeinfer.checking.calibration.quantiser import Quantiser
 from edgeinfer.checking.calibration.search import FloatLayerSearch, OutputJudge
+from edgeinfer.checking.calibration.streams import with_settled_branches, with_state
 from edgeinfer.checking.parity.noise import db_text
 from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.preprocessing import Preprocessing
-from edgeinfer.core.progress import Advance, Progress
+from edgeinfer.core.progress import SILENT, Advance, Progress
 from edgeinfer.core.suggestions import did_you_mean
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.formats import Model
 from edgeinfer.generator.frontend.order import node_name
-from edgeinfer.generator.graph import Array, Graph, is_a, name_matches
+from edgeinfer.generator.graph import Array, Graph, all_nodes, is_a, name_matches
 from edgeinfer.generator.view import channels_last
 
 # The latest result, by all that went into it: tuning, or a deploy to several targets, builds one
@@ -41,7 +42,7 @@ def check_precision(model: Model, graph: Graph, options: BuildOptions) -> None:
         is_a(node, ops.Quantize, ops.DynamicQuantize)
         or ops.is_dynamic(node)
         or node.origins[0].op_type in dynamic
-        for node in graph.nodes
+        for node in all_nodes(graph)
     ):
         unsuited = {
             f"--precision {options.precision}": options.precision.startswith("fp16"),
@@ -68,7 +69,7 @@ def check_precision(model: Model, graph: Graph, options: BuildOptions) -> None:
 
 def _node_names(model: ModelProto, graph: Graph) -> set[str]:
     names = {node_name(node) for node in model.graph.node}
-    return names.union(origin.name for node in graph.nodes for origin in node.origins)
+    return names.union(origin.name for node in all_nodes(graph) for origin in node.origins)
 
 
 def _nodes_named(model: ModelProto, graph: Graph, patterns: tuple[str, ...]) -> list[str]:
@@ -95,9 +96,12 @@ def calibrated(
 ) -> ModelProto:
     options = request.options
     assert options.calibration is not None
-    samples = partial(_samples, graph, options, preprocessing, progress)
+    samples = partial(_samples, model, graph, options, preprocessing, progress=progress)
     recipe = Recipe(options.calibration_method, options.bias_correction)
     kept = _nodes_named(model, graph, options.keep_float)
+    if any(node.op_type == "If" for node in model.graph.node):
+        with samples(progress=SILENT) as stream:
+            model = with_settled_branches(model, graph, next(stream), kept)
     limit, record = options.min_output_snr_db, request.float_layers_path
     if limit and record:
         searched = read_float_layers(record)
@@ -113,6 +117,7 @@ def calibrated(
             hashlib.sha256(model.SerializeToString()).digest(),
             samples_digest(options.calibration),
             (graph.inputs, graph.outputs, kept, recipe, limit, options.input_layout, preprocessing),
+            options.state,
         ]
     )
     if key in _latest:
@@ -139,14 +144,18 @@ def calibrated(
 
 @contextmanager
 def _samples(
-    graph: Graph, options: BuildOptions, preprocessing: Preprocessing | None, progress: Progress
+    model: ModelProto,
+    graph: Graph,
+    options: BuildOptions,
+    preprocessing: Preprocessing | None,
+    progress: Progress,
 ) -> Iterator[Iterator[dict[str, Array]]]:
     assert options.calibration is not None
     files = sample_files(options.calibration)
-    nhwc = [t.name for t in graph.inputs if options.input_layout == "nhwc" and len(t.shape) == 4]
+    given = [tensor for tensor in graph.inputs if tensor not in graph.state]
+    nhwc = [t.name for t in given if options.input_layout == "nhwc" and len(t.shape) == 4]
     inputs = [
-        replace(t, model_axes=channels_last(4)).info if t.name in nhwc else t.info
-        for t in graph.inputs
+        replace(t, model_axes=channels_last(4)).info if t.name in nhwc else t.info for t in given
     ]
 
     def samples(advance: Advance) -> Iterator[dict[str, Array]]:
@@ -157,7 +166,7 @@ def _samples(
 
     title = f"Calibrating on {len(files):,} file{'s' if len(files) > 1 else ''}"
     with progress.step(title, sum(map(_size, files))) as advance:
-        yield samples(advance)
+        yield with_state(model, graph, samples(advance))
 
 
 def _size(path: Path) -> int:

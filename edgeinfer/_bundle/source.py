@@ -121,6 +121,10 @@ def import_graph(model: Model, request: BuildRequest, progress: Progress = SILEN
                 "A TFLite model's inputs keep the order of axes that the file has. Leave "
                 "--input-layout out."
             )
+        if options.state:
+            raise UsageError(
+                "--state is for ONNX models. Pass the state from call to call yourself."
+            )
         return import_tflite(
             model,
             shapes=options.fixed_shapes("a TFLite model"),
@@ -128,7 +132,9 @@ def import_graph(model: Model, request: BuildRequest, progress: Progress = SILEN
             progress=progress,
         )
     shapes = options.pins or exported_shapes(model, progress)
-    return import_model(model, shapes=shapes, cut_at=options.cut_at, progress=progress)
+    return import_model(
+        model, shapes=shapes, cut_at=options.cut_at, state=options.state, progress=progress
+    )
 
 
 def plan_model(

@@ -60,6 +60,13 @@ _PLAN = (
         help="Pin an input to numbers, with commas between, or to a .npy file. Repeatable.",
     ),
     click.option(
+        "--state",
+        multiple=True,
+        callback=_by_name,
+        metavar="OUTPUT=INPUT",
+        help="Keep an output as the next call's input. * matches any text. Repeatable.",
+    ),
+    click.option(
         "--cut-at", multiple=True, metavar="TENSOR", help="End the model here. Repeatable."
     ),
     click.option(

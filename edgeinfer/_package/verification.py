@@ -22,6 +22,9 @@ def verify(
         if check_file:
             _require_check(ready)
         run = run_parity(ready, inputs=inputs, limits=limits, progress=progress)
+        if check_file and manifest.state and run.result.passed:
+            # An installation's check is the first inference of a context.
+            run = run_parity(ready, inputs=inputs, limits=limits, fresh=True, progress=progress)
         if not run.result.passed:
             raise CheckFailed(
                 f"{bundle.path} was not packaged. {run.result.summary}\n"

@@ -7,6 +7,7 @@ from edgeinfer.core.manifest import (
     LayerInfo,
     Manifest,
     SizeInfo,
+    StateInfo,
     TargetInfo,
     TensorInfo,
     WeightInfo,
@@ -49,6 +50,7 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
             outputs=_infos(tensor for tensor, _ in call.dumped),
             flops=greatest(call.flops),
             flops_formula=str(call.flops) if varies(call.flops) else None,
+            taken=str(call.taken) if varies(call.taken) else None,
             bytes=call.dram_bytes,
             weight_bytes=weight_bytes(call),
             live_arena_bytes=live,
@@ -66,6 +68,7 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
         )
         for weight in program.weights
     )
+    steering = {symbol: vars(each) for symbol, each in program.sizes.steering.items()}
     return Manifest(
         edgeinfer_version=identity.version,
         model=identity.name,
@@ -84,8 +87,11 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
         preprocessing=identity.preprocessing,
         labels=identity.labels,
         sizes=tuple(
-            SizeInfo.model_validate(s, from_attributes=True) for s in program.sizes.symbols
+            SizeInfo.model_validate({**vars(s), "steered_by": steering.get(s)})
+            for s in program.sizes.symbols
         ),
+        state=tuple(StateInfo(input=s.input.info, output=s.output.info) for s in program.state),
+        state_bytes=program.state_bytes,
         sample_sizes=tuple({s.name: n for s, n in each.items()} for each in program.sizes.samples),
         task=identity.task.name if identity.task else None,
         keypoints=identity.task.layout.keypoint_count if identity.task else 0,

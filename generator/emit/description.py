@@ -39,6 +39,29 @@ class Description:
             self.spans["trace_bytes"] = str(trace_bytes)
         if program.sizes.symbols:
             self.spans |= self._sizes(program)
+        if program.state:
+            self.spans |= self._state(program)
+
+    def _state(self, program: Program) -> dict[str, str]:
+        table = program.sizes
+        numbers = {symbol.size: number for number, symbol in enumerate(table.symbols)}
+        items = []
+        for index, state in enumerate(program.state):
+            shape, buffer = state.input.shape, state.before.buffer
+            axes = self._array(
+                "int", f"kState{index}Sizes", (str(numbers.get(n, "kFixed")) for n in shape)
+            )
+            given = (s.least if s.given_by == "state" else s.most for s in symbols_of(*shape))
+            cleared = buffer.nbytes if all(given) else 0
+            places = f"{self._place(state.before)}, {self._place(state.after)}"
+            tensor = self._tensor(f"kState{index}", state.input)
+            items.append(f"{{{tensor}, {axes}, {places}, {cleared}}}")
+        after = (self._number(table.after[s]) for s in table.symbols if s.given_by == "state")
+        return {
+            "state_bytes": str(program.state_bytes),
+            "state": self._array("State", "kState", items),
+            "kept_sizes": self._array("Number", "kKeptSizes", after),
+        }
 
     def _sizes(self, program: Program) -> dict[str, str]:
         table = program.sizes
@@ -96,16 +119,16 @@ class Description:
         return name
 
     def _tensors(self, name: str, tensors: Sequence[Tensor]) -> str:
-        items = []
-        for number, tensor in enumerate(tensors):
-            lengths = map(str, tensor.info.shape)
-            shape = self._array("std::int64_t", f"{name}{number}Shape", lengths, "nullptr")
-            items.append(
-                f"{{{string_literal(tensor.name)}, {type_code(tensor.dtype)}, "
-                f"{len(tensor.shape)}, {shape}, {tensor.info.elements}, "
-                f"{tensor.info.elements * tensor.dtype.itemsize}}}"
-            )
+        items = [self._tensor(f"{name}{number}", tensor) for number, tensor in enumerate(tensors)]
         return self._array("edgeinfer_tensor", f"{name}s", items)
+
+    def _tensor(self, name: str, tensor: Tensor) -> str:
+        shape = self._array("std::int64_t", f"{name}Shape", map(str, tensor.info.shape), "nullptr")
+        return (
+            f"{{{string_literal(tensor.name)}, {type_code(tensor.dtype)}, "
+            f"{len(tensor.shape)}, {shape}, {tensor.info.elements}, "
+            f"{tensor.info.elements * tensor.dtype.itemsize}}}"
+        )
 
     def _layer(self, number: int, call: Call) -> str:
         writes = [self._place(_as_in_model(t, view), t.flipped) for t, view in call.dumped]

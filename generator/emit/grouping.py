@@ -40,16 +40,20 @@ def group(calls: Sequence[Call]) -> list[Stage]:
     """Block names end in `_NUMBER` or `_block`, or are `stem` or `head`: never a word of C++."""
     runs = _runs(calls)
     cuts = _narrow_points(calls)
+    # A stage reads the sizes as it starts, so one ends where a size is found.
+    ends = {at for at, call in enumerate(calls) if call.finds}
     block_names, stage_names = _Namer(), _Namer()
     stages = []
     for stage, members in groupby(runs, key=lambda run: run[0] and run[0].stage):
         blocks = [
             Block(block_names.name(scope.block if scope else "block", numbered=not scope), layers)
             for scope, run in members
-            for layers in _split(run, cuts, _MOST_IN_BLOCK if scope else _LEAST_IN_BLOCK)
+            for layers in _split(run, cuts, ends, _MOST_IN_BLOCK if scope else _LEAST_IN_BLOCK)
         ]
-        stages += [Stage(stage or "layers", part) for part in _files(blocks)]
-    return [Stage(stage_names.name(stage.name), stage.blocks) for stage in _merge_small(stages)]
+        stages += [Stage(stage or "layers", part) for part in _files(blocks, ends)]
+    return [
+        Stage(stage_names.name(stage.name), stage.blocks) for stage in _merge_small(stages, ends)
+    ]
 
 
 def words_of(parts: Sequence[str]) -> list[str]:
@@ -114,11 +118,16 @@ def _narrow_points(calls: Sequence[Call]) -> set[int]:
     return points
 
 
-def _split(layers: list[int], cuts: set[int], least: int) -> Iterator[list[int]]:
+def _split(layers: list[int], cuts: set[int], ends: set[int], least: int) -> Iterator[list[int]]:
     start = 0
     for end, layer in enumerate(layers, 1):
         size = end - start
-        if end == len(layers) or size == _MOST_IN_BLOCK or (size >= least and layer in cuts):
+        if (
+            end == len(layers)
+            or size == _MOST_IN_BLOCK
+            or layer in ends
+            or (size >= least and layer in cuts)
+        ):
             yield layers[start:end]
             start = end
 
@@ -127,22 +136,25 @@ def _size(blocks: Sequence[Block]) -> int:
     return sum(len(block.layers) for block in blocks)
 
 
-def _files(blocks: list[Block]) -> list[list[Block]]:
+def _files(blocks: list[Block], ends: set[int]) -> list[list[Block]]:
     parts: list[list[Block]] = [[]]
     for block in blocks:
-        if _size([*parts[-1], block]) > _MOST_IN_STAGE:
+        if _size([*parts[-1], block]) > _MOST_IN_STAGE or (
+            parts[-1] and block.layers[0] - 1 in ends
+        ):
             parts.append([])
         parts[-1].append(block)
     return parts
 
 
-def _merge_small(stages: list[Stage]) -> list[Stage]:
+def _merge_small(stages: list[Stage], ends: set[int]) -> list[Stage]:
     """Names that change at every layer would cost a run of the compiler for each."""
     if len(stages) <= 12:
         return stages
     merged: list[Stage] = []
     for stage in stages:
-        if merged and _size(blocks := [*merged[-1].blocks, *stage.blocks]) <= _MOST_IN_BLOCK:
+        can_join = merged and stage.blocks[0].layers[0] - 1 not in ends
+        if can_join and _size(blocks := [*merged[-1].blocks, *stage.blocks]) <= _MOST_IN_BLOCK:
             merged[-1] = Stage(merged[-1].name, blocks)
         else:
             merged.append(stage)

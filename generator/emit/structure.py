@@ -49,6 +49,11 @@ def structure_hash(program: Program, identity: Identity) -> str:
     if symbols:
         structure["sizes"] = [(symbol.least, symbol.most, symbol.given_by) for symbol in symbols]
 
+    if program.state:
+        structure["state"] = [
+            (_plain(s.before), s.input.shape, s.output.shape) for s in program.state
+        ]
+
     def plain_size(size: int) -> int | str:
         return formula(size, lambda s: f"#{symbols.index(s)}") if varies(size) else int(size)
 

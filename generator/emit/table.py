@@ -7,7 +7,7 @@ from edgeinfer.generator.emit.usage import weight_bytes
 from edgeinfer.generator.emit.weights import file_bytes
 from edgeinfer.generator.graph import format_shape
 from edgeinfer.generator.program import Program
-from edgeinfer.generator.symbolic import greatest
+from edgeinfer.generator.symbolic import greatest, varies
 
 # Each column's title, and how it is aligned.
 _COLUMNS = {
@@ -33,7 +33,7 @@ def layer_table(program: Program) -> str:
             shown(shapes(call.reads)) or "-",
             shown(shapes(call.writes)),
             "x".join(map(str, call.strides)) or "-",
-            shown(call.kernel),
+            shown(call.kernel) + f", if {call.taken}" * varies(call.taken),
             size_text(weight_bytes(call)),
             f"{greatest(call.flops) / 1e6:.2f}",
             size_text(call.dram_bytes),
@@ -47,16 +47,22 @@ def layer_table(program: Program) -> str:
         lines += [
             f"{role}  {shown(t.name)}: {t.dtype.name} {format_shape(t.shape)}" for t in tensors
         ]
+    for state in program.state:
+        read, written = state.input, shown(state.output.name)
+        shape = format_shape(read.shape)
+        lines.append(f"state   {shown(read.name)}: {read.dtype.name} {shape}, from {written}")
     lines += [f"size    {s.name}: from {s.least} to {s.most}" for s in program.sizes.symbols]
     lines += [f"        {shown(each.text)}" for each in program.sizes.requirements]
     lines += ["", *("  ".join(map(format, row, specs)) for row in rows), ""]
-    flops = sum(greatest(call.flops) for call in program.calls)
-    traffic = sum(call.dram_bytes for call in program.calls)
+    # Of two branches, the dearer.
+    flops = greatest(sum(greatest(call.flops) * call.taken for call in program.calls))
+    traffic = greatest(sum(call.dram_bytes * call.taken for call in program.calls))
     arena, scratch = size_text(program.arena_bytes), size_text(program.scratch_bytes)
     lines += [
         f"layers   {len(program.calls)}, {flops / 1e9:.3f} GFLOP",
         f"weights  {size_text(file_bytes(program))}",
         f"arena    {arena}, and {scratch} per thread",
+        *([f"state    {size_text(program.state_bytes)}"] if program.state else []),
         f"DRAM     {size_text(traffic)} per inference (modelled, not measured)",
     ]
     return "\n".join(lines) + "\n"

@@ -26,6 +26,7 @@ from edgeinfer.generator.frontend.inputs import (
 from edgeinfer.generator.frontend.open_sizes import ShapeSearch, shape_flags
 from edgeinfer.generator.frontend.order import names_read, needed_in_order
 from edgeinfer.generator.frontend.reading import Reading
+from edgeinfer.generator.frontend.state import check_state, state_names, with_kept_sizes
 from edgeinfer.generator.frontend.translator import Scope, Translator, check_node_count
 from edgeinfer.generator.graph import (
     Graph,
@@ -52,9 +53,13 @@ def import_model(
     *,
     shapes: Mapping[str, Pin] = MappingProxyType({}),
     cut_at: Sequence[str] = (),
+    state: Mapping[str, str] = MappingProxyType({}),
     progress: Progress = SILENT,
 ) -> Graph:
-    """`shapes` pins inputs; the tensors named in `cut_at` replace the model's outputs."""
+    """`shapes` pins inputs; the tensors named in `cut_at` replace the model's outputs.
+
+    `state` has the patterns of --state, each input's by its output's.
+    """
     readers.load_all()
     check_node_count(len(model.graph.node))
     _check_text(model)
@@ -63,6 +68,12 @@ def import_model(
     model = widened(model)
     wanted = output_names(model.graph, cut_at)
     opset, sizes = _opset(model), settled_sizes(model.graph, shapes, progress)
+    outputs = list(dict.fromkeys([*wanted, *(value.name for value in model.graph.output)]))
+    kept = state_names(state, outputs, sizes)
+    wanted = list(dict.fromkeys([*wanted, *kept.values()]))
+    if len(wanted) == len(kept):
+        raise UsageError("--state takes every output, which leaves the model no result.")
+    sizes = with_kept_sizes(sizes, kept)
     stored = model.graph.initializer
     nodes = needed_in_order(model.graph.node, {*sizes, *(each.name for each in stored)}, wanted)
     used = {name for node in nodes for name in names_read(node)}.union(wanted)
@@ -82,6 +93,9 @@ def import_model(
     graph = Graph(read.inputs, [], read.translator.nodes, read.translator.warnings)
     for name in wanted:
         _add_output(graph, name, read.scope.tensors[name])
+    for tensor in (each for each in graph.inputs if each.name in kept):
+        graph.state[tensor] = graph.outputs[wanted.index(kept[tensor.name])]
+        check_state(tensor, graph.state[tensor])
     drop_dead_nodes(graph)
     check_interface("outputs", graph.outputs)
     if not cut_at:

@@ -15,6 +15,7 @@ from edgeinfer.generator.frontend.readers.source import NeedsConstant, Refusal
 from edgeinfer.generator.frontend.refusals import Refusals
 from edgeinfer.generator.frontend.translator import Scope, Translator
 from edgeinfer.generator.graph import FLOAT, Shape, Tensor
+from edgeinfer.generator.symbolic import symbols_of
 
 _MOST_IN_SETTING = 4
 
@@ -28,6 +29,7 @@ class Reading:
         shapes: Mapping[str, Shape],
     ) -> None:
         self.translator = Translator(model)
+        self.translator.symbols += symbols_of(*(n for shape in shapes.values() for n in shape))
         self.scope = replace(weights, tensors=weights.tensors.new_child())
         self.inputs: list[Tensor] = []
         self._nodes, self._refusals = nodes, Refusals()

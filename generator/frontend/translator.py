@@ -11,7 +11,7 @@ from onnx.defs import OpSchema
 
 from edgeinfer.core.errors import ModelError
 from edgeinfer.generator import ops
-from edgeinfer.generator.frontend import checks, functions
+from edgeinfer.generator.frontend import branches, checks, functions
 from edgeinfer.generator.frontend.budget import Budget
 from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_foldable
 from edgeinfer.generator.frontend.order import needed_in_order, node_name
@@ -29,7 +29,7 @@ from edgeinfer.generator.frontend.readers.source import (
 from edgeinfer.generator.frontend.varying import require_fixed_unless_taken
 from edgeinfer.generator.graph import DOUBLE, FLOAT, HALF, Node, Origin, Tensor, format_shape, is_a
 from edgeinfer.generator.limits import MAX_NESTING, MAX_NODES, MAX_TRIPS
-from edgeinfer.generator.symbolic import Varies
+from edgeinfer.generator.symbolic import Symbol, Varies, symbol_name
 
 Tensors = Sequence[Tensor | None]
 
@@ -60,6 +60,8 @@ class Translator:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.nodes: list[Node] = []
         self.warnings: list[str] = []
+        # So far, the inputs' among them. Each has a name of its own.
+        self.symbols: list[Symbol] = []
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._folder = Folder()
         self._budget = Budget()
@@ -224,10 +226,48 @@ class Translator:
 
     def _branch(self, node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> Tensors:
         (condition,) = inputs
-        graph = _subgraph(node, "then_branch" if _known(condition, "condition") else "else_branch")
+        if condition is None or condition.value is not None or condition.size != 1:
+            return self._take(node, bool(_known(condition, "condition")), scope)
+        try:
+            return self._take_either(node, condition, scope)
+        except Refusal as refusal:
+            raise NeedsConstant(str(refusal), condition) from None
+
+    def _take(self, node: onnx.NodeProto, is_then: bool, scope: Scope) -> Tensors:
+        graph = _subgraph(node, "then_branch" if is_then else "else_branch")
         inner = replace(scope, tensors=scope.tensors.new_child())
         self.store(inner, graph.initializer)
         return self._inline(node, graph.node, [value.name for value in graph.output], inner)
+
+    def _take_either(self, node: onnx.NodeProto, condition: Tensor, scope: Scope) -> Tensors:
+        # Only one branch runs, so the two may give their tensors the same names.
+        outside, names, both = self.nodes, self._names, []
+        given_names = set()
+        try:
+            for is_then in (True, False):
+                self.nodes, self._names = [], set(names)
+                results = self._take(node, is_then, scope)
+                if len(results) != len(node.output) or any(type(t) is not Tensor for t in results):
+                    raise Refusal(f"expected {len(node.output)} tensors from each branch")
+                for tensor in filter(None, results):
+                    checks.check_runtime_tensor(tensor)
+                both.append(branches.Branch(self.nodes, list(filter(None, results))))
+                given_names |= self._names
+        finally:
+            self.nodes, self._names = outside, names | given_names
+        origin = Origin(scope.prefix + node_name(node), node.op_type, scope.prefix)
+        if condition.formulas is None:
+            name = symbol_name(condition.name, self.symbols)
+            self.symbols.append(symbol := Symbol(name, 0, 1, "data", f"{origin.name!r} (If)"))
+            steering = None if scope.prefix else branches.steering_of(condition, self.nodes)
+            op = ops.If(symbol.size, finds=symbol, steering=steering)
+        else:
+            op = ops.If(condition.formulas.item())
+            if branches.squeezing(op.taken, *both):
+                self.nodes += both[0].nodes
+                return both[0].results
+        self.nodes.append(branches.joined(op, condition if op.finds else None, both, origin))
+        return self.nodes[-1].outputs
 
     def _unroll(self, node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> Tensors:
         body = _subgraph(node, "body")
@@ -360,10 +400,10 @@ def _subgraph(node: onnx.NodeProto, name: str) -> onnx.GraphProto:
 
 
 def _known(tensor: Tensor | None, role: str) -> int:
+    if tensor is not None and tensor.size != 1:
+        raise Refusal(f"expected one value as {role}, got {format_shape(tensor.shape)}")
     if tensor is None or tensor.value is None:
         raise NeedsConstant(f"expected a constant {role}, got one that depends on data", tensor)
-    if tensor.size != 1:
-        raise Refusal(f"expected one value as {role}, got {format_shape(tensor.shape)}")
     return int(tensor.value.astype(np.int64).item())
 
 

@@ -6,6 +6,7 @@ They are the same for every model format and every target. All are named as `ops
 # ruff: noqa: F403
 from edgeinfer.generator.ops.activation import *
 from edgeinfer.generator.ops.along_axes import *
+from edgeinfer.generator.ops.branching import *
 from edgeinfer.generator.ops.constant import *
 from edgeinfer.generator.ops.detection import *
 from edgeinfer.generator.ops.elementwise import *

@@ -43,7 +43,10 @@ class Determinant(Operation):
 
 @dataclass(frozen=True)
 class ScaledAttention(Operation):
-    """softmax(queries @ keys * scale + mask) @ values, of queries, keys, values and any mask."""
+    """softmax(queries @ keys * scale + mask) @ values, of queries, keys, values and any mask.
+
+    A second result is the softmax.
+    """
 
     scale: float
     # Whether a row that is masked whole gives zeros.
@@ -54,9 +57,10 @@ class ScaledAttention(Operation):
     def check(self, node: Node) -> None:
         expect_floats(node)
         queries, keys, values, *mask = (tensor.shape for tensor in node.operands)
-        expect_result(
-            node, _multiplied(expect_broadcast(_multiplied(queries, keys), *mask), values)
-        )
+        scores = expect_broadcast(_multiplied(queries, keys), *mask)
+        result = _multiplied(scores, values)
+        shapes = result, (*result[:-1], scores[-1])
+        expect_results(node, [(shape, FLOAT) for shape in shapes[: len(node.outputs)]])
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ def fold_into_weights(graph: Graph) -> None:
         count, is_scaled = len(folded), False
         while (reader := links.sole_reader(node.output)) and (step := _affine(node, reader)):
             with np.errstate(all="ignore"):
-                if reader.op is not Function.ADD and _underflows(node, scale * step[0]):
+                if reader.op is not Function.ADD and (
+                    inputs_of(node).weights.shared or _underflows(node, scale * step[0])
+                ):
                     break
                 scale, shift = scale * step[0], shift * step[0] + step[1]
             # Not by the factors' values: unscaled weights may be shared with another layer.
@@ -85,6 +87,7 @@ def _apply(node: Node, scale: Array, shift: Array, is_scaled: bool) -> None:
             "folded into them. Check that layer's scale and variance."
         )
     folded = Tensor.constant(weights.name, scaled)
+    folded.shared = weights.shared
     if integers := weights.quantised:
         folded.quantised = replace(integers, scale=_scaled_steps(integers.scale, scale))
     node.inputs = [node.input(0), folded, Tensor.constant(f"{node.name}:bias", bias)]

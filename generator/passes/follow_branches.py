@@ -10,6 +10,9 @@ from edgeinfer.generator.graph import Graph, Links, Node
 
 
 def follow_branches(graph: Graph) -> None:
+    # A node can depend on a branch through its shapes alone, which only the model's order shows.
+    if any(node.op.branches for node in graph.nodes):
+        return
     links = Links(graph)
     order = _depth_first(graph.nodes, links)
     # Taking a branch early can keep its result waiting for long.

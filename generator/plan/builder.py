@@ -1,7 +1,8 @@
 """What a lowering works with: the views of tensors so far, and the list of calls to add to."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
@@ -37,13 +38,28 @@ class Builder:
         self.weights = WeightStore()
         self.assertions: dict[Code, None] = {}
         self.views: dict[Tensor, View] = {}
-        # The caller's memory for each of the graph's outputs.
-        self.destinations: dict[Tensor, View] = {}
+        # Where the graph's outputs belong, such as the caller's memory.
+        self.destinations: Mapping[Tensor, View] = {}
+        # As Call.taken, for the calls that are added now.
+        self.taken = 1
         self.placement = Placement(graph, self.links, self.destinations, options)
         self.requirements: dict[int, Requirement] = {}
         # The sizes that are known so far.
         self.symbols = symbols_of(*(length for tensor in graph.inputs for length in tensor.shape))
+        self.symbols.sort(key=lambda symbol: symbol.given_by == "state")
         self._copies: dict[tuple[Tensor, Order], View] = {}
+
+    @contextmanager
+    def inside(
+        self, graph: Graph, destinations: Mapping[Tensor, View], taken: int
+    ) -> Iterator[None]:
+        """While the nodes of `graph` are lowered."""
+        outside = self.graph, self.links, self.destinations, self.placement, self.taken
+        self.graph, self.links, self.destinations = graph, Links(graph), destinations
+        self.placement = Placement(graph, self.links, destinations, self.options)
+        self.taken *= taken
+        yield
+        self.graph, self.links, self.destinations, self.placement, self.taken = outside
 
     def view(self, tensor: Tensor) -> View:
         """Where `tensor` is now, with whatever strides. A constant goes into the weights."""
@@ -116,6 +132,7 @@ class Builder:
 
     def require_zero(self, node: Node, violation: int, need: str) -> None:
         """Have a context refuse the sizes at which `violation` is not zero."""
+        violation *= self.taken
         if least(violation) or greatest(violation):
             text = f"{node.name!r} ({node.origins[0].op_type}) needs {need}"
             self.requirements.setdefault(violation, Requirement(violation, text))
@@ -156,6 +173,8 @@ class Builder:
                     math.prod(map(is_positive, n)) for n in (call.conditions, lengths)
                 )
                 self.require_zero(node, runs * (1 - has_input), f"{tensor.name!r} not to be empty")
+        if varies(self.taken):
+            call.taken, call.conditions = self.taken, (self.taken, *call.conditions)
         assert op.uses_scratch or not call.scratch_bytes, op.struct
         self.calls.append(call)
         return call

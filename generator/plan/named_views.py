@@ -11,7 +11,7 @@ from edgeinfer.generator.plan.builder import Builder
 class NamedViews:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._calls_seen = 0
+        self._calls_seen = len(builder.calls)
         # The index of the call after which each tensor is whole.
         self._whole_after: dict[Tensor, int] = {}
 

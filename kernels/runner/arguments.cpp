@@ -20,8 +20,8 @@ constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
   --warmup N          untimed inferences before them (default: 0)
   --duration SECONDS  go on running until this long has passed
   --weights FILE      default: weights.bin of the bundle that the runner is in
-  --input FILE        tensor file of the inputs (default: fixed, non-zero values)
-  --shape NAME=1x128  the shape of an input that has a range (default: the largest)
+  --input FILE        tensor file of the inputs, then perhaps the state (default: fixed values)
+  --shape NAME=1x128  the shape of an input or state with a range (default: the largest)
   --image FILE.bmp    take the input from a picture, and print the top classes or the detections
   --output FILE       write the outputs to a tensor file
   --dump FILE         write the outputs of every layer to a tensor file
@@ -33,7 +33,8 @@ constexpr char kHelp[] = R"(Runs the model and prints one JSON object.
   --max-detections N  (default: 300)
   --masks             print each detection's mask too, as run lengths
   --layers            also time each layer
-  --serve             for each number on a line of stdin, time that many inferences
+  --serve             for each number on a line of stdin, time that many inferences;
+                      the line `reset` clears the state
   --check FILE        run the input in a package's check.bin; exit with 1 if the outputs differ
 )";
 

@@ -74,6 +74,13 @@ void end_report() {
   if (fflush(stdout) != 0) fail(Exit::machine, "cannot write to stdout");
 }
 
+Span<const char*> shape_flags(const Arguments& arguments) {
+  Span<const char*> flags;
+  flags.data = arguments.shapes;
+  flags.count = arguments.shape_count;
+  return flags;
+}
+
 void run_and_report(Session& session, const Arguments& arguments, double started,
                     PictureSize picture) {
   Timings timings;
@@ -85,7 +92,16 @@ void run_and_report(Session& session, const Arguments& arguments, double started
     return end_report();
   }
   if (arguments.output) session.write_outputs(arguments.output);
-  if (arguments.dump) session.dump(arguments.dump);
+  if (arguments.dump) {
+    if (kModel.state.count > 0) {
+      session.reset();
+      if (arguments.input)
+        session.read_inputs(arguments.input);
+      else
+        session.choose_shapes(shape_flags(arguments));
+    }
+    session.dump(arguments.dump);
+  }
 
   begin_report(session);
   printf(", \"first_result_ms\": %.3f, \"peak_memory_bytes\": %zu",
@@ -112,6 +128,12 @@ void serve(Session& session, Arguments arguments, double started, PictureSize pi
   for (char line[64]; fgets(line, sizeof line, stdin);) {
     line[strcspn(line, "\r\n")] = '\0';
     if (!*line) continue;
+    if (strcmp(line, "reset") == 0) {
+      session.reset();
+      begin_report(session);
+      end_report();
+      continue;
+    }
     if (strcmp(line, "predict") == 0 && arguments.input) {
       begin_report(session);
       print_frame_answers(session, arguments);
@@ -152,10 +174,7 @@ void run_main(int count, char** words) {
     begin_report(session);
     return end_report();
   }
-  Span<const char*> shapes;
-  shapes.data = arguments.shapes;
-  shapes.count = arguments.shape_count;
-  session.choose_shapes(shapes);
+  session.choose_shapes(shape_flags(arguments));
   if (arguments.input) session.read_inputs(arguments.input);
   const PictureSize picture =
       arguments.image ? read_picture(session, arguments.image) : PictureSize{};

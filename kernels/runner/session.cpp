@@ -113,11 +113,24 @@ void Session::read_inputs(const char* path) {
 }
 
 void Session::read_sample(FILE* file, const char* path, int sample, int samples) {
-  ShapedTensors* shaped = has_shapes() ? &given_ : nullptr;
-  if (const char* problem = read_tensors(file, kModel.inputs, inputs_, sample, samples, shaped)) {
-    fail(Exit::bad_input, "cannot use %s: %s", path, problem);
+  if (sample == 0 && kModel.state.count > 0) {
+    std::uint32_t count = 0;
+    has_state_ = !read_tensor_header(file, &count, has_shapes()) &&
+                 count == std::int64_t{kModel.inputs.count + kModel.state.count} * samples;
+    rewind(file);
   }
-  set_shapes(given_.shapes());
+  ShapedTensors* shaped = has_shapes() ? &given_ : nullptr;
+  const char* problem = has_state_
+                            ? read_inputs_and_state(file, *context_, inputs_, sample, samples)
+                            : read_tensors(file, kModel.inputs, inputs_, sample, samples, shaped);
+  if (problem) fail(Exit::bad_input, "cannot use %s: %s", path, problem);
+  if (!has_state_) set_shapes(given_.shapes());
+  start_sizes_.take(context_->shapes().next_sizes());
+}
+
+void Session::reset() {
+  context_->reset();
+  start_sizes_.take(context_->shapes().next_sizes());
 }
 
 void Session::choose_shapes(Span<const char*> choices) {
@@ -128,11 +141,13 @@ void Session::choose_shapes(Span<const char*> choices) {
       if (*axis_sizes != kFixed) given_.resize(input, axis, sizes[*axis_sizes]);
     }
   }
+  start_sizes_.take(sizes);
   free(sizes);
   set_shapes(given_.shapes());
 }
 
 void Session::run(LayerHook hook) {
+  start_sizes_.give(context_->shapes().next_sizes());
   if (const Status status = context_->run(inputs_, outputs_, hook)) {
     if (*refusal() && outlives_refusals_) return;
     const char* detail = context_->message();
@@ -155,7 +170,7 @@ void Session::dump(const char* path) {
 
 void Session::write_outputs(const char* path) const {
   FILE* file = open_or_fail(path, "wb");
-  write_tensor_header(file, kModel.outputs.count, has_shapes());
+  write_tensor_header(file, output_count(), has_shapes());
   append_outputs(file);
   finish_writing(file, path);
 }
@@ -163,10 +178,12 @@ void Session::write_outputs(const char* path) const {
 void Session::run_samples(int samples, const char* input_path, const char* output_path) {
   FILE* input = open_or_fail(input_path, "rb");
   FILE* output = open_or_fail(output_path, "wb");
-  write_tensor_header(output, static_cast<int>(std::int64_t{kModel.outputs.count} * samples),
-                      has_shapes());
   for (int sample = 0; sample < samples; ++sample) {
     read_sample(input, input_path, sample, samples);
+    if (sample == 0) {
+      write_tensor_header(output, static_cast<int>(std::int64_t{output_count()} * samples),
+                          has_shapes());
+    }
     run();
     append_outputs(output);
   }
@@ -184,6 +201,7 @@ void Session::append_outputs(FILE* file) const {
     write_tensor_length(file, output.bytes);
     fwrite(outputs_[index], 1, output.bytes, file);
   }
+  if (has_state_) append_state(file, *context_);
 }
 
 }  // namespace EI_NAMESPACE::runtime

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "ei/runtime/context.h"
+#include "runner/state.h"
 #include "runner/tensor_file.h"
 
 namespace EI_NAMESPACE::runtime {
@@ -24,10 +25,13 @@ class Session {
   void set_shapes(const std::int64_t* const* shapes) { context_->set_shapes(shapes); }
   // Each is NAME=1x8. Other sizes are the greatest at which the model runs.
   void choose_shapes(Span<const char*> choices);
+  // If the file has the state after the inputs, files of outputs have it from then on.
   void read_inputs(const char* path);
+  void reset();
   // From now on a size that is refused does not end the runner, and refusal() tells of it.
   void outlive_refusals() { outlives_refusals_ = true; }
   const char* refusal() const { return context_->shapes().message(); }
+  // The state starts at the size that it had when the inputs were read or their shapes chosen.
   void run(LayerHook hook = {});
   // Runs once, and writes what each layer gives.
   void dump(const char* path);
@@ -45,12 +49,15 @@ class Session {
 
  private:
   void read_sample(FILE* file, const char* path, int sample, int samples);
+  int output_count() const { return kModel.outputs.count + has_state_ * kModel.state.count; }
   void append_outputs(FILE* file) const;
 
   Context* context_ = nullptr;
   void** inputs_;
   void** outputs_;
   ShapedTensors given_{kModel.inputs};
+  KeptSizes start_sizes_;
+  bool has_state_ = false;
   bool outlives_refusals_ = false;
   double load_ms_;
   double first_result_at_ = 0;

@@ -42,14 +42,39 @@ void read_flag(const char* flag, int* sizes) {
   const char* sign = strrchr(flag, '=');
   if (!sign) fail(Exit::bad_input, "--shape takes NAME=1x128, not '%s'", flag);
   const auto name_length = static_cast<std::size_t>(sign - flag);
+  const auto is_named = [&](const edgeinfer_tensor& tensor) {
+    return strlen(tensor.name) == name_length && memcmp(tensor.name, flag, name_length) == 0;
+  };
   const int* axis_sizes = kModel.input_sizes.data;
   for (const edgeinfer_tensor& input : kModel.inputs) {
-    if (strlen(input.name) == name_length && memcmp(input.name, flag, name_length) == 0) {
-      return choose(flag, sign + 1, input, axis_sizes, sizes);
-    }
+    if (is_named(input)) return choose(flag, sign + 1, input, axis_sizes, sizes);
     if (axis_sizes) axis_sizes += input.rank;
   }
+  for (const State& state : kModel.state) {
+    if (is_named(state.largest))
+      return choose(flag, sign + 1, state.largest, state.axis_sizes.data, sizes);
+  }
   fail(Exit::bad_input, "--shape %s: the model has no such input; graph.txt lists them", flag);
+}
+
+// Of the sizes that are known before an inference starts.
+bool meets_requirements(const int* sizes) {
+  for (const Requirement& requirement : kModel.requirements) {
+    const int last = requirement.sizes[requirement.sizes.count - 1];
+    const bool is_early = last < kModel.given_sizes + kModel.kept_sizes.count;
+    if (is_early && requirement.violation.at(sizes) != 0) return false;
+  }
+  return true;
+}
+
+// A mask's length, for one, must follow the sizes that were chosen.
+bool adjust(int size, int* sizes) {
+  const SizeRange& range = kModel.sizes[size];
+  for (sizes[size] = range.most; sizes[size] >= range.least; --sizes[size]) {
+    if (meets_requirements(sizes)) return true;
+  }
+  sizes[size] = range.usual;
+  return false;
 }
 
 }  // namespace
@@ -58,9 +83,16 @@ int* chosen_sizes(Span<const char*> flags) {
   int* sizes = allocate_array<int>(kModel.sizes.count);
   for (int size = 0; size < kModel.sizes.count; ++size) sizes[size] = kNotChosen;
   for (const char* flag : flags) read_flag(flag, sizes);
+  bool* is_free = allocate_array<bool>(kModel.sizes.count);
   for (int size = 0; size < kModel.sizes.count; ++size) {
-    if (sizes[size] == kNotChosen) sizes[size] = kModel.sizes[size].usual;
+    is_free[size] = sizes[size] == kNotChosen;
+    if (is_free[size]) sizes[size] = kModel.sizes[size].usual;
   }
+  bool is_met = meets_requirements(sizes);
+  for (int size = kModel.given_sizes + kModel.kept_sizes.count; !is_met && size-- > 0;) {
+    is_met = is_free[size] && adjust(size, sizes);
+  }
+  free(is_free);
   return sizes;
 }
 

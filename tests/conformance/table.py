@@ -20,7 +20,7 @@ a weight, or anything computed from weights and shapes.
 
 Besides those in the table:
 
-- `If` is taken where its condition is constant.
+- `If` is settled at build time if it can be, and otherwise [at run time](state.md#branches).
 - `Scan` is unrolled, and so is `Loop` where its trip count and conditions are constant. Each trip
   has its own code and its own copy of the weights, so LSTM and GRU nodes are far cheaper.
 - A model's own functions are inlined. So is an operator that ONNX defines as a function, and it

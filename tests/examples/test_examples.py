@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -13,7 +14,8 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from tests.support.compiled import check_call, onnxruntime_outputs
+from tests.support.compiled import check_call, onnxruntime_outputs, onnxruntime_session
+from tests.support.published import data_file, downloaded
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STRICT = "-Wall -Wextra -Wpedantic -Werror"
@@ -96,3 +98,25 @@ def test_digits_are_read_from_8_bit_bmps(tmp_path):
         assert best[0]["index"] == digit
         for found in best:
             assert found["probability"] == pytest.approx(expected[0, found["index"]], abs=1e-5)
+
+
+@pytest.mark.slow
+def test_transcribe_gives_onnxruntimes_tokens(tmp_path):
+    speech = data_file("speech.wav")
+    downloaded("Xenova/whisper-tiny", "vocab.json")
+    folder, printed = follow_readme("transcribe", tmp_path, lambda to: shutil.copy(speech, to))
+
+    example = runpy.run_path(str(folder / "transcribe.py"))
+    features = example["log_mel"](example["read_wav"](str(speech)))
+    encoder = onnxruntime_session(folder / "build/onnx/encoder_model.onnx")
+    (hidden,) = encoder.run(["last_hidden_state"], {"input_features": features})
+    # With no cache at all: the whole text goes through the first branch each time.
+    decoder = onnxruntime_session(folder / "build/onnx/decoder_model_merged.onnx")
+    feeds = {each.name: np.zeros((1, 6, 0, 64), np.float32) for each in decoder.get_inputs()}
+    feeds |= {"encoder_hidden_states": hidden, "use_cache_branch": np.array([False])}
+    tokens = list(example["PROMPT"])
+    while tokens[-1] != example["END"]:
+        (logits,) = decoder.run(["logits"], feeds | {"input_ids": np.array([tokens])})
+        tokens.append(int(logits[0, -1].argmax()))
+    assert printed.splitlines()[0] == str(tokens[4:-1])
+    assert "WORDS" in printed.lower()

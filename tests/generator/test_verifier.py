@@ -9,12 +9,13 @@ from edgeinfer.generator import ops, pipeline
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.tflite.importer import import_tflite
 from edgeinfer.generator.frontend.tflite.load import load_tflite
-from edgeinfer.generator.graph import INT32, MalformedGraph, Operation, Tensor
+from edgeinfer.generator.graph import INT32, MalformedGraph, Operation, Tensor, graphs_in
 from edgeinfer.generator.graph_text import graph_text
 from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.verifier import verify
 from edgeinfer.profiles import load_profile
 from tests.support.batched import text_model
+from tests.support.streams import either
 from tests.support.tflite_nets import detectors
 
 
@@ -130,9 +131,9 @@ def test_every_kind_of_node_checks_its_result(tmp_path):
     checked = set()
 
     def spoil_each_result(step, graph):
-        assert graph_text(graph).count("\n") == sum(
-            map(len, (graph.inputs, graph.nodes, graph.outputs))
-        )
+        # A branch has a heading too.
+        lines = [len([*g.inputs, *g.nodes, *g.outputs]) + 1 for g in graphs_in(graph)]
+        assert graph_text(graph).count("\n") == sum(lines) - 1
         for node in graph.nodes:
             y = node.outputs[0]
             for wrong in (replace(y, shape=(*y.shape, 3)), replace(y, dtype=np.dtype(np.int16))):
@@ -147,6 +148,8 @@ def test_every_kind_of_node_checks_its_result(tmp_path):
     compile_graph(import_tflite(detector), spoil_each_result)
     ranged = text_model("float[n] a, float[m] b", "sum = Add(a, b) size = Shape(a)", "sum size")
     compile_graph(import_model(ranged, shapes={"a": [(2, 8)], "b": [(2, 9)]}), spoil_each_result)
+    choice = "y = " + either("flag", "r", "r = Neg(x)", "r = Concat<axis=0>(x, x)")
+    compile_graph(import_model(text_model("float[2] x, bool flag", choice)), spoil_each_result)
     assert set(kinds()) - checked == {ops.Range, ops.Eye}  # Which are always folded.
 
 

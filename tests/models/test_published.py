@@ -19,15 +19,9 @@ from tests.support.compiled import (
     onnxruntime_outputs,
 )
 from tests.support.measured import here, make_bundle, with_weight
+from tests.support.published import data_file
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 slow = pytest.mark.slow
-
-
-def data_file(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"{name} is someone else's, and is not part of the project")
-    return DATA / name
 
 
 def astronaut(height, width):

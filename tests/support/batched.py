@@ -44,6 +44,7 @@ def plan_graphs(graphs, target, **options):
         whole.inputs += graph.inputs
         whole.outputs += graph.outputs
         whole.nodes += graph.nodes
+        whole.state |= graph.state
     profile = load_profile(target) if isinstance(target, str) else target
     return compile_graph(whole, profile, PlanOptions(**options))
 

@@ -172,9 +172,9 @@ def with_tiny_caches(target):
     return load_profile(target).model_copy(update=update)
 
 
-def plan_model(model, target="native", *, shapes=None, cut_at=(), **plan_options):
+def plan_model(model, target="native", *, shapes=None, cut_at=(), state=None, **plan_options):
     profile = target if isinstance(target, Profile) else load_profile(target)
-    graph = import_model(model, shapes=shapes or {}, cut_at=cut_at)
+    graph = import_model(model, shapes=shapes or {}, cut_at=cut_at, state=state or {})
     return compile_graph(graph, profile, PlanOptions(**plan_options))
 
 
@@ -224,7 +224,8 @@ def random_feeds(infos, seed=0):
     }
 
 
-def onnxruntime_outputs(model, feeds):
+def onnxruntime_session(model):
+    """Of a model or its file."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -232,7 +233,12 @@ def onnxruntime_outputs(model, feeds):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    source = str(model) if isinstance(model, Path) else model.SerializeToString()
+    return onnxruntime.InferenceSession(source, options)
+
+
+def onnxruntime_outputs(model, feeds):
+    session = onnxruntime_session(model)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, feeds), strict=True))
 

@@ -20,6 +20,9 @@ from edgeinfer.generator.program import Learned, Parameters
 from edgeinfer.generator.symbolic import greatest
 from edgeinfer.generator.view import View
 
+# As in attention.h.
+_MOST_BLOCK_KEYS, _MOST_BLOCK_ROWS = 256, 96
+
 
 @dataclass(frozen=True, kw_only=True)
 class Attention(Parameters):
@@ -31,12 +34,10 @@ class Attention(Parameters):
     values: RightMatrix
     mask: View | None = None
     output: View
+    weights: View | None = None
     heads: Axes
-    rows: int
+    rows: Axes
     block_rows: int
-    query_step: int
-    mask_step: int = 0
-    output_step: int
     scale: Learned
     nan_is_zero: bool = False
 
@@ -44,7 +45,7 @@ class Attention(Parameters):
 @lowers(ops.ScaledAttention)
 def lower_attention(builder: Builder, node: Node[ops.ScaledAttention]) -> None:
     queries, keys, values = (node.input(index) for index in range(3))
-    mask, y, profile = node.optional(3), node.output, builder.profile
+    mask, y, profile = node.optional(3), node.outputs[0], builder.profile
     batch, (depth, length) = y.shape[:-2], keys.shape[-2:]
     reads = [(queries, with_contiguous_rows(builder, node, queries))]
     reads += [(keys, builder.view(keys)), (values, builder.view(values))]
@@ -54,33 +55,39 @@ def lower_attention(builder: Builder, node: Node[ops.ScaledAttention]) -> None:
         reads.append((mask, with_contiguous_rows(builder, node, mask)))
         mask_view = reads[-1][1].broadcast((*y.shape[:-1], length))
     y_view = builder.output(y, matmul_order(builder, y))
-    nest = merged_loops([*sources, y_view, mask_view or y_view], range(len(batch)))
+    writes = [(y, y_view), *((tensor, builder.output(tensor)) for tensor in node.outputs[1:])]
+    weights_view = writes[1][1] if len(writes) > 1 else None
+    results = [y_view, mask_view or y_view, weights_view or y_view]
+    # Heads that share their keys and values are more rows of one head.
+    shared = [a for a in range(len(batch)) if sources[1].strides[a] == sources[2].strides[a] == 0]
+    own = [axis for axis in range(len(batch)) if axis not in shared]
+    nest = merged_loops([*sources, *results], own)
+    rows = merged_loops([sources[0], *results], [*shared, len(batch)])
+    block_keys = align(min(greatest(length), _MOST_BLOCK_KEYS), profile.lanes)
     # The scores of a block of rows take about half of L1.
-    tiles = profile.l1_kib * 1024 // 2 // (4 * greatest(length) * profile.tile_pixels)
-    block_rows = min(max(tiles, 2), 12) * profile.tile_pixels
+    tiles = profile.l1_kib * 1024 // 2 // (4 * block_keys * profile.tile_pixels)
+    block_rows = min(min(max(tiles, 2), 12) * profile.tile_pixels, _MOST_BLOCK_ROWS)
     op = Attention(
         queries=sources[0],
         keys=right_matrix(sources[1]),
         values=right_matrix(sources[2]),
         mask=mask_view,
         output=y_view,
+        weights=weights_view,
         heads=Axes.of(nest),
-        rows=y.shape[-2],
+        rows=Axes.of(rows),
         block_rows=block_rows,
-        query_step=sources[0].strides[-2],
-        mask_step=mask_view.strides[-2] if mask_view else 0,
-        output_step=y_view.strides[-2],
         scale=builder.learned(f"{node.name}:scale", node.op.scale),
         nan_is_zero=node.op.nan_is_zero,
     )
-    packed = depth * align(length, profile.lanes) + length * align(y.shape[-1], profile.lanes)
+    packed = depth + align(greatest(y.shape[-1]), profile.lanes)
     builder.call(
         node,
         op,
         "attention",
         reads,
-        [(y, y_view)],
+        writes,
         takes_empty=True,
-        scratch_bytes=4 * (packed + block_rows * length),
+        scratch_bytes=4 * block_keys * (packed + block_rows),
         flops=2 * math.prod(y.shape[:-1]) * length * (depth + y.shape[-1]),
     )

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
+
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import Node
+from edgeinfer.generator.graph import Links, Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Axes, merged_loops
 from edgeinfer.generator.plan.ops.lines import memory_order, split_run
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.program import Parameters
+from edgeinfer.generator.symbolic import is_positive
 from edgeinfer.generator.view import View
 
 
@@ -41,6 +44,29 @@ def lower_gather(builder: Builder, node: Node[ops.Gather]) -> None:
     x_steps = (*before, *(0,) * added, *after)
     index_steps = (0,) * len(before) + index_view.strides + (0,) * len(after)
     _call(builder, node, axis, y_view, x_steps, index_steps)
+    # A language model reads its attention mask so, which nothing else ties to the cache's length.
+    if (last := _last_of_range(builder.links, node.input(1))) is not None:
+        length = x_view.shape[axis]
+        violation = is_positive(last + 1 - length) * is_positive(node.output.size)
+        builder.require_zero(node, violation, f"{length} to be at least {last + 1}")
+
+
+def _last_of_range(links: Links, indices: Tensor) -> int | None:
+    """The greatest index, if they count upwards from a known start as far as a size that varies."""
+    node = links.writer.get(indices)
+    if is_a(node, ops.Reshape, ops.Transpose, ops.Assume):
+        return _last_of_range(links, node.input(0))
+    if node and node.op is ops.Function.ADD:
+        for counted, added in (node.operands, node.operands[::-1]):
+            number = added.formulas if added.value is None else added.value
+            if number is not None and added.size == 1:
+                last = _last_of_range(links, counted)
+                return None if last is None else last + number.item()
+    if is_a(node, ops.Slice) and indices.varies and node.op.steps == (1,):
+        table = node.input(0).value
+        if table is not None and np.array_equal(table, np.arange(len(table))):
+            return node.op.starts[0] + indices.size - 1
+    return None
 
 
 @lowers(ops.GatherElements)

@@ -6,6 +6,7 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.graph import Node, Tensor, is_a
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Axes, merged_loops
+from edgeinfer.generator.plan.placement import reshaped_order
 from edgeinfer.generator.plan.registry import lowers
 from edgeinfer.generator.plan.sizes import align
 from edgeinfer.generator.program import Parameters
@@ -59,9 +60,14 @@ def with_contiguous_rows(builder: Builder, node: Node, tensor: Tensor) -> View:
 
 def matmul_order(builder: Builder, y: Tensor) -> Order:
     """Attention puts its heads back side by side, which is free if they are written that way."""
-    reader, last = builder.links.sole_reader(y), len(y.shape) - 1
-    if is_a(reader, ops.Transpose) and reader.op.perm[-1] == last:
-        return tuple(reader.op.perm)
+    last, result = len(y.shape) - 1, y
+    while is_a(reader := builder.links.sole_reader(result), ops.Reshape):
+        result = reader.output
+    if is_a(reader, ops.Transpose) and reader.op.perm[-1] == len(result.shape) - 1:
+        order = tuple(reader.op.perm)
+        order = order if result is y else reshaped_order(result.shape, order, y.shape)
+        if order[-1] == last:
+            return order
     return tuple(range(last + 1))
 
 

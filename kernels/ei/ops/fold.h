@@ -76,6 +76,14 @@ struct MaxFold {
   }
 };
 
+// For a softmax. It may pass over a NaN, which reaches the sum all the same.
+struct PeakFold : MaxFold {
+  template <class T>
+  static T merge(T a, T b) {
+    return a > b ? a : b;
+  }
+};
+
 struct SquaredDistanceFold : SumFold {
   ColumnBlock centre;
   Vec map(Vec value, int part) const {

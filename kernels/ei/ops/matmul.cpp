@@ -54,6 +54,21 @@ void pack_panel(const RightMatrix matrix, const float* from, Index columns, floa
   }
 }
 
+void multiply_in_blocks(const MatMul& op, const float* left, Index rows, const float* panels,
+                        Index columns, float* output) {
+  constexpr Index kMostRows = 12 * kFloatTile.rows;
+  const void* inputs[kMostRows];
+  void* outputs[kMostRows];
+  for (Index block = 0, blocks = divide_up(rows, kMostRows); block < blocks; ++block) {
+    const Range some = share(rows, blocks, block);
+    for (Index row = some.begin; row < some.end; ++row) {
+      inputs[row - some.begin] = left + row * op.left_step;
+      outputs[row - some.begin] = output + row * op.output_step;
+    }
+    multiply_rows(inputs, some.size(), op.right.depth, panels, columns, outputs);
+  }
+}
+
 }  // namespace
 
 void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels) {
@@ -70,33 +85,22 @@ void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float*
   }
 }
 
-void multiply_rows(const float* left, Index left_step, Index rows, Index depth, const float* panels,
-                   Index columns, float* output, Index output_step) {
-  constexpr Index kMostRows = 12 * kFloatTile.rows;
-  const void* inputs[kMostRows];
-  void* outputs[kMostRows];
+void multiply_rows(const void* const* left, Index rows, Index depth, const float* panels,
+                   Index columns, void* const* output, bool adds) {
   Epilogue accumulate;
-  accumulate.residual.data = reinterpret_cast<const std::byte*>(output);
+  accumulate.residual.data = static_cast<const std::byte*>(output[0]);
   Gemm gemm;
-  gemm.inputs = inputs;
+  gemm.inputs = left;
   gemm.weights = {&kFp32, kFloatTile.vectors, panels};
-  gemm.output = {0, outputs, outputs, 0, static_cast<int>(columns)};
-  for (Index block = 0, blocks = divide_up(rows, kMostRows); block < blocks; ++block) {
-    const Range some = share(rows, blocks, block);
-    for (Index row = some.begin; row < some.end; ++row) {
-      inputs[row - some.begin] = left + row * left_step;
-      outputs[row - some.begin] = output + row * output_step;
-    }
-    gemm.output.pixels = static_cast<int>(some.size());
-    Index first = 0;
-    do {
-      gemm.input_offset = first;
-      gemm.depth = static_cast<int>(min(kPartDepth, depth - first));
-      gemm.weights.values = panels + first * round_up(columns, kLanes);
-      gemm.epilogue = first == 0 ? &kNoEpilogue : &accumulate;
-      multiply(gemm);
-    } while ((first += kPartDepth) < depth);
-  }
+  gemm.output = {static_cast<int>(rows), output, output, 0, static_cast<int>(columns)};
+  Index first = 0;
+  do {
+    gemm.input_offset = first;
+    gemm.depth = static_cast<int>(min(kPartDepth, depth - first));
+    gemm.weights.values = panels + first * round_up(columns, kLanes);
+    gemm.epilogue = first > 0 || adds ? &accumulate : &kNoEpilogue;
+    multiply(gemm);
+  } while ((first += kPartDepth) < depth);
 }
 
 void run(const Workers& workers, const MatMul& op) {
@@ -112,9 +116,8 @@ void run(const Workers& workers, const MatMul& op) {
       const Index first = block % blocks * op.block_columns;
       const Range columns = {first, min(first + op.block_columns, op.right.columns)};
       pack_columns(op.right, at[1], columns, panels);
-      multiply_rows(op.left + at[0] + row * op.left_step, op.left_step, rows, op.right.depth,
-                    panels, columns.size(), op.output + at[2] + row * op.output_step + first,
-                    op.output_step);
+      multiply_in_blocks(op, op.left + at[0] + row * op.left_step, rows, panels, columns.size(),
+                         op.output + at[2] + row * op.output_step + first);
       item += rows;
     }
   };

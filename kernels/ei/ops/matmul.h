@@ -35,8 +35,8 @@ void run(const Workers& workers, const MatMul& op);
 // width: one set of panels for each part of a long sum.
 void pack_columns(const RightMatrix& matrix, Index offset, Range columns, float* panels);
 
-// output = left * panels, for `rows` rows.
-void multiply_rows(const float* left, Index left_step, Index rows, Index depth, const float* panels,
-                   Index columns, float* output, Index output_step);
+// output = left * panels, or output += that, given a pointer to each row of floats.
+void multiply_rows(const void* const* left, Index rows, Index depth, const float* panels,
+                   Index columns, void* const* output, bool adds = false);
 
 }  // namespace EI_NAMESPACE

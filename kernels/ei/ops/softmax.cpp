@@ -11,14 +11,6 @@ constexpr Index kCost = 4;
 // Lines go through each step in groups, so that one line's horizontal folds overlap the next's.
 constexpr Index kGroup = 8;
 
-// It may pass over a NaN, which reaches the sum all the same.
-struct PeakFold : MaxFold {
-  template <class T>
-  static T merge(T a, T b) {
-    return a > b ? a : b;
-  }
-};
-
 // A peak's exponential is 1, and would round away the small terms that a logarithm near 0 needs.
 struct BelowPeakFold : SumFold {
   Vec map(Vec value, int) const { return value == splat(1) ? Vec{} : value; }

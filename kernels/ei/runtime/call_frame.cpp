@@ -26,6 +26,8 @@ const std::byte* CallFrame::address(const Place& place) const {
       return input<std::byte>(place.index) + offset;
     case Space::output:
       return output<std::byte>(place.index) + offset;
+    case Space::state:
+      return state_start + offset;
     case Space::trace:
       return trace<std::byte>(static_cast<std::size_t>(offset));
     case Space::arena:

@@ -19,9 +19,10 @@ struct LayerHook {
   std::byte* traces = nullptr;  // Optional: room for any one layer's.
 };
 
-// arena(), weights() and trace() take an offset in bytes; input() and output(), the number of one.
+// input() and output() take the number of one; the others take an offset in bytes.
 struct CallFrame : Workers {
   std::byte* arena_start = nullptr;
+  std::byte* state_start = nullptr;
   const std::byte* weights_start = nullptr;
   const void* const* inputs = nullptr;
   void* const* outputs = nullptr;
@@ -33,6 +34,10 @@ struct CallFrame : Workers {
   template <class T>
   T* arena(std::size_t offset) const {
     return reinterpret_cast<T*>(arena_start + offset);
+  }
+  template <class T>
+  T* state(std::size_t offset) const {
+    return reinterpret_cast<T*>(state_start + offset);
   }
   template <class T>
   const T* weights(std::size_t offset) const {

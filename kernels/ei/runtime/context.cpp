@@ -1,5 +1,7 @@
 #include "ei/runtime/context.h"
 
+#include <string.h>
+
 namespace EI_NAMESPACE::runtime {
 namespace {
 
@@ -95,6 +97,10 @@ Status Context::start(const edgeinfer_options& options) {
   } else if (options.arena_bytes < needed) {
     return EDGEINFER_ERROR_ARENA;
   }
+  if (model.state_bytes > 0) {
+    if (!state_.allocate(model.state_bytes)) return EDGEINFER_ERROR_MEMORY;
+    state_.populate(0, model.state_bytes);
+  }
   if (!shapes_.start(model) || (kDebug && !checks_.start(model))) return EDGEINFER_ERROR_MEMORY;
   big_cores_ = big_cores;
   const StayOnCores inherited_by_helpers(big_cores_);
@@ -104,6 +110,7 @@ Status Context::start(const edgeinfer_options& options) {
   frame_.pool = threads > 1 ? &pool_ : nullptr;
   frame_.threads = threads;
   frame_.arena_start = align_up(memory, model.alignment);
+  frame_.state_start = state_.data();
   frame_.scratch = frame_.arena_start + model.arena_bytes;
   frame_.scratch_pitch = model.scratch_bytes;
   frame_.checks = &checks_;
@@ -117,6 +124,17 @@ Status Context::set_shapes(const std::int64_t* const* shapes) {
   const Status status = shapes_.set(shapes);
   busy_.store(false, std::memory_order_release);
   return status;
+}
+
+Status Context::reset() {
+  if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
+  for (const State& state : weights_->model().state) {
+    if (state.cleared_bytes == 0) continue;
+    memset(state_.data() + state.before.offset.constant, 0, state.cleared_bytes);
+  }
+  shapes_.reset();
+  busy_.store(false, std::memory_order_release);
+  return EDGEINFER_OK;
 }
 
 Status Context::run(const void* const* inputs, void* const* outputs, LayerHook hook) {

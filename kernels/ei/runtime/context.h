@@ -1,4 +1,4 @@
-// All that one inference at a time needs: an arena, threads and a share in the weights.
+// All that one inference at a time needs: an arena, any state, threads and a share in the weights.
 #pragma once
 
 #include <atomic>
@@ -27,9 +27,11 @@ class Context {
 
   // These allocate nothing.
   Status set_shapes(const std::int64_t* const* shapes);
+  Status reset();
   Status run(const void* const* inputs, void* const* outputs, LayerHook hook = {});
 
   int threads() const { return frame_.threads; }
+  const CallFrame& frame() const { return frame_; }
   const DebugChecks& checks() const { return checks_; }
   const Shapes& shapes() const { return shapes_; }
   const char* message() const { return shapes_.status() ? shapes_.message() : checks_.message(); }
@@ -39,7 +41,7 @@ class Context {
   Status infer(const void* const* inputs, void* const* outputs, LayerHook hook);
 
   Weights* weights_ = nullptr;
-  Pages pages_;
+  Pages pages_, state_;
   DebugChecks checks_;
   Shapes shapes_;
   CallFrame frame_;

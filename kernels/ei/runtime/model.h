@@ -29,7 +29,7 @@ struct Span {
 };
 
 // A trace is a copy of a tensor that its layer does not store. Only a dump has room for them.
-enum class Space { arena, weights, input, output, trace };
+enum class Space { arena, weights, input, output, state, trace };
 
 // A constant, plus any formula of the sizes that vary.
 struct Number {
@@ -81,6 +81,14 @@ struct Place {
   }
 };
 
+struct State {
+  edgeinfer_tensor largest;  // As the model's input.
+  Span<int> axis_sizes;
+  // What an inference reads, and what it writes.
+  Place before, after;
+  std::size_t cleared_bytes;  // By a reset. None if it starts empty.
+};
+
 struct Layer {
   const char* name;
   Span<Place> writes;
@@ -116,6 +124,11 @@ struct Model {
   Span<int> input_sizes;
   // For each axis of each output, its length, and a bound on that which the inputs' shapes give.
   Span<Number> output_lengths, output_room;
+
+  std::size_t state_bytes;
+  Span<State> state;
+  // After the sizes that the inputs give come those that the context keeps: their next values.
+  Span<Number> kept_sizes;
 
   // Null without preprocessing: the picture code is then left out of the bundle.
   const Preprocessing* preprocessing;

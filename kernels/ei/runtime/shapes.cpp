@@ -29,7 +29,7 @@ bool Shapes::start(const Model& model) {
   const auto tensors = static_cast<std::size_t>(model.inputs.count + model.outputs.count);
   const auto axes = static_cast<std::size_t>(model.input_sizes.count + model.output_lengths.count);
   const std::size_t bytes = tensors * sizeof *inputs_ + axes * sizeof(std::int64_t) +
-                            static_cast<std::size_t>(model.sizes.count) * sizeof *sizes_;
+                            2 * static_cast<std::size_t>(model.sizes.count) * sizeof *sizes_;
   if (!memory_.allocate(bytes)) return false;
   inputs_ = reinterpret_cast<edgeinfer_tensor*>(memory_.data());
   outputs_ = inputs_ + model.inputs.count;
@@ -45,8 +45,16 @@ bool Shapes::start(const Model& model) {
   }
   sizes_ = reinterpret_cast<int*>(lengths);
   for (int size = 0; size < model.sizes.count; ++size) sizes_[size] = model.sizes[size].least;
+  next_sizes_ = sizes_ + model.sizes.count;
+  reset();
   is_set_ = model.given_sizes == 0;
   return true;
+}
+
+void Shapes::reset() {
+  for (int size = 0; size < model_->sizes.count; ++size) {
+    next_sizes_[size] = model_->sizes[size].least;
+  }
 }
 
 Status Shapes::set(const std::int64_t* const* shapes) {
@@ -110,12 +118,28 @@ Status Shapes::begin() {
     sizes_[size] = model.sizes[size].least;
   }
   shape_outputs(model.output_room);
-  return EDGEINFER_OK;
+  const int kept_end = model.given_sizes + model.kept_sizes.count;
+  for (int size = model.given_sizes; size < kept_end; ++size) {
+    const SizeRange& range = model.sizes[size];
+    if (next_sizes_[size] < range.least || next_sizes_[size] > range.most) {
+      return fail(EDGEINFER_ERROR_BOUND,
+                  "%.300s has reached %d, outside its range of %d to %d; reset the state, or build "
+                  "with a wider --shape",
+                  range.source, next_sizes_[size], range.least, range.most);
+    }
+    sizes_[size] = next_sizes_[size];
+  }
+  return check_requirements(model.given_sizes, kept_end);
 }
 
 Status Shapes::end() {
-  if (!status_) shape_outputs(model_->output_lengths);
-  return status_;
+  if (status_) return status_;
+  shape_outputs(model_->output_lengths);
+  for (int size = 0; size < model_->sizes.count; ++size) next_sizes_[size] = sizes_[size];
+  int size = model_->given_sizes;
+  for (const Number& kept : model_->kept_sizes)
+    next_sizes_[size++] = static_cast<int>(kept.at(sizes_));
+  return EDGEINFER_OK;
 }
 
 void Shapes::found(int size, std::int64_t value) {

@@ -21,6 +21,11 @@ class Shapes {
   // For the layer that finds a size in its data.
   void found(int size, std::int64_t value);
 
+  // Returns the sizes that the context keeps to their least.
+  void reset();
+  // As sizes(), but with the next inference's value of those that the context keeps.
+  int* next_sizes() const { return next_sizes_; }
+
   const int* sizes() const { return sizes_; }
   const edgeinfer_tensor* inputs() const { return inputs_ ? inputs_ : model_->inputs.data; }
   const edgeinfer_tensor* outputs() const { return outputs_ ? outputs_ : model_->outputs.data; }
@@ -37,7 +42,7 @@ class Shapes {
 
   const Model* model_ = nullptr;
   Pages memory_;
-  int* sizes_ = nullptr;
+  int *sizes_ = nullptr, *next_sizes_ = nullptr;
   // Null if no size varies.
   edgeinfer_tensor *inputs_ = nullptr, *outputs_ = nullptr;
   bool is_set_ = true;

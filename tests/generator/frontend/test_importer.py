@@ -10,7 +10,7 @@ from edgeinfer.core.progress import Progress
 from edgeinfer.generator.frontend import translator
 from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.frontend.readers.source import OPERATORS, Operator
-from edgeinfer.generator.ops import Function, Reshape
+from edgeinfer.generator.ops import Function, If, Reshape
 from tests.support.batched import text_model
 
 LOCAL = '<domain: "local", opset_import: ["": 20, "local": 1]>'
@@ -214,12 +214,12 @@ def test_functions_are_inlined_with_their_attributes():
     ]
 
 
-def test_only_a_constant_if_is_taken():
+def test_a_constant_if_leaves_only_its_branch():
     body = """y = If(c) <then_branch = t () => (float[2] r) { r = Neg(x) },
                          else_branch = e () => (float[2] r) { r = Abs(x) }>"""
     assert ops_of(text_model("float[2] x", body, c=True)) == [Function.NEG]
     assert ops_of(text_model("float[2] x", body, c=False)) == [Function.ABS]
-    assert "constant condition" in refusal(text_model("float[2] x, bool c", body))
+    assert [type(op) for op in ops_of(text_model("float[2] x, bool c", body))] == [If]
 
 
 def test_recursive_and_exploding_functions_are_refused(monkeypatch):

@@ -167,6 +167,10 @@ def operators():
     yield case((2, 7, 19), "y = MatMul(x, m)", more="float[2,19,21] m")
     body = "a = MatMul(x, k) b = Add(a, m) c = Softmax(b) y = MatMul(c, v)"
     yield case((2, 7, 5), body, more="float[2,5,19] k, float[2,19,3] v, float[7,19] m")
+    step = "float[2,301,37] k, float[2,301,35] v, float[301] m"
+    body = "t = Transpose<perm=[0,2,1]>(k) " + body.replace("(x, k)", "(x, t)")
+    yield case((2, 1, 37), body, "y c", more=step)
+    yield case((2, 13, 37), body, more=step)
     scatter = {"more": "int64[3,1] i, float[3,19,5,7] u", "feeds": {"i": [[1], [2], [-3]]}}
     yield case(picture, "y = ScatterND(x, i, u)", **scatter)
     yield case((3, 5, 5), "y = Det(x)")
