@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 TaskName = Literal["classify", "detect", "segment", "pose"]
+# The tasks whose answers have boxes.
+DETECTING = ("detect", "segment", "pose")
 LayoutName = Literal["yolov5", "yolov8", "yolox", "end-to-end", "ssd"]
 BoxFormat = Literal["cxcywh", "xyxy", "yxyx", "xywh"]
 

@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from edgeinfer._data.folders import sample_files
+from edgeinfer._data.folders import ARRAY_SUFFIXES, sample_files
 from edgeinfer._data.inputs import read_inputs
 from edgeinfer._data.samples import read_samples
+from edgeinfer._data.yolo_labels import read_objects
 from edgeinfer._settings import Settings
 from edgeinfer.checking.accuracy_loss import AccuracyLossRequest, DataSet
 from edgeinfer.checking.accuracy_loss.float_model import FloatModel
 from edgeinfer.checking.parity import Limits
+from edgeinfer.checking.reference.pictures import load_picture
 from edgeinfer.core.classes import class_count
+from edgeinfer.core.decoding import DETECTING
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.core.suggestions import did_you_mean
@@ -62,6 +66,8 @@ def _data_set(folder: Path, manifest: Manifest) -> DataSet:
             break
     else:
         next(read(files[0]))
+    if manifest.task in DETECTING:
+        return _with_boxes(DataSet(folder, files, read), manifest)
     subfolders = {f: f.relative_to(folder).parts[0] for f in files if f.parent != folder}
     count = class_count(manifest)
     if not subfolders or not count:
@@ -78,6 +84,23 @@ def _data_set(folder: Path, manifest: Manifest) -> DataSet:
             guess = did_you_mean(name, manifest.labels)
             raise UsageError(f"{folder / name} names no class.{guess} Name each class {rule}.")
     return DataSet(folder, files, read, {f: meanings[name][0] for f, name in subfolders.items()})
+
+
+def _with_boxes(data: DataSet, manifest: Manifest) -> DataSet:
+    assert manifest.preprocessing
+    shape = manifest.preprocessing.picture_shape(manifest.inputs[0])
+
+    def size(path: Path) -> tuple[int, int]:
+        is_array = path.suffix.lower() in ARRAY_SUFFIXES
+        return (shape.width, shape.height) if is_array else load_picture(path).size
+
+    objects = read_objects(data.files, len(manifest.labels), is_pose=manifest.task == "pose")
+    notes = []
+    if not any(map(len, objects.values())):
+        notes.append(f"{data.folder} has no boxes labelled in YOLO's format, so no mAP.")
+    elif missing := len(data.files) - len(objects):
+        notes.append(f"{missing} of {len(data.files)} files have no labels, and count as empty.")
+    return replace(data, picture_size=size, objects=objects, notes=notes)
 
 
 def _classes_named(name: str, labels: Sequence[str], count: int) -> list[int]:

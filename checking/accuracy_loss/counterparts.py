@@ -32,12 +32,17 @@ class Counterparts:
 
     def rounded(self, name: str, dtype: DType, floats: Array) -> Array:
         """The nearest to `floats` that the device's tensor `name` can hold."""
-        if dtype.kind == "f" or (steps := self._steps(name, floats.ndim)) is None:
+        if dtype.kind == "f" or self._steps(name, floats.ndim) is None:
             return floats
-        scale, zero_point = steps
-        limits = np.iinfo(dtype)
-        levels = np.clip(np.rint(floats / scale) + zero_point, limits.min, limits.max)
-        return np.asarray((levels - zero_point) * scale, np.float32)
+        return np.asarray(self.as_float(name, self.as_stored(name, dtype, floats)))
+
+    def as_stored(self, name: str, dtype: DType, values: Array) -> Array:
+        """The float model's `values` as the device's tensor `name` would hold them."""
+        is_rounded = values.dtype.kind == "f" and dtype.kind != "f"
+        if is_rounded and (steps := self._steps(name, values.ndim)):
+            (scale, zero_point), limits = steps, np.iinfo(dtype)
+            values = np.clip(np.rint(values / scale) + zero_point, limits.min, limits.max)
+        return values.astype(dtype)
 
     def _steps(self, name: str, rank: int) -> tuple[Array, Array] | None:
         """The scale and zero point, if they are constant."""

@@ -6,8 +6,10 @@ import numpy as np
 
 from edgeinfer.checking.parity.expected import in_onnx_layout
 from edgeinfer.checking.reference.litert import oracle_for
+from edgeinfer.checking.reference.sorted_tensors import sorted_tensors
 from edgeinfer.checking.reference.structure import Assembly, input_names
 from edgeinfer.core.binding.inputs import takes
+from edgeinfer.core.decoding import DETECTING
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import Manifest
 from edgeinfer.generator.frontend.formats import Model
@@ -33,6 +35,9 @@ class FloatModel:
             "outputs", [info.name for info in manifest.outputs], outputs, [*written, *outputs]
         )
         self._assemblies = {ours: Assembly(own, written) for ours, own in self._outputs.items()}
+        # Tensors whose rows another model may give in another order, and such outputs of ours.
+        self.sorted = sorted_tensors(model.graph, is_detector=manifest.task in DETECTING)
+        self.sorted_outputs = [ours for ours, own in self._outputs.items() if own in self.sorted]
 
     def _matched(
         self, role: str, ours: Sequence[str], own: Sequence[str], allowed: Sequence[str]

@@ -18,7 +18,7 @@ from edgeinfer.generator.frontend.order import node_name
 from edgeinfer.generator.graph import Array, DType
 
 _PASS_ON = RESHAPES | {"Transpose", "MaxPool", "Relu", "Clip"}
-_HALF_THE_POWER_DB = 3
+HALF_THE_POWER_DB = 3
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class LayerTally:
         for index, tensors in enumerate(inference.layers):
             for name, value in tensors.items():
                 float_name = self._names.float_names.get(name)
-                if float_name and name not in seen:
+                if float_name and name not in seen and float_name not in self._original.sorted:
                     seen.add(name)
                     if (floats := self._names.as_float(name, value)) is not None:
                         yield _Stored(index, float_name, floats, name, value.dtype)
@@ -80,7 +80,7 @@ class LayerTally:
             layer = self._manifest.layers[index]
             in_all, own, rounding = map(fmean, zip(*ratios, strict=True))
             # Keeping the layer alone in float would leave this noise where it is.
-            is_rounding = rounding < min(own + _HALF_THE_POWER_DB, EXACT_DB)
+            is_rounding = rounding < min(own + HALF_THE_POWER_DB, EXACT_DB)
             if index not in worst or own < worst[index].own_snr_db:
                 worst[index] = LayerNoise(
                     index=index,
@@ -94,8 +94,9 @@ class LayerTally:
         loss.layer_samples, loss.layers = self._samples, list(worst.values())
         if missing := len(self._manifest.layers) - len(worst):
             loss.notes.append(
-                f"{missing} of {len(self._manifest.layers)} layers only copy, or write nothing "
-                "that the float model has as floats. Any noise of theirs counts for the next layer."
+                f"{missing} of {len(self._manifest.layers)} layers only copy or sort, or write "
+                "nothing that the float model has as floats. Any noise of theirs counts for the "
+                "next layer."
             )
 
     def _to_blame(self, layer: LayerInfo, rounded: str | None) -> list[str]:

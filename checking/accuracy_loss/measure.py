@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from pathlib import Path
 from random import Random
 
+from onnx import ModelProto
+
 from edgeinfer.checking.accuracy_loss.counterparts import Counterparts
+from edgeinfer.checking.accuracy_loss.detections import DetectionTally
 from edgeinfer.checking.accuracy_loss.float_model import FloatModel
-from edgeinfer.checking.accuracy_loss.layers import LayerTally
+from edgeinfer.checking.accuracy_loss.layers import HALF_THE_POWER_DB, LayerTally
 from edgeinfer.checking.accuracy_loss.outputs import OutputTally
 from edgeinfer.checking.accuracy_loss.request import AccuracyLossRequest, DataSet
 from edgeinfer.checking.accuracy_loss.result import AccuracyLoss
+from edgeinfer.checking.calibration.search import OutputJudge
 from edgeinfer.checking.parity.check import ParityRun
 from edgeinfer.checking.parity.expected import reference_model
 from edgeinfer.checking.reference.litert import oracle_for
+from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.checking.reference.samples import with_fresh_state
 from edgeinfer.checking.runner import Inference, Runner
 from edgeinfer.core.errors import EdgeinferError, UsageError
@@ -73,11 +79,12 @@ def _measure(
     outline = oracle_for(model).model
     names = Counterparts(outline, original.model if original else outline)
     outputs = OutputTally(manifest, original, names)
-    runs: Iterable[tuple[Inputs, Inference]] = [(parity.inputs, parity.inference)]
+    drawn: list[Inputs] = [parity.inputs]
+    runs: Iterable[Inference] = [parity.inference]
     if request.data:
         loss.data = str(request.data.folder)
-        drawn = _run_data(runner, request.data, outputs, loss.notes)
-        runs = ((inputs, runner.infer(inputs, layers=True)) for inputs in drawn)
+        drawn = _run_data(runner, request.data, outputs, loss)
+        runs = (runner.infer(inputs, layers=True) for inputs in drawn)
     elif original:
         outputs.add(parity.inputs, parity.inference.outputs)
         if parity.result.inputs == "seeded":
@@ -89,37 +96,60 @@ def _measure(
     # Where parity did without the layers, so does this.
     if original and parity.inference.layers:
         layers = LayerTally(manifest, original, names)
-        for inputs, inference in runs:
+        for inputs, inference in zip(drawn, runs, strict=True):
             layers.add(inputs, inference)
         layers.fill(loss)
+    if original and kept.is_file() and not request.float_model:
+        ratio = (
+            _candidates_snr_db(outline, original, drawn) if original.sorted_outputs else loss.snr_db
+        )
+        if ratio is not None and 0 < (wanted := round(ratio + HALF_THE_POWER_DB)) < 100:
+            loss.next_snr_db = wanted
 
 
-def _run_data(runner: Runner, data: DataSet, tally: OutputTally, notes: list[str]) -> list[Inputs]:
+def _candidates_snr_db(model: ModelProto, original: FloatModel, samples: list[Inputs]) -> float:
+    """What a build would measure for a model with sorted outputs."""
+    judge = OutputJudge(map(original.feeds, samples))
+    judge.expect(Oracle(original.model), [value.name for value in model.graph.output])
+    return judge.snr_db(model)
+
+
+def _run_data(
+    runner: Runner, data: DataSet, tally: OutputTally, loss: AccuracyLoss
+) -> list[Inputs]:
     """Returns a few samples for the layers, drawn evenly from all, and the same each time."""
     per_trip = max(1, _TRIP_BYTES // max(1, tensor_bytes(runner.manifest)))
     few = min(max(1, _TRIP_BYTES // max(1, dump_bytes(runner.manifest))), _MOST_LAYER_SAMPLES)
     random = Random(0)
     drawn: list[Inputs] = []
-    notes += data.notes
-    samples = enumerate((with_fresh_state(x, runner.manifest), y) for x, y in _samples(data, notes))
+    loss.notes += data.notes
+    detections = DetectionTally(runner, data) if data.picture_size else None
+    read = _samples(data, loss.notes)
+    samples = enumerate((with_fresh_state(inputs, runner.manifest), path) for inputs, path in read)
     while trip := list(islice(samples, per_trip)):
         results = runner.infer_many([inputs for _, (inputs, _) in trip])
-        for (number, (inputs, truth)), outputs in zip(trip, results, strict=True):
-            tally.add(inputs, outputs, truth)
+        expected = []
+        for (number, (inputs, path)), outputs in zip(trip, results, strict=True):
+            if right := tally.add(inputs, outputs, data.classes.get(path)):
+                expected.append(right)
             if number < few:
                 drawn.append(inputs)
             elif (place := random.randint(0, number)) < few:
                 drawn[place] = inputs
+        if detections:
+            detections.add([path for _, (_, path) in trip], results, expected)
+    if detections:
+        detections.fill(loss)
     return drawn
 
 
-def _samples(data: DataSet, notes: list[str]) -> Iterator[tuple[Inputs, int | None]]:
-    """Each with its true class. One bad file among thousands is left out, and noted."""
+def _samples(data: DataSet, notes: list[str]) -> Iterator[tuple[Inputs, Path]]:
+    """Each with its file. One bad file among thousands is left out, and noted."""
     problems = []
     for path in data.files:
         try:
             for inputs in data.read(path):
-                yield inputs, data.classes.get(path)
+                yield inputs, path
         except UsageError as error:
             problems.append(str(error))
     if problems:

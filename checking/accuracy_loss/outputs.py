@@ -21,6 +21,7 @@ class OutputTally:
         self._original = original
         self._names = names
         self._scores = manifest.outputs[0].name if class_count(manifest) else None
+        self._sorted = original.sorted_outputs if original else []
         self._samples = 0
         self._ratios: defaultdict[str, list[float]] = defaultdict(list)
         self._agreements: list[bool] = []
@@ -31,17 +32,23 @@ class OutputTally:
 
     def add(
         self, inputs: Mapping[str, Array], outputs: Mapping[str, Array], truth: int | None = None
-    ) -> None:
+    ) -> dict[str, Array]:
+        """Returns the float model's outputs, in the types of the device's."""
         right = self._original.run(inputs) if self._original else {}
         self._samples += 1
         for name, (expected, parts) in right.items():
             actual = self._names.as_float(name, outputs[name])
-            if actual is not None and expected.dtype.kind == "f":
+            if actual is not None and expected.dtype.kind == "f" and name not in self._sorted:
                 self._ratios[name].append(snr_db(actual, expected, parts))
-        if self._scores is None:
-            return
-        ours = score_rows(outputs[self._scores]).argmax(axis=1)
-        theirs = score_rows(right[self._scores][0]).argmax(axis=1) if right else None
+        if self._scores is not None:
+            self._add_choices(
+                outputs[self._scores], right[self._scores][0] if right else None, truth
+            )
+        return {n: self._names.as_stored(n, outputs[n].dtype, v) for n, (v, _) in right.items()}
+
+    def _add_choices(self, scores: Array, float_scores: Array | None, truth: int | None) -> None:
+        ours = score_rows(scores).argmax(axis=1)
+        theirs = None if float_scores is None else score_rows(float_scores).argmax(axis=1)
         if theirs is not None:
             self._agreements += (ours == theirs).tolist()
         if truth is not None:
@@ -55,6 +62,11 @@ class OutputTally:
             OutputNoise(name=name, snr_db=fmean(ratios), worst_sample_snr_db=min(ratios))
             for name, ratios in self._ratios.items()
         ]
+        if self._sorted and not loss.box_agreement:
+            loss.notes.append(
+                f"The rows of {', '.join(self._sorted)} are sorted, so they have no signal to "
+                "noise. With a task and --data, they are compared as boxes."
+            )
         # One input agrees or not, which says little.
         if loss.data is not None and self._agreements:
             loss.top1_agreement = fmean(self._agreements)

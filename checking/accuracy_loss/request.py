@@ -17,6 +17,10 @@ class DataSet:
     # The true class of each file that has one.
     classes: Mapping[Path, int] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    # For a detector: the width and height of a file's picture.
+    picture_size: Callable[[Path], tuple[int, int]] | None = None
+    # The true boxes of each file that has labels: rows of class, x1, y1, x2, y2, from 0 to 1.
+    objects: Mapping[Path, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,37 @@ class ClassRecall(Recall):
         return (1 if self.float_model is None else self.float_model) - self.device
 
 
+class BoxAgreement(BaseModel):
+    """How many boxes each model finds, and how many pairs are of one object and class."""
+
+    device: int
+    float_model: int
+    matched: int
+    mean_iou: float | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def share(self) -> float | None:
+        """Of all their boxes, those that have a partner."""
+        total = self.device + self.float_model
+        return 2 * self.matched / total if total else None
+
+    @property
+    def text(self) -> str:
+        overlap = "" if self.mean_iou is None else f", with a mean IoU of {self.mean_iou:.3f}"
+        return (
+            f"The device finds {self.device:,} boxes and the float model {self.float_model:,}; "
+            f"{self.matched:,} match{overlap}."
+        )
+
+
+class MeanAveragePrecision(BaseModel):
+    """From 0 to 1: over IoUs from 0.5 to 0.95, and at 0.5."""
+
+    map50_95: float
+    map50: float
+
+
 class AccuracyLoss(BaseModel):
     precision: str
     # None for a model that came quantised, unless the user names its original.
@@ -66,6 +97,12 @@ class AccuracyLoss(BaseModel):
     top1_agreement: float | None = None
     accuracy: Recall | None = None
     classes: list[ClassRecall] = []
+    # Of a detector.
+    box_agreement: BoxAgreement | None = None
+    device_map: MeanAveragePrecision | None = None
+    float_map: MeanAveragePrecision | None = None
+    # For a model that edgeinfer quantised: the min_output_snr_db that would halve the noise.
+    next_snr_db: int | None = None
     notes: list[str] = []
 
     @computed_field  # type: ignore[prop-decorator]
@@ -82,6 +119,11 @@ class AccuracyLoss(BaseModel):
     @property
     def remedy(self) -> tuple[str, str]:
         """For the costliest layers: what to do, and the text to paste."""
+        if self.next_snr_db:
+            return (
+                "To have the build keep in float those whose noise reaches the outputs, set",
+                f"min_output_snr_db = {self.next_snr_db}",
+            )
         how = ", quantise the float model with edgeinfer and" if self.came_quantised else ","
         return f"To keep them in float{how} set", keep_float_setting(
             self.kept_float + self.keep_float
@@ -105,11 +147,17 @@ class AccuracyLoss(BaseModel):
         figures = [] if self.snr_db is None else [f"signal to noise {db_text(self.snr_db)}"]
         if self.top1_agreement is not None:
             figures.append(f"top-1 agreement {self.top1_agreement:.2%}")
+        engine = "LiteRT" if (self.float_model or "").endswith(".tflite") else "ONNX Runtime"
+        reference = engine if self.precision == "fp32" else "float"
         if self.accuracy:
             before = self.accuracy.float_model
-            engine = "LiteRT" if (self.float_model or "").endswith(".tflite") else "ONNX Runtime"
-            reference = engine if self.precision == "fp32" else "float"
             against = "" if before is None else f" against {before:.2%} in {reference}"
             figures.append(f"accuracy {self.accuracy.device:.2%}{against}")
+        if self.box_agreement and self.box_agreement.share is not None:
+            figures.append(f"box agreement {self.box_agreement.share:.2%}")
+        if self.device_map:
+            exact = self.float_map
+            against = f" against {exact.map50_95:.2%} in {reference}" if exact else ""
+            figures.append(f"mAP {self.device_map.map50_95:.2%}{against}")
         title = "On your data" if self.precision == "fp32" else f"Accuracy loss of {self.precision}"
         return f"{title}: {', '.join(figures) or 'unknown'}."

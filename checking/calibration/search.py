@@ -29,8 +29,8 @@ _RANKING_SAMPLES = 8
 class OutputJudge:
     """Measures the outputs' signal to noise as `verify` does, on a few samples drawn from all."""
 
-    def __init__(self) -> None:
-        self._samples: list[Feeds] = []
+    def __init__(self, samples: Iterable[Feeds] = ()) -> None:
+        self._samples = list(samples)
 
     def drawing_from(self, samples: Iterable[Feeds]) -> Iterator[Feeds]:
         """Passes them on."""

@@ -33,6 +33,13 @@ def print_accuracy_loss(loss: AccuracyLoss, layers: bool) -> None:
         print_text("\n".join([*loss.remedy, ""]))
     if loss.classes:
         _print_classes(loss)
+    if loss.box_agreement:
+        print_text(f"{loss.box_agreement.text}\n")
+    if loss.device_map:
+        maps = (("device", loss.device_map), ("float", loss.float_map))
+        scores = [(name, f"{m.map50_95:.2%}", f"{m.map50:.2%}") for name, m in maps if m]
+        print_table(("model", "mAP50-95", "mAP50"), scores, right=("mAP50-95", "mAP50"))
+        print_text()
     for note in loss.notes:
         print_text(note, colour="yellow")
     print_text(loss.summary)

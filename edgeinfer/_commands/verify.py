@@ -35,7 +35,7 @@ _FIGURES = ("mean error", "cosine", "budget used")
     metavar="DIR",
     type=click.Path(path_type=Path),
     help="Compare with the float model on these pictures or arrays. With a subfolder for each "
-    "class, named by label or index, measure accuracy too.",
+    "class, named by label or index, measure accuracy too; with YOLO labels, mAP.",
 )
 @click.option(
     "--float-model",

@@ -85,8 +85,9 @@ def test_the_terminal_and_the_page_keep_the_two_questions_apart(tmp_path):
     parity, loss = shown.split("Accuracy loss: how far")
     assert "int8" in parity and "Parity passed" in parity and "dB" not in parity
     assert "top-1 agreement" in loss and "red fox" in loss
-    pasted = tomllib.loads(loss.split("keep them in float, set\n")[1].splitlines()[0])
-    assert pasted["keep_float"][0] == "coarse_node"
+    pasted = tomllib.loads(loss.split("reaches the outputs, set\n")[1].splitlines()[0])
+    ratio = float(loss.split("int8: signal to noise ")[1].split()[0])
+    assert pasted["min_output_snr_db"] == pytest.approx(ratio + 3, abs=0.6)
     page = (tmp_path / "out" / "report.html").read_text()
     assert "<h1>Passed</h1>" in page and "Noise by layer" in page and "1 &lt;b&gt;" in page
 
@@ -112,6 +113,7 @@ def test_a_model_that_came_quantised_needs_its_original_named(tmp_path):
         '[models.net]\nsource = "n"\nparity = { data = "data", float_model = "float.onnx" }\n'
     )
     assert loss_of("theirs")["keep_float"][0] == "coarse_node"
+    assert 'set\nkeep_float = ["coarse_node"' in edgeinfer("verify theirs").stdout
 
 
 def test_trouble_with_the_accuracy_loss_never_fails_parity():
