@@ -13,6 +13,12 @@ def takes_bytes(port: Port) -> bool:
     return port.info.dtype in _LOWEST
 
 
+def in_real_values(settings: Preprocessing, port: Port) -> Preprocessing:
+    """For a model that is known to be trained on the default arithmetic. Its input's scale need
+    not be 1/255, if it was calibrated on other pictures."""
+    return settings.model_copy(update={"scale": settings.scale}) if port.encoding else settings
+
+
 def in_stored_values(settings: Preprocessing, port: Port, progress: Progress) -> Preprocessing:
     """The same recipe, with arithmetic that ends at the numbers that the input holds.
 

@@ -34,6 +34,8 @@ class Metadata:
     decoding: Decoding | None = None
     # Keypoints, and the values of each.
     keypoint_shape: tuple[int, Literal[2, 3]] | None = None
+    # It was trained on levels from 0 to 1.
+    takes_fractions: bool = False
     is_tflite: bool = False
     # Of inputs and outputs, by name, in a format that states them apart from its operators.
     encodings: Mapping[str, Encoding] = field(default_factory=dict)
@@ -93,7 +95,9 @@ def from_ultralytics(properties: Mapping[str, Any]) -> Metadata | None:
         return Metadata(problem=f"its {str(error.errors()[0]['loc'][0])!r} cannot be read")
     labels = tuple(record.names.values())
     if record.task is None:
-        return Metadata(None, labels, YOLO_PREPROCESSING, Decoding(layout="yolov5"))
+        return Metadata(
+            None, labels, YOLO_PREPROCESSING, Decoding(layout="yolov5"), takes_fractions=True
+        )
     preprocessing, decoding = YOLO_PREPROCESSING, None
     if record.task == "classify":
         preprocessing = Preprocessing(resize="crop")
@@ -104,7 +108,9 @@ def from_ultralytics(properties: Mapping[str, Any]) -> Metadata | None:
         decoding = Decoding(layout="end-to-end")
     if record.channels == 1:
         preprocessing = preprocessing.model_copy(update={"colour": "grey"})
-    return Metadata(record.task, labels, preprocessing, decoding, record.kpt_shape)
+    return Metadata(
+        record.task, labels, preprocessing, decoding, record.kpt_shape, takes_fractions=True
+    )
 
 
 def exported_shapes(model: ModelProto, progress: Progress) -> dict[str, Shape]:

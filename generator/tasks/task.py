@@ -12,7 +12,7 @@ from edgeinfer.core.progress import Progress
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.tasks.families import USUAL_PREPROCESSING, Detector
 from edgeinfer.generator.tasks.layout import Layout, classifier_layout, detector_layout
-from edgeinfer.generator.tasks.levels import in_stored_values, takes_bytes
+from edgeinfer.generator.tasks.levels import in_real_values, in_stored_values, takes_bytes
 from edgeinfer.generator.tasks.metadata import Metadata
 from edgeinfer.generator.tasks.tensors import Port, ports
 
@@ -67,6 +67,8 @@ def settle_task(
         with suppress(UsageError):
             _require_fixed([*inputs, *outputs])
             task = Task("classify", classifier_layout(Decoding(), outputs, batch))
+    if metadata.takes_fractions:
+        preprocessing = in_real_values(preprocessing, inputs[0])
     return in_stored_values(preprocessing, inputs[0], progress), task
 
 
@@ -138,7 +140,9 @@ def _decoding(detector: Detector, stated: Decoding, progress: Progress) -> Decod
 
 def _usual(decoding: Decoding, port: Port, progress: Progress) -> Preprocessing:
     usual = USUAL_PREPROCESSING.get(decoding.layout)
-    if usual is None and takes_bytes(port):
+    if usual:
+        usual = in_real_values(usual, port)
+    elif takes_bytes(port):
         usual = Preprocessing(filter="plain-bilinear")
     if usual is None:
         raise UsageError(

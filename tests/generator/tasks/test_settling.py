@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
 from edgeinfer.checking.reference.pictures import preprocess
@@ -191,6 +191,23 @@ def test_an_8_bit_input_gets_levels_or_quantised_values(dtype, encoding, table, 
     on_host = preprocess(picture, manifest.preprocessing, manifest.inputs[0])
     np.testing.assert_array_equal(on_host, expected[np.newaxis].astype(dtype), strict=True)
     assert manifest.task == "classify"
+
+
+@pytest.mark.parametrize(
+    ("is_export", "stated"),
+    [(True, {}), (True, {"preprocessing": {"resize": "stretch"}}), (False, {"task": "detect"})],
+)
+def test_a_yolo_gets_fractions_whatever_its_input_was_calibrated_on(is_export, stated):
+    model = model_giving(YOLOV8)
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.INT8
+    model.graph.node[0].input[0] = "real"
+    model.graph.node.insert(0, helper.make_node("DequantizeLinear", ["images", "s", "z"], ["real"]))
+    constants = {"s": np.float32(0.02), "z": np.int8(-14)}
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+    if is_export:
+        with_metadata(model, task="detect", names=NAMES)
+    gains, offsets = settled(model, **stated)[0].gains_and_offsets()
+    assert (offsets[0], offsets[0] + 255 * gains[0]) == pytest.approx((-14, 1 / 0.02 - 14))
 
 
 def test_arithmetic_that_an_8_bit_input_cannot_hold_is_pointed_out():
