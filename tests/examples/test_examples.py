@@ -119,4 +119,4 @@ def test_transcribe_gives_onnxruntimes_tokens(tmp_path):
         (logits,) = decoder.run(["logits"], feeds | {"input_ids": np.array([tokens])})
         tokens.append(int(logits[0, -1].argmax()))
     assert printed.splitlines()[0] == str(tokens[4:-1])
-    assert "WORDS" in printed.lower()
+    assert "set a timer for 10 minutes" in printed
