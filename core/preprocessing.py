@@ -1,6 +1,6 @@
 """How a picture becomes a model's input: the `preprocessing` table of edgeinfer.toml."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
@@ -25,6 +25,32 @@ class PictureShape:
     height: int
     width: int
     channels_last: bool
+    # A side with a range is a multiple of `step` from its least up to the above. 0: it is fixed.
+    least_height: int = 0
+    least_width: int = 0
+    step: int = 1
+
+    @property
+    def axes(self) -> tuple[int, int, int, int]:
+        if self.channels_last:
+            return self.batch, self.height, self.width, self.channels
+        return self.batch, self.channels, self.height, self.width
+
+    def for_frame(self, width: int, height: int) -> "PictureShape":
+        """The least input that holds the frame, once that is as large as the range allows."""
+        ratio = min(self.width / width, self.height / height)
+
+        def side(frame: int, least: int, most: int) -> int:
+            covering = -(-round(frame * ratio) // self.step) * self.step
+            return max(covering, least) if least else most
+
+        return replace(
+            self,
+            height=side(height, self.least_height, self.height),
+            width=side(width, self.least_width, self.width),
+            least_height=0,
+            least_width=0,
+        )
 
 
 class Preprocessing(BaseModel):
@@ -36,6 +62,8 @@ class Preprocessing(BaseModel):
     filter: Filter = "bilinear"
     # For "crop": what the shorter side is resized to first. Default: the input's shorter side.
     shorter_side: int | None = Field(default=None, ge=1, le=MAX_PICTURE_SIDE)
+    # For a side with a range: what it is a multiple of. Default: the least that suits the model.
+    multiple: int | None = Field(default=None, ge=1, le=MAX_PICTURE_SIDE)
     # For either letterbox: the grey level of the bars.
     fill: int = Field(default=114, ge=0, le=255)
     colour: Literal["rgb", "bgr", "grey"] = "rgb"
@@ -103,6 +131,8 @@ class Preprocessing(BaseModel):
             )
         if max(shape.height, shape.width) > MAX_PICTURE_SIDE:
             raise UsageError(f"{described}; a picture's side is at most {MAX_PICTURE_SIDE}.")
+        if info.least_shape:
+            return self._within_ranges(shape, info.least_shape, info.name)
         least = min(shape.height, shape.width)
         if self.shorter_side is not None and self.shorter_side < least:
             raise UsageError(
@@ -110,3 +140,26 @@ class Preprocessing(BaseModel):
                 f"{self.shorter_side}. Raise it to at least {least}."
             )
         return shape
+
+    def _within_ranges(self, most: PictureShape, least: tuple[int, ...], name: str) -> PictureShape:
+        step = self.multiple or 1
+
+        def ends(low: int, high: int) -> tuple[int, int]:
+            if low == high:
+                return 0, high
+            first, last = -(-max(low, 1) // step) * step, high // step * step
+            if first > last:
+                raise UsageError(f"Input {name!r} has no multiple of {step} in {low}..{high}.")
+            return first, last
+
+        if self.shorter_side is not None:
+            raise UsageError(
+                f"shorter_side is for an input of one shape, and {name!r} has a range."
+            )
+        low_height, low_width = least[1:3] if most.channels_last else least[2:]
+        least_height, height = ends(low_height, most.height)
+        least_width, width = ends(low_width, most.width)
+        sides = {"least_height": least_height, "least_width": least_width, "step": step}
+        return PictureShape(
+            max(least[0], 1), most.channels, height, width, most.channels_last, **sides
+        )

@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
 
     shapes: Mapping[str, Sequence[int | str] | str]
     values: Mapping[str, ArrayLike | StrPath]
+    bounds: Mapping[str, int]
     state: Mapping[str, str]
     cut_at: Sequence[str]
     precision: Literal["fp32", "fp16", "fp16-fast", "int8"]

@@ -67,6 +67,13 @@ def run_inputs(
     require_inputs(manifest.inputs, arrays)
     (medium,), (values,) = find_media(paths, request.draw), arrays.values()
     picture = load_picture(medium.path) if are_media else picture_of_input(values, manifest)
+    assert manifest.preprocessing
+    usual = manifest.preprocessing.picture_shape(manifest.inputs[0]).for_frame(*picture.size).axes
+    if values.shape != usual:
+        raise UsageError(
+            f"No picture becomes an input of shape {values.shape}, so its outputs cannot be "
+            f"decoded. Give one of shape {usual}, or the picture itself."
+        )
     with (
         ready_bundle(bundle, device, settings, progress) as ready,
         progress.step(f"Running {manifest.model} ({manifest.precision}) on {ready.device.name}"),

@@ -91,6 +91,11 @@ class RunnerEngine:
             if self._manifest.state:
                 self._ask(b"reset\n", [])
 
+    def set_seed(self, seed: int) -> None:
+        with self._lock:
+            if any(layer.kernel == "noise" for layer in self._manifest.layers):
+                self._ask(f"seed {seed}\n".encode(), [])
+
     def _ask(self, line: bytes, tensors: Sequence[Array], *, shaped: bool = False) -> bytes:
         if not self._release.alive:
             raise UsageError(f"{self._manifest.model} is closed. Load it again.")

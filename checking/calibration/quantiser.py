@@ -28,6 +28,8 @@ Feeds = Mapping[str, Array]
 class Recipe:
     method: Method = "mse"
     bias_correction: bool = True
+    # Of --bound, without which the model could not be imported again.
+    bounds: Mapping[str, int] | None = None
 
 
 def quantise_model(
@@ -53,7 +55,7 @@ class Quantiser:
         keep_float: Collection[str],
         recipe: Recipe,
     ) -> None:
-        self.source = import_float(model, inputs, outputs, keep_float)
+        self.source = import_float(model, inputs, outputs, keep_float, recipe.bounds)
         self.selection = select(self.source, keep_float)
         if not self.selection.layers:
             besides = ", besides those kept in float" if keep_float else ""

@@ -11,6 +11,7 @@ from onnx import ModelProto, helper
 from edgeinfer.checking.reference.exact_gemm import make_gemms_exact
 from edgeinfer.checking.reference.halves import in_float32
 from edgeinfer.checking.reference.node_by_node import NodeByNode
+from edgeinfer.checking.reference.noise import RANDOM_OPERATORS, drawn_by
 from edgeinfer.checking.reference.rounding import Rounder
 from edgeinfer.checking.reference.structure import nodes_for, writers
 from edgeinfer.generator.frontend.disputes import may_be_disputed
@@ -26,6 +27,7 @@ class Oracle:
         self.model = in_float32(model)
         self.written_by = writers(self.model.graph)
         self.engine = ""
+        self._is_random = any(node.op_type in RANDOM_OPERATORS for node in self.model.graph.node)
         # The latest question, with its model and session: many samples ask the same one.
         self._question: object = None
         self._prepared = ModelProto()
@@ -57,6 +59,7 @@ class Oracle:
         self, given: Mapping[str, Array], names: Sequence[str]
     ) -> dict[str, Array]:
         """`given` has the feeds and any replaced tensors, here and below."""
+        given = {**given, **self._noise(given, names)}
         wanted = [name for name in dict.fromkeys(names) if name not in given]
         values = NodeByNode(self._trimmed(given, wanted), float64=True).run(given)
         return {**given, **dict(zip(wanted, values, strict=True))}
@@ -65,6 +68,7 @@ class Oracle:
         self, given: Mapping[str, Array], names: Sequence[str], trials: int
     ) -> Iterator[dict[str, Array]]:
         """Each time with other changes the size of a rounding, to the inputs and every result."""
+        given = {**given, **self._noise(given, names)}
         wanted = [name for name in dict.fromkeys(names) if name not in given]
         by_node = NodeByNode(self._trimmed(given, wanted))
         for rounder in map(Rounder, range(trials)):
@@ -72,7 +76,24 @@ class Oracle:
             values = by_node.run(nudged, rounder.result_of)
             yield {**given, **dict(zip(wanted, values, strict=True))}
 
+    def _noise(self, given: Mapping[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+        """What the device draws at the random nodes behind `wanted`."""
+        drawn: dict[str, Array] = {}
+        for node in nodes_for(self.model.graph, wanted) if self._is_random else ():
+            if node.op_type in RANDOM_OPERATORS:
+                known, like = {**drawn, **given}, None
+                for name in node.input:
+                    like = known[name] if name in known else self._evaluated(known, [name])[name]
+                drawn[node.output[0]] = drawn_by(node, like)
+        return drawn
+
     def _computed(self, given: Mapping[str, Array], wanted: list[str]) -> dict[str, Array]:
+        noise = self._noise(given, wanted)
+        rest = [name for name in wanted if name not in noise]
+        values = noise | (self._evaluated({**noise, **given}, rest) if rest else {})
+        return {name: values[name] for name in wanted}
+
+    def _evaluated(self, given: Mapping[str, Array], wanted: list[str]) -> dict[str, Array]:
         question = (wanted, [(name, value.dtype, value.shape) for name, value in given.items()])
         if question != self._question:
             self._question, self._session, self._by_node = question, None, None

@@ -154,7 +154,7 @@ def place(size: tuple[int, int], preprocessing: Preprocessing, shape: PictureSha
 
 def preprocess(image: Image.Image, preprocessing: Preprocessing, info: TensorInfo) -> NDArray[Any]:
     """The model's input for one picture, which is repeated to fill a batch."""
-    shape = preprocessing.picture_shape(info)
+    shape = preprocessing.picture_shape(info).for_frame(*image.size)
     placement = place(image.size, preprocessing, shape)
     if placement.width * placement.height > MAX_PICTURE_PIXELS:
         raise UsageError(
@@ -177,7 +177,7 @@ def preprocess(image: Image.Image, preprocessing: Preprocessing, info: TensorInf
         values = np.rint(values).clip(limits.min, limits.max)
     if not shape.channels_last:
         values = values.transpose(2, 0, 1)
-    return np.array(np.broadcast_to(values, info.shape), dtype=info.dtype, order="C")
+    return np.array(np.broadcast_to(values, shape.axes), dtype=info.dtype, order="C")
 
 
 def _resize(image: Image.Image, size: tuple[int, int], filter_name: Filter) -> Image.Image:

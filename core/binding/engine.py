@@ -104,6 +104,13 @@ class NativeEngine:
             if hasattr(self._library, "context_reset"):
                 self._check(self._library.context_reset(context))
 
+    def set_seed(self, seed: int) -> None:
+        with self._inferring:
+            context = self._context()
+            # A library from before there were random operators lacks the function.
+            if hasattr(self._library, "context_set_seed"):
+                self._check(self._library.context_set_seed(context, seed))
+
     def update_weights(self, path: str | os.PathLike[str]) -> None:
         with self._updating:
             if status := self._library.weights_update(self._weights(), _path(path)):

@@ -113,6 +113,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "context_message": (c_char_p, c_void_p),
     "context_set_shapes": (c_int, c_void_p, c_void_p),
     "context_output": (POINTER(_Tensor), c_void_p, c_int),
+    "context_set_seed": (c_int, c_void_p, c_uint64),
     "context_reset": (c_int, c_void_p),
     "context_free": (None, c_void_p),
     "run": (c_int, c_void_p, c_void_p, c_void_p),

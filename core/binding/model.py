@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from edgeinfer.core.binding.prediction import Prediction, Question, read_question
+from edgeinfer.core.binding.prediction import Prediction, Question, read_question, whole_number
 from edgeinfer.core.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ class Engine(Protocol):
     def predict(self, question: Question) -> Prediction: ...
 
     def reset(self) -> None: ...
+
+    def set_seed(self, seed: int) -> None: ...
 
     def close(self) -> None: ...
 
@@ -111,6 +113,10 @@ class BaseModel:
     def reset(self) -> None:
         """Clear the state of a model that was built with --state, as for a new stream."""
         self._engine.reset()
+
+    def set_seed(self, seed: int) -> None:
+        """Restart the random operators, which draw anew in each call. The first seed is 0."""
+        self._engine.set_seed(whole_number("seed", seed, 0, 2**64 - 1))
 
     def close(self) -> None:
         """Free its memory and threads, as its collection would."""

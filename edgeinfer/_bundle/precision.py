@@ -97,7 +97,7 @@ def calibrated(
     options = request.options
     assert options.calibration is not None
     samples = partial(_samples, model, graph, options, preprocessing, progress=progress)
-    recipe = Recipe(options.calibration_method, options.bias_correction)
+    recipe = Recipe(options.calibration_method, options.bias_correction, options.bounds)
     kept = _nodes_named(model, graph, options.keep_float)
     if any(node.op_type == "If" for node in model.graph.node):
         with samples(progress=SILENT) as stream:

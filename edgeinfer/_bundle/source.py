@@ -121,6 +121,8 @@ def import_graph(model: Model, request: BuildRequest, progress: Progress = SILEN
                 "A TFLite model's inputs keep the order of axes that the file has. Leave "
                 "--input-layout out."
             )
+        if options.bounds:
+            raise UsageError("--bound is for ONNX models. A TFLite model's sizes are all fixed.")
         if options.state:
             raise UsageError(
                 "--state is for ONNX models. Pass the state from call to call yourself."
@@ -133,7 +135,12 @@ def import_graph(model: Model, request: BuildRequest, progress: Progress = SILEN
         )
     shapes = options.pins or exported_shapes(model, progress)
     return import_model(
-        model, shapes=shapes, cut_at=options.cut_at, state=options.state, progress=progress
+        model,
+        shapes=shapes,
+        bounds=options.bounds,
+        cut_at=options.cut_at,
+        state=options.state,
+        progress=progress,
     )
 
 

@@ -60,6 +60,14 @@ _PLAN = (
         help="Pin an input to numbers, with commas between, or to a .npy file. Repeatable.",
     ),
     click.option(
+        "--bound",
+        "bounds",
+        multiple=True,
+        callback=_by_name,
+        metavar="NODE=N",
+        help="The largest size that a node may take from data. Repeatable.",
+    ),
+    click.option(
         "--state",
         multiple=True,
         callback=_by_name,

@@ -62,7 +62,7 @@ Shape = Annotated[
 ]
 
 
-_BY_NAME = ("shapes", "values", "state")
+_BY_NAME = ("shapes", "values", "bounds", "state")
 # The options that say how a float model becomes an int8 one.
 CALIBRATING = ("calibration", "calibration_method", "bias_correction", "min_output_snr_db")
 
@@ -70,6 +70,7 @@ CALIBRATING = ("calibration", "calibration_method", "bias_correction", "min_outp
 class BuildOptions(Section):
     shapes: dict[str, Shape] = Field(default_factory=dict)
     values: dict[str, Annotated[Any, BeforeValidator(_parse_value)]] = Field(default_factory=dict)
+    bounds: dict[str, Annotated[int, Field(ge=1, lt=1 << 31)]] = Field(default_factory=dict)
     state: dict[str, str] = Field(default_factory=dict)
     cut_at: tuple[str, ...] = ()
     precision: Literal["fp32", "fp16", "fp16-fast", "int8"] = "fp32"

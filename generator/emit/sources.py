@@ -93,11 +93,6 @@ def _picture(program: Program, identity: Identity) -> PictureShape | None:
         return None
     if not program.inputs:
         raise UsageError("The model has no input. Remove its preprocessing table.")
-    if program.inputs[0].varies:
-        raise UsageError(
-            f"Preprocessing needs an input of fixed shape, and {program.inputs[0].name!r} has a "
-            "range. Give --shape one size, or leave the preprocessing out."
-        )
     return identity.preprocessing.picture_shape(program.inputs[0].info)
 
 

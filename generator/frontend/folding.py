@@ -19,7 +19,7 @@ from edgeinfer.generator.onnx_runtime import IR_VERSION, open_session
 from edgeinfer.generator.ops import integers_behind
 
 # Shape inference cannot size their results, but the input bounds them.
-_BOUNDED_BY_INPUT = ("NonZero", "Unique", "Compress")
+_BOUNDED_BY_INPUT = ("Unique",)
 
 
 def is_foldable(node: onnx.NodeProto) -> bool:

@@ -24,7 +24,7 @@ from edgeinfer.generator.frontend.inputs import (
     settled_sizes,
 )
 from edgeinfer.generator.frontend.open_sizes import ShapeSearch, shape_flags
-from edgeinfer.generator.frontend.order import names_read, needed_in_order
+from edgeinfer.generator.frontend.order import names_read, needed_in_order, node_name
 from edgeinfer.generator.frontend.reading import Reading
 from edgeinfer.generator.frontend.state import check_state, state_names, with_kept_sizes
 from edgeinfer.generator.frontend.translator import Scope, Translator, check_node_count
@@ -52,6 +52,7 @@ def import_model(
     model: onnx.ModelProto,
     *,
     shapes: Mapping[str, Pin] = MappingProxyType({}),
+    bounds: Mapping[str, int] = MappingProxyType({}),
     cut_at: Sequence[str] = (),
     state: Mapping[str, str] = MappingProxyType({}),
     progress: Progress = SILENT,
@@ -81,13 +82,19 @@ def import_model(
     Translator(model).store(weights, (tensor for tensor in stored if tensor.name in used))
 
     def reading(shapes: Mapping[str, Shape]) -> Reading:
-        return Reading(model, nodes, weights, shapes)
+        return Reading(model, nodes, weights, shapes, bounds)
 
     if any(map(is_open, sizes.values())):
         raise ModelError(_ask_for_shapes(model, sizes, reading, wanted))
     read = reading({name: as_shape(shape) for name, shape in sizes.items()})
     check_interface("inputs", read.inputs)
-    if refusals := read.translate_all(wanted):
+    refusals = read.translate_all(wanted)
+    for name in bounds.keys() - read.translator.data_sizes.used_bounds:
+        known = [node_name(node) for node in nodes]
+        if not refusals or name not in known:
+            hint = "" if name in known else did_you_mean(name, known)
+            raise UsageError(f"--bound names {name!r}: no such node takes a size from data.{hint}")
+    if refusals:
         raise ModelError(refusals.message(read.scope.tensors, read.inputs, wanted))
 
     graph = Graph(read.inputs, [], read.translator.nodes, read.translator.warnings)

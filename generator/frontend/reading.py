@@ -11,7 +11,7 @@ from edgeinfer.generator.frontend.folding import infer_outputs
 from edgeinfer.generator.frontend.inputs import input_types, read_input
 from edgeinfer.generator.frontend.open_sizes import Trial
 from edgeinfer.generator.frontend.order import names_read, node_name
-from edgeinfer.generator.frontend.readers.source import NeedsConstant, Refusal
+from edgeinfer.generator.frontend.readers.source import NeedsBound, NeedsConstant, Refusal
 from edgeinfer.generator.frontend.refusals import Refusals
 from edgeinfer.generator.frontend.translator import Scope, Translator
 from edgeinfer.generator.graph import FLOAT, Shape, Tensor
@@ -27,8 +27,9 @@ class Reading:
         nodes: Sequence[onnx.NodeProto],
         weights: Scope,
         shapes: Mapping[str, Shape],
+        bounds: Mapping[str, int],
     ) -> None:
-        self.translator = Translator(model)
+        self.translator = Translator(model, bounds)
         self.translator.symbols += symbols_of(*(n for shape in shapes.values() for n in shape))
         self.scope = replace(weights, tensors=weights.tensors.new_child())
         self.inputs: list[Tensor] = []
@@ -83,6 +84,8 @@ class Reading:
                     raise Refusal(reason)
             except Refusal as refusal:
                 refusals.add(node, str(refusal))
+                if isinstance(refusal, NeedsBound):
+                    refusals.unbounded.append(node_name(node))
                 if isinstance(refusal, NeedsConstant) and refusal.tensor:
                     refusals.settings.update(dict.fromkeys(self._settings_behind(refusal.tensor)))
                 if read and all(map(is_constant, read)):

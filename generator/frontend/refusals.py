@@ -27,6 +27,8 @@ class Refusals:
         self._followed: list[onnx.NodeProto] = []
         # The inputs that decide what a refused node needs to know at build time.
         self.settings: dict[str, None] = {}
+        # The nodes that lack only a --bound.
+        self.unbounded: list[str] = []
 
     def __bool__(self) -> bool:
         return bool(self._nodes or self.of_interface)
@@ -76,10 +78,10 @@ class Refusals:
         }
         # A model is refused for an input even if it ends before anything reads it.
         cut = [] if any(t.name in self._lost for t in inputs) else self._cut(usable, wanted)
-        if self.settings:
-            flags = (f"--value {shlex.quote(f'{name}=VALUE')}" for name in self.settings)
-            advice = ["An input decides this. Pin it to the value that you use:"]
-            advice.append("  " + " ".join(flags))
+        if self.settings or self.unbounded:
+            advice = _advice("Declare the greatest length:", "--bound", self.unbounded, "N")
+            text = "An input decides this. Pin it to the value that you use:"
+            advice += _advice(text, "--value", list(self.settings), "VALUE")
         elif not cut:
             advice = ["Change the model and export it again; docs/operators.md lists what builds."]
         else:
@@ -102,6 +104,11 @@ class Refusals:
                     cut.pop(name, None)
                 cut.update(dict.fromkeys(name for name in names_read(node) if name in usable))
         return list(cut)
+
+
+def _advice(text: str, flag: str, names: Sequence[str], blank: str) -> list[str]:
+    flags = (f"{flag} {shlex.quote(f'{name}={blank}')}" for name in names)
+    return [text, "  " + " ".join(flags)] if names else []
 
 
 def _shortened(reason: str) -> str:

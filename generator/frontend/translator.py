@@ -1,7 +1,7 @@
 """Turns ONNX nodes into graph nodes, one at a time, folding and inlining on the way."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from edgeinfer.generator.frontend.folding import Folder, infer_outputs, is_folda
 from edgeinfer.generator.frontend.order import needed_in_order, node_name
 from edgeinfer.generator.frontend.protos import array_of, attribute_value, check_size
 from edgeinfer.generator.frontend.readers.cast import cast
+from edgeinfer.generator.frontend.readers.data_sizes import DataSizes
 from edgeinfer.generator.frontend.readers.source import (
     OPERATORS,
     BadValues,
@@ -33,7 +34,6 @@ from edgeinfer.generator.symbolic import Symbol, Varies, symbol_name
 
 Tensors = Sequence[Tensor | None]
 
-_DATA_DEPENDENT = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 
 
@@ -57,11 +57,12 @@ def check_node_count(count: int) -> None:
 
 
 class Translator:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, bounds: Mapping[str, int] | None = None) -> None:
         self.nodes: list[Node] = []
         self.warnings: list[str] = []
         # So far, the inputs' among them. Each has a name of its own.
         self.symbols: list[Symbol] = []
+        self.data_sizes = DataSizes(bounds or {}, self.symbols)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._folder = Folder()
         self._budget = Budget()
@@ -132,7 +133,7 @@ class Translator:
             return f"unknown operator{f' of the domain {node.domain!r}' if node.domain else ''}"
         if node.op_type in _CONTROL_FLOW or functions.has_definition(schema):
             return None
-        if node.op_type in _DATA_DEPENDENT:
+        if node.op_type == "Unique":
             return "the shape of its result depends on data"
         return "this operator is not supported"
 
@@ -173,7 +174,7 @@ class Translator:
             return self._call(body, node, inputs, scope)
         require_fixed_unless_taken(_operator_name(node), inputs)
         try:
-            results, source = _read(node, inputs, scope, self._folder)
+            results, source = _read(node, inputs, scope, self._folder, self.data_sizes)
         except Refusal as refusal:
             if schema is None or isinstance(refusal, BadValues):
                 raise
@@ -200,6 +201,7 @@ class Translator:
                         raise Refusal(f"expected {tensor.name!r} as float32, got float16")
             self._budget.keep_weights(step)
         self.nodes += remaining
+        self.data_sizes.note(remaining)
         return results
 
     def _evaluate(
@@ -387,7 +389,7 @@ class Translator:
             except Refusal as refusal:
                 text = f"inside it, {node_name(node)!r} ({node.op_type}): {refusal}"
                 if isinstance(refusal, NeedsConstant):
-                    raise NeedsConstant(text, refusal.tensor) from None
+                    raise type(refusal)(text, refusal.tensor) from None
                 raise Refusal(text) from None
         return [scope.tensors.get(name) for name in wanted]
 
@@ -412,13 +414,13 @@ def _operator_name(node: onnx.NodeProto) -> str:
 
 
 def _read(
-    node: onnx.NodeProto, inputs: Tensors, scope: Scope, folder: Folder
+    node: onnx.NodeProto, inputs: Tensors, scope: Scope, folder: Folder, sizes: DataSizes
 ) -> tuple[Tensors, Source]:
     origin = Origin(scope.prefix + node_name(node), node.op_type, scope.prefix)
     try:
         attributes = {item.name: attribute_value(item) for item in node.attribute}
         source = Source(
-            origin, scope.opset, list(inputs), list(node.output), attributes, folder.fold
+            origin, scope.opset, list(inputs), list(node.output), attributes, folder.fold, sizes
         )
         read = OPERATORS[_operator_name(node)].read
         try:

@@ -10,9 +10,11 @@ from edgeinfer.generator.ops.branching import *
 from edgeinfer.generator.ops.constant import *
 from edgeinfer.generator.ops.detection import *
 from edgeinfer.generator.ops.elementwise import *
+from edgeinfer.generator.ops.finding import *
 from edgeinfer.generator.ops.linear import *
 from edgeinfer.generator.ops.matrix import *
 from edgeinfer.generator.ops.movement import *
+from edgeinfer.generator.ops.noise import *
 from edgeinfer.generator.ops.quantisation import *
 from edgeinfer.generator.ops.sampling import *
 from edgeinfer.generator.ops.varying import *

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from edgeinfer.generator.graph import INT32, INT64, Array, Node, Operation
+from edgeinfer.generator.graph import INT32, INT64, Array, Node, Operation, Shape
 from edgeinfer.generator.ops.rules import (
     broadcast,
     expect,
@@ -14,7 +14,7 @@ from edgeinfer.generator.ops.rules import (
     expect_result,
     with_lengths,
 )
-from edgeinfer.generator.symbolic import greatest, least
+from edgeinfer.generator.symbolic import greatest, least, varies
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 # The members of Merge in scatter.h.
@@ -152,6 +152,35 @@ class Gather(_Indexing):
 
     def fold(self, node: Node) -> Array:
         return np.asarray(np.take(node.input(0).data, node.input(1).data, self.axis))
+
+
+@dataclass(frozen=True)
+class FlatIndex(Operation):
+    """Each tuple along the last axis as one index, into the first `batch` axes and `lengths`.
+
+    A tuple that is out of range gives an index that is out of range.
+    """
+
+    lengths: Shape
+    batch: int
+
+    def check(self, node: Node) -> None:
+        expect(node.input(0).shape[-1:] == (len(self.lengths),), "an index for each length")
+        expect_result(node, node.input(0).shape[:-1], INT64)
+
+    @property
+    def can_fold(self) -> bool:
+        return not varies(*self.lengths)
+
+    def fold(self, node: Node) -> Array:
+        tuples, picked = node.input(0).data.astype(INT64), node.output.shape
+        batches = math.prod(picked[: self.batch])
+        rows = np.arange(batches).reshape(picked[: self.batch] + (1,) * len(picked[self.batch :]))
+        for axis, length in enumerate(self.lengths):
+            rows = rows * length + tuples[..., axis] % length
+        lengths = np.array(self.lengths)
+        is_valid = ((tuples >= -lengths) & (tuples < lengths)).all(axis=-1)
+        return np.where(is_valid, rows, batches * math.prod(self.lengths))
 
 
 @dataclass(frozen=True)

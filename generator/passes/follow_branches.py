@@ -4,7 +4,7 @@ Exporters often interleave a model's branches. This follows one until it has to 
 and takes short branches first, since they finish with their input.
 """
 
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from edgeinfer.generator.graph import Graph, Links, Node
 
@@ -14,18 +14,22 @@ def follow_branches(graph: Graph) -> None:
     if any(node.op.branches for node in graph.nodes):
         return
     links = Links(graph)
-    order = _depth_first(graph.nodes, links)
+    order: list[Node] = []
+    # So can it on a node that finds a size, which nothing may therefore pass.
+    for finds, nodes in groupby(graph.nodes, lambda node: node.op.finds):
+        order += nodes if finds else _depth_first(list(nodes), links)
     # Taking a branch early can keep its result waiting for long.
     if _peak_bytes(order, links) <= _peak_bytes(graph.nodes, links):
         graph.nodes = order
 
 
 def _depth_first(nodes: list[Node], links: Links) -> list[Node]:
-    readers = {node: [r for t in node.outputs for r in links.readers[t]] for node in nodes}
+    own = set(nodes)
+    readers = {n: [r for t in n.outputs for r in links.readers[t] if r in own] for n in nodes}
     steps_left: dict[Node, int] = {}
     for node in reversed(nodes):
         steps_left[node] = 1 + max((steps_left[reader] for reader in readers[node]), default=0)
-    awaited = {node: sum(tensor in links.writer for tensor in node.operands) for node in nodes}
+    awaited = {node: sum(links.writer.get(t) in own for t in node.operands) for node in nodes}
     stack = [node for node in reversed(nodes) if not awaited[node]]
     order = []
     while stack:

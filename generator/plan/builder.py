@@ -1,7 +1,7 @@
 """What a lowering works with: the views of tensors so far, and the list of calls to add to."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -21,9 +21,18 @@ from edgeinfer.generator.program import (
     Learned,
     Parameters,
     Requirement,
+    parts_of,
     substituted,
 )
-from edgeinfer.generator.symbolic import greatest, is_positive, least, symbols_of, varies
+from edgeinfer.generator.symbolic import (
+    Size,
+    Symbol,
+    greatest,
+    is_positive,
+    least,
+    symbols_of,
+    varies,
+)
 from edgeinfer.generator.view import Order, View
 from edgeinfer.profiles import Profile
 
@@ -102,7 +111,8 @@ class Builder:
         """
         order = order or tuple(range(len(tensor.shape)))
         view = self.placement.find(tensor, order, dense=dense, spread=spread)
-        if view is None:
+        # The whole that it is a part of may have a size that is yet to be found.
+        if view is None or not _symbols_in([view]) <= set(self.symbols):
             spread = spread and not dense
             view = allocate(tensor.name, tensor.shape, tensor.dtype, order, spread=spread)
         self.views[tensor] = view
@@ -166,7 +176,9 @@ class Builder:
         details.setdefault("dram_bytes", sum(tensor.nbytes for tensor, _ in [*reads, *writes]))
         call = Call(node.origins, op, kernel, list(reads), list(writes), **details)
         call.scratch_bytes = greatest(call.scratch_bytes)
-        call.conditions = _not_empty([view for _, view in writes])
+        call.conditions = () if call.finds else _not_empty([view for _, view in writes])
+        needed = _symbols_in([*call.views(), *parts_of(op)])
+        assert needed <= {*self.symbols, call.finds}, f"{node.name} precedes a size that it needs"
         for tensor, view in () if takes_empty else reads:
             if lengths := [n for n in _not_empty([view]) if n not in call.conditions]:
                 runs, has_input = (
@@ -178,6 +190,11 @@ class Builder:
         assert op.uses_scratch or not call.scratch_bytes, op.struct
         self.calls.append(call)
         return call
+
+
+def _symbols_in(parts: Iterable[Argument]) -> set[Symbol]:
+    numbers = ((*p.shape, *p.strides, p.offset) if isinstance(p, View) else (p,) for p in parts)
+    return set(symbols_of(*(n for each in numbers for n in each if isinstance(n, Size))))
 
 
 def _not_empty(views: Sequence[View]) -> tuple[int, ...]:

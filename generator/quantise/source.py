@@ -1,7 +1,7 @@
 """The float model as a graph to choose on, and as the ONNX nodes that an export starts from."""
 
 from collections import ChainMap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
@@ -19,6 +19,7 @@ from edgeinfer.generator.graph import Graph, Node, Tensor, drop_dead_nodes
 from edgeinfer.generator.onnx_runtime import IR_VERSION
 from edgeinfer.generator.passes.fold_into_weights import fold_into_weights
 from edgeinfer.generator.passes.fold_padding import fold_padding
+from edgeinfer.generator.symbolic import symbols_of
 from edgeinfer.generator.verifier import verify
 
 # The first in which a scale may differ by channel.
@@ -36,15 +37,21 @@ class FloatSource:
 
 
 def import_float(
-    model: ModelProto, inputs: Sequence[Tensor], outputs: Sequence[Tensor], whole: Collection[str]
+    model: ModelProto,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    whole: Collection[str],
+    bounds: Mapping[str, int] | None = None,
 ) -> FloatSource:
     """Functions are inlined, but for those that hold a node named in `whole`."""
     try:
-        model = _upgraded(_inlined(_trimmed(widened(model), inputs, outputs), whole), inputs)
+        model = _upgraded(
+            _inlined(_trimmed(widened(model), inputs, outputs), whole), inputs, bounds
+        )
         taken: set[str] = set()
         for node in model.graph.node:
             node.name = claim_name(node_name(node), taken)
-        nodes, tensors = _translated(model, inputs)
+        nodes, tensors = _translated(model, inputs, bounds)
     except (RuntimeError, version_converter.ConvertError, Refusal) as error:
         raise ModelError(
             f"the model cannot be converted for quantising ({error}). Export it with opset "
@@ -110,12 +117,14 @@ def _inlined(model: ModelProto, whole: Collection[str]) -> ModelProto:
     return inliner.inline_selected_functions(model, left, exclude=True)
 
 
-def _upgraded(model: ModelProto, inputs: Sequence[Tensor]) -> ModelProto:
+def _upgraded(
+    model: ModelProto, inputs: Sequence[Tensor], bounds: Mapping[str, int] | None
+) -> ModelProto:
     opset = model.opset_import[0].version
     if opset >= OPSET:
         return model
     # Without ranks, the converter wraps each Softmax in reshapes, which hides attention.
-    _, tensors = _translated(model, inputs)
+    _, tensors = _translated(model, inputs, bounds)
     for name in (node.input[0] for node in model.graph.node if node.op_type == "Softmax"):
         open_sizes = [None] * len(tensors[name].shape)
         model.graph.value_info.append(
@@ -133,9 +142,10 @@ def _upgraded(model: ModelProto, inputs: Sequence[Tensor]) -> ModelProto:
 
 
 def _translated(
-    model: ModelProto, inputs: Sequence[Tensor]
+    model: ModelProto, inputs: Sequence[Tensor], bounds: Mapping[str, int] | None
 ) -> tuple[list[Node], dict[str, Tensor]]:
-    translator, scope = Translator(model), Scope(ChainMap(), model.opset_import[0].version)
+    translator, scope = Translator(model, bounds), Scope(ChainMap(), model.opset_import[0].version)
+    translator.symbols += symbols_of(*(length for each in inputs for length in each.shape))
     translator.store(scope, model.graph.initializer)
     for tensor in inputs:
         translator.define(scope, tensor.name, tensor)

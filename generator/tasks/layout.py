@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from edgeinfer.core.decoding import BoxFormat, Decoding, TaskName
 from edgeinfer.core.errors import UsageError
+from edgeinfer.core.manifest import TensorInfo
 from edgeinfer.core.preprocessing import PictureShape
 from edgeinfer.core.suggestions import suggest
 from edgeinfer.generator.tasks.tensors import Port
@@ -131,6 +132,36 @@ def detector_layout(
         layout = _with_prototypes(layout, places, decoding.prototypes, picture, channels_last)
     _check_sizes(layout, decoding)
     return layout
+
+
+def check_follows_picture(layout: Layout, picture: TensorInfo, outputs: Sequence[Port]) -> None:
+    """From frame to frame, only the number of candidates and the prototypes' sides may change."""
+    for port in outputs:
+        names = set(re.findall(r"[A-Za-z]\w*", " ".join(port.info.sizes or ())))
+        if names - {"min", "max", *(picture.sizes or ())}:
+            raise UsageError(
+                f"A task needs outputs whose shapes follow from the picture's, and that of {port} "
+                "comes from data. Read that output yourself, or use --cut-at before it."
+            )
+    counts = set()
+    for key, field in layout.fields.items():
+        info = outputs[field.output].info
+        axes = zip(info.sizes or (), info.shape, strict=False)
+        varying = tuple((size, most) for size, most in axes if not size.isdigit())
+        if key == "prototypes":
+            sides = (layout.mask_height, layout.mask_width)
+            is_right = all(most in sides for _, most in varying)
+        else:
+            counts |= set() if key == "count" else {varying}
+            is_right = len(counts) <= 1 and [most for _, most in varying] in (
+                [],
+                [layout.candidates],
+            )
+        if not is_right:
+            raise UsageError(
+                f"The {key} cannot be in {outputs[field.output]}: its shape varies, and not with "
+                "the number of candidates."
+            )
 
 
 @dataclass(frozen=True)

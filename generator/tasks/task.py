@@ -11,9 +11,15 @@ from edgeinfer.core.preprocessing import Preprocessing
 from edgeinfer.core.progress import Progress
 from edgeinfer.generator.graph import Graph
 from edgeinfer.generator.tasks.families import USUAL_PREPROCESSING, Detector
-from edgeinfer.generator.tasks.layout import Layout, classifier_layout, detector_layout
+from edgeinfer.generator.tasks.layout import (
+    Layout,
+    check_follows_picture,
+    classifier_layout,
+    detector_layout,
+)
 from edgeinfer.generator.tasks.levels import in_real_values, in_stored_values, takes_bytes
 from edgeinfer.generator.tasks.metadata import Metadata
+from edgeinfer.generator.tasks.sides import with_multiple
 from edgeinfer.generator.tasks.tensors import Port, ports
 
 
@@ -45,7 +51,6 @@ def settle_task(
     name = _task_name(stated, metadata, outputs, progress)
     try:
         if preprocessing is None and metadata.preprocessing and len(inputs) == 1:
-            _require_fixed(inputs)
             metadata.preprocessing.picture_shape(inputs[0].info)
             preprocessing = metadata.preprocessing
         if name:
@@ -60,12 +65,13 @@ def settle_task(
         )
     if preprocessing is None or not inputs:
         return preprocessing, None
+    preprocessing = with_multiple(preprocessing, graph)
     batch = preprocessing.picture_shape(inputs[0].info).batch
     # Quantised scores tie a library to their scale, which a float input's user did not ask for.
     is_free = takes_bytes(inputs[0]) or not any(port.encoding for port in outputs)
     if not (name or metadata.task) and len(inputs) == 1 and is_free:
         with suppress(UsageError):
-            _require_fixed([*inputs, *outputs])
+            _require_fixed(outputs)
             task = Task("classify", classifier_layout(Decoding(), outputs, batch))
     if metadata.takes_fractions:
         preprocessing = in_real_values(preprocessing, inputs[0])
@@ -75,7 +81,9 @@ def settle_task(
 def _require_fixed(ends: Sequence[Port]) -> None:
     for port in ends:
         if port.info.sizes:
-            raise UsageError(f"A task needs fixed shapes, and that of {port.info.name!r} varies.")
+            raise UsageError(
+                f"A classifier needs a fixed shape, and that of {port.info.name!r} varies."
+            )
 
 
 def _task_name(
@@ -110,9 +118,14 @@ def _named(
             f"The task {name} is for a model that takes one picture, and this one takes "
             f"{', '.join(map(str, inputs)) or 'nothing'}."
         )
-    _require_fixed([*inputs, *outputs])
-    picture = (preprocessing or Preprocessing()).picture_shape(inputs[0].info)
+    info = inputs[0].info
+    if info.sizes and not info.sizes[0].isdigit():
+        raise UsageError(f"A task needs a fixed batch, and that of {info.name!r} varies.")
+    # A layout is that of the largest shapes.
+    largest = info.model_copy(update={"least_shape": None, "sizes": None})
+    picture = (preprocessing or Preprocessing()).picture_shape(largest)
     if name == "classify":
+        _require_fixed(outputs)
         decoding = stated.decoding or Decoding()
         layout = classifier_layout(decoding, outputs, picture.batch)
     else:
@@ -121,6 +134,7 @@ def _named(
         layout = detector_layout(
             name, decoding, outputs, picture, channels_last=detector.is_channels_last
         )
+        check_follows_picture(layout, info, outputs)
     return preprocessing or _usual(decoding, inputs[0], progress), Task(name, layout)
 
 

@@ -124,12 +124,18 @@ void run_and_report(Session& session, const Arguments& arguments, double started
 void serve(Session& session, Arguments arguments, double started, PictureSize picture) {
   begin_report(session);
   end_report();
-  session.outlive_refusals();
+  session.serve();
   for (char line[64]; fgets(line, sizeof line, stdin);) {
     line[strcspn(line, "\r\n")] = '\0';
     if (!*line) continue;
     if (strcmp(line, "reset") == 0) {
       session.reset();
+      begin_report(session);
+      end_report();
+      continue;
+    }
+    if (unsigned long long seed; sscanf(line, "seed %llu", &seed) == 1) {
+      session.set_seed(seed);
       begin_report(session);
       end_report();
       continue;

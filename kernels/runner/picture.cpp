@@ -14,13 +14,15 @@ namespace {
 constexpr int kClassesShown = 5;
 constexpr off_t kMaxFileBytes = off_t{1} << 30;
 
-std::size_t batch() { return static_cast<std::size_t>(kModel.inputs[0].shape[0]); }
+std::size_t batch(const Shapes& shapes) {
+  return static_cast<std::size_t>(shapes.inputs()[0].shape[0]);
+}
 
 // The number of classes, or 0 if the model is no classifier.
-int class_count() {
-  const edgeinfer_tensor& output = kModel.outputs[0];
+int class_count(const Shapes& shapes) {
+  const edgeinfer_tensor& output = shapes.outputs()[0];
   if (output.type != EDGEINFER_FLOAT32 && output.type != EDGEINFER_FLOAT16) return 0;
-  const auto row = static_cast<std::int64_t>(output.elements / batch());
+  const auto row = static_cast<std::int64_t>(output.elements / batch(shapes));
   for (int axis = 0; axis < output.rank; ++axis) {
     if (output.shape[axis] == row && row <= INT32_MAX) return static_cast<int>(row);
   }
@@ -53,13 +55,16 @@ PictureSize read_picture(Session& session, const char* path) {
 
   auto* input = static_cast<char*>(session.input(0));
   PictureSize picture;
-  if (const char* problem =
-          kModel.input_from_bmp(kModel, content, bytes, input, &picture.width, &picture.height)) {
+  std::int64_t shape[4];
+  if (const char* problem = kModel.input_from_bmp(kModel, content, bytes, input, &picture.width,
+                                                  &picture.height, shape)) {
     fail(Exit::bad_input, "cannot use %s: %s", path, problem);
   }
   free(content);
-  const std::size_t each = kModel.inputs[0].bytes / batch();
-  for (std::size_t copy = 1; copy < batch(); ++copy) {
+  session.reshape_input(0, shape);
+  const Shapes& shapes = session.context().shapes();
+  const std::size_t each = shapes.inputs()[0].bytes / batch(shapes);
+  for (std::size_t copy = 1; copy < batch(shapes); ++copy) {
     memcpy(input + copy * each, input, each);
   }
   return picture;
@@ -67,7 +72,7 @@ PictureSize read_picture(Session& session, const char* path) {
 
 void print_top_classes(const Session& session) {
   edgeinfer_class best[kClassesShown];
-  const int classes = class_count();
+  const int classes = class_count(session.context().shapes());
   auto* scores =
       static_cast<float*>(allocate_or_fail(sizeof(float) * static_cast<std::size_t>(classes)));
   for (int index = 0; index < classes; ++index) scores[index] = score(session.output(0), index);

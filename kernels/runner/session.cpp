@@ -146,10 +146,18 @@ void Session::choose_shapes(Span<const char*> choices) {
   set_shapes(given_.shapes());
 }
 
+void Session::reshape_input(int index, const std::int64_t* shape) {
+  for (int axis = 0; axis < kModel.inputs[index].rank; ++axis) {
+    given_.resize(index, axis, shape[axis]);
+  }
+  set_shapes(given_.shapes());
+}
+
 void Session::run(LayerHook hook) {
+  if (!is_serving_) set_seed(0);
   start_sizes_.give(context_->shapes().next_sizes());
   if (const Status status = context_->run(inputs_, outputs_, hook)) {
-    if (*refusal() && outlives_refusals_) return;
+    if (*refusal() && is_serving_) return;
     const char* detail = context_->message();
     fail(*refusal() ? Exit::bad_input : Exit::check_failed, "%s",
          *detail ? detail : status_message(status));

@@ -23,13 +23,17 @@ class Session {
 
   // A shape that the model does not take is refused by run().
   void set_shapes(const std::int64_t* const* shapes) { context_->set_shapes(shapes); }
+  // The other inputs keep their shapes.
+  void reshape_input(int index, const std::int64_t* shape);
   // Each is NAME=1x8. Other sizes are the greatest at which the model runs.
   void choose_shapes(Span<const char*> choices);
   // If the file has the state after the inputs, files of outputs have it from then on.
   void read_inputs(const char* path);
   void reset();
-  // From now on a size that is refused does not end the runner, and refusal() tells of it.
-  void outlive_refusals() { outlives_refusals_ = true; }
+  void set_seed(std::uint64_t seed) { context_->set_seed(seed); }
+  // From now on a size that is refused does not end the runner, and refusal() tells of it. Each
+  // inference also draws new random numbers, where until now all drew those of the first.
+  void serve() { is_serving_ = true; }
   const char* refusal() const { return context_->shapes().message(); }
   // The state starts at the size that it had when the inputs were read or their shapes chosen.
   void run(LayerHook hook = {});
@@ -58,7 +62,7 @@ class Session {
   ShapedTensors given_{kModel.inputs};
   KeptSizes start_sizes_;
   bool has_state_ = false;
-  bool outlives_refusals_ = false;
+  bool is_serving_ = false;
   double load_ms_;
   double first_result_at_ = 0;
 };

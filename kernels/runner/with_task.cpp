@@ -73,6 +73,10 @@ class Detections {
     require(status, problem_);
   }
 
+  std::size_t output_bytes(int output, PictureSize size) {
+    return predictor_->output_bytes(output, size.width, size.height);
+  }
+
   void print(PictureSize size) {
     auto* mask = masks_ ? allocate_array<std::uint8_t>(Index{size.width} * size.height) : nullptr;
     print_json_list("detections", static_cast<std::size_t>(count_), [&](std::size_t index) {
@@ -226,7 +230,7 @@ void print_results(Session& session, const Arguments& arguments) {
       free(rgb);
     } else {
       for (int index = 0; index < kModel.outputs.count; ++index) {
-        check(read_tensor(file, session.outputs()[index], kModel.outputs[index].bytes));
+        check(read_tensor(file, session.outputs()[index], detections.output_bytes(index, size)));
       }
       detections.decode(session.outputs(), size);
     }

@@ -291,7 +291,7 @@ def test_layers_as_exporters_spell_them(opset, body, left):
 
 
 def test_shapes_are_pinned_and_what_follows_a_cut_is_left_out():
-    body = "a = Conv(x, w) b = Relu(a) y = NonZero(b)"
+    body = "a = Conv(x, w) b = Relu(a) y = Unique(b)"
     model = text_model("float[n,4,h,6] x", body, **WEIGHTS)
     result = checked(model, shapes={"x": (2, 4, 5, 6)}, cut_at=["b", "a"])
     assert [(t.name, t.shape) for t in import_model(result).outputs] == [

@@ -6,6 +6,7 @@ import pytest
 
 import edgeinfer
 from edgeinfer._served_model import RunnerEngine
+from edgeinfer.checking.reference.noise import split_mix
 from edgeinfer.core.errors import InputError
 from edgeinfer.core.manifest import read_manifest
 from tests.support.batched import text_model
@@ -16,8 +17,12 @@ WEIGHTS = np.arange(12, dtype=np.float32).reshape(4, 3) - 5
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranged")
-    body = "dense = MatMul(x, w) y = Mul(dense, scale)"
-    model = text_model("float[length,4] x, float[length,1] scale", body, "y", w=WEIGHTS)
+    body = """dense = MatMul(x, w) y = Mul(dense, scale) places = NonZero(scale)
+              normal = RandomNormal<shape=[4001], mean=3.0, scale=2.0>()
+              uniform = RandomUniform<shape=[4001], low=-1.0, high=3.0>()
+              like = RandomNormalLike(y) chance = Sigmoid(x) coins = Bernoulli<dtype=7>(chance)"""
+    outputs = "y places normal uniform like coins"
+    model = text_model("float[length,4] x, float[length,1] scale", body, outputs, w=WEIGHTS)
     onnx.save(model, folder / "net.onnx")
     return edgeinfer.build(folder / "net.onnx", bundle=folder / "net", shapes={"x": "0..40x4"})
 
@@ -39,6 +44,44 @@ def test_outputs_have_their_true_shapes(model):
     for length in (40, 0, 7, 1):
         given = inputs(length)
         np.testing.assert_array_equal(model(given)["y"], 2 * given["x"] @ WEIGHTS, strict=True)
+
+
+def test_a_size_from_data_is_true_too(model):
+    given = inputs(4) | {"scale": np.array([[0], [2], [0], [-1]], np.float32)}
+    assert model(given)["places"].tolist() == [[1, 3], [0, 0]]
+
+
+def test_a_seed_restarts_the_noise(model):
+    def draw():
+        return model(inputs(3))["like"].tobytes()
+
+    first, second = draw(), draw()
+    model.set_seed(2**63 + 5)
+    assert len({first, second, draw()}) == 3
+    model.set_seed(0)
+    assert (draw(), draw()) == (first, second)
+
+
+def test_noise_has_its_distribution(bundle):
+    with edgeinfer.load(bundle) as model:
+        drawn = [model(inputs(0)) for _ in range(10)]
+    normal, uniform = (np.concatenate([d[name] for d in drawn]) for name in ("normal", "uniform"))
+    # Of a normal distribution, these shares lie below -2, -1, 0, 1 and 2 deviations.
+    shares = [0.0228, 0.1587, 0.5, 0.8413, 0.9772]
+    assert [np.mean(normal < 3 + 2 * z) for z in range(-2, 3)] == pytest.approx(shares, abs=0.01)
+    assert np.histogram(uniform, 4, (-1, 3))[0] / 40010 == pytest.approx([0.25] * 4, abs=0.01)
+    for a, b in [(normal[1:], normal[:-1]), (normal, uniform), (normal[4001:], normal[:-4001])]:
+        assert abs(np.corrcoef(a, b)[0, 1]) < 0.02
+
+
+def test_the_generator_is_split_mix():
+    assert split_mix(0, np.arange(2)).tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]
+
+
+def test_verify_checks_both_ends_with_the_same_noise(bundle):
+    parity = edgeinfer.verify(bundle, layers=True).details["parity"]
+    assert parity["passed"]
+    assert {0, 40} < {sizes["length"] for sizes in parity["sizes_checked"]}
 
 
 def test_a_refused_size_leaves_the_model_usable(model):

@@ -15,6 +15,7 @@ from edgeinfer.generator.options import PlanOptions
 from edgeinfer.generator.verifier import verify
 from edgeinfer.profiles import load_profile
 from tests.support.batched import text_model
+from tests.support.data_sizes import BOUNDS, SHAPES, finding_model
 from tests.support.streams import either
 from tests.support.tflite_nets import detectors
 
@@ -100,7 +101,7 @@ EVERY_KIND = """
     q = QuantizeLinear(x, step) d = DequantizeLinear(q, step) flipped = Transpose(x)
     h = Tanh(d) table = QuantizeLinear(h, step) s = Add(d, d) sum = QuantizeLinear(s, step)
     put = ScatterElements(x, index, each) det = Det(x) bits = BitCast<to=6>(x)
-    boxed = RoiAlign(x, box, zero)
+    noise = RandomUniformLike(x) boxed = RoiAlign(x, box, zero)
     p = GlobalAveragePool(d) pool = QuantizeLinear(p, step)
     e = Softmax(d) shares = QuantizeLinear(e, step)
     steps, size, middle = DynamicQuantizeLinear(x)
@@ -116,7 +117,7 @@ def kinds(base=Operation):
 def test_every_kind_of_node_checks_its_result(tmp_path):
     results = """conv nd up dense max where mean whole pad cut join wide some each top sums lrn
                  layer group near linear at2 attended neg int rnn table sum pool flipped put det
-                 bits boxed shares steps"""
+                 bits boxed shares steps noise"""
     floats = {"w": (4, 4, 2, 2), "m": (4, 4), "v": (4,), "grid": (1, 2, 2, 2), "r": (1, 4, 4)}
     model = text_model(
         "float[1,4,4,4] x",
@@ -138,7 +139,9 @@ def test_every_kind_of_node_checks_its_result(tmp_path):
             y = node.outputs[0]
             for wrong in (replace(y, shape=(*y.shape, 3)), replace(y, dtype=np.dtype(np.int16))):
                 # A Cast's result may be of any type, and an Expand's of any shape that it can fill.
-                if not isinstance(node.op, ops.Cast if wrong.shape == y.shape else ops.Expand):
+                if not isinstance(
+                    node.op, ops.Cast if wrong.shape == y.shape else (ops.Expand, ops.Noise)
+                ):
                     with pytest.raises(MalformedGraph):
                         node.op.check(replace(node, outputs=[wrong, *node.outputs[1:]]))
             checked.add(type(node.op))
@@ -150,6 +153,7 @@ def test_every_kind_of_node_checks_its_result(tmp_path):
     compile_graph(import_model(ranged, shapes={"a": [(2, 8)], "b": [(2, 9)]}), spoil_each_result)
     choice = "y = " + either("flag", "r", "r = Neg(x)", "r = Concat<axis=0>(x, x)")
     compile_graph(import_model(text_model("float[2] x, bool flag", choice)), spoil_each_result)
+    compile_graph(import_model(finding_model(), shapes=SHAPES, bounds=BOUNDS), spoil_each_result)
     assert set(kinds()) - checked == {ops.Range, ops.Eye}  # Which are always folded.
 
 

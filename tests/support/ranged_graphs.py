@@ -12,7 +12,7 @@ class _Grower:
 
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
-        self.nodes, self.weights = [], []
+        self.name, self.nodes, self.weights = f"ranged{seed}", [], []
         sides = np.array([RANGES["height"], RANGES["width"]])
         self.images = {"x": (self.pick([3, 4, 12, 20]), sides, "x")}
 
@@ -141,13 +141,21 @@ class _Grower:
         share = self.op("Div", steps, self.op("Cast", width, to=TensorProto.FLOAT))
         return self.image(self.op("Add", x, share), x)
 
+    def assign_by_mask(self, x, channels, sides):
+        """x[x < 0] *= 2, which a rounding near 0 does not upset."""
+        places = self.op("NonZero", self.op("Less", x, self.constant(0, np.float32)))
+        self.nodes[-1].name = f"{self.name}_{places}"
+        rows = self.op("Transpose", places)
+        picked = self.op("GatherND", x, rows)
+        return self.image(self.op("ScatterND", x, rows, self.op("Add", picked, picked)), x)
+
     def grow(self, steps):
         x = "x"
         for _ in range(steps):
             x = self.pick(list(self.images)) if self.random.random() < 0.15 else x
             channels, sides, _ = self.images[x]
             moves = [self.conv] * 5 + [self.binary] * 2 + [self.activation, self.pool, self.gate]
-            moves += [self.softmax, self.transpose, self.slice, self.positions]
+            moves += [self.softmax, self.transpose, self.slice, self.positions, self.assign_by_mask]
             if sides[:, 1].prod() < 700:
                 moves += [self.upconv, self.pad, self.pad_to_a_multiple, self.resize, self.resize]
                 moves += [self.concat, self.concat, self.attend]
@@ -162,7 +170,7 @@ def ranged_graph(seed, steps=10):
     declared = ["batch", grower.images["x"][0], "height", "width"]
     graph = helper.make_graph(
         grower.nodes,
-        f"ranged{seed}",
+        grower.name,
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, declared)],
         [ValueInfoProto(name=name) for name in list(grower.images)[1:] if name not in read],
         grower.weights,

@@ -6,6 +6,7 @@ import numpy as np
 
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.cast import element_type
+from edgeinfer.generator.frontend.readers.finding import range_from_data
 from edgeinfer.generator.frontend.readers.operands import apply, first_of, reshape
 from edgeinfer.generator.frontend.readers.size_arithmetic import whole_number
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
@@ -51,11 +52,14 @@ def read_constant_of_shape(source: Source) -> Tensor:
     return source.emit(ops.Expand(), [fill], source.sizes(0, "shape"))
 
 
-@reads("Range", limits="Constant start, limit and delta.")
+@reads("Range", limits="A length that comes from data may need `--bound`.")
 def read_range(source: Source) -> Tensor:
     if source.input(0).dtype.itemsize == 2 and source.input(0).dtype.kind != "i":
         raise Refusal(f"expected 32 or 64 bits for a range of floats, got {source.input(0).dtype}")
     source.attribute("stash_type", 1)  # It concerns 16-bit floats alone.
+    is_known = [x.value is not None or x.formulas is not None for x in map(source.input, (0, 1))]
+    if not all(is_known) or source.input(2).value is None:
+        return range_from_data(source)
     if source.input(0).value is None or source.input(1).value is None:
         return _varying_range(source)
     start, limit, delta = (

@@ -8,11 +8,10 @@ from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers import scatter
 from edgeinfer.generator.frontend.readers.agreement import assumed
 from edgeinfer.generator.frontend.readers.gather import LIMITS, require_in_range
-from edgeinfer.generator.frontend.readers.operands import apply, counting, reshape
+from edgeinfer.generator.frontend.readers.operands import reshape
 from edgeinfer.generator.frontend.readers.slice import take_ranges
 from edgeinfer.generator.frontend.readers.source import Refusal, Source, reads
-from edgeinfer.generator.graph import BOOL, Shape, Tensor, format_shape
-from edgeinfer.generator.ops import Function
+from edgeinfer.generator.graph import INT64, Shape, Tensor, format_shape
 from edgeinfer.generator.symbolic import varies
 
 
@@ -36,22 +35,7 @@ def _indexed_sizes(x: Tensor, indices: Tensor, batch: int = 0) -> Shape:
 
 def _rows(source: Source, indices: Tensor, sizes: Shape, batch: int = 0) -> Tensor:
     """Each tuple as one index, with the batch axes and the addressed ones flattened."""
-    picked = indices.shape[:-1]
-    batches, spread = math.prod(picked[:batch]), picked[:batch] + (1,) * len(picked[batch:])
-    if varies(batches):
-        row = reshape(source, counting(source, batches, 0, 1), spread)
-    else:
-        row = source.literal(np.arange(batches).reshape(spread), indices.dtype)
-    valid = source.literal(True, BOOL)
-    for position, size in enumerate(sizes):
-        column = take_ranges(source, indices, {len(picked): range(position, position + 1)})
-        index = reshape(source, column, picked)
-        for test, bound in ((Function.GREATER_OR_EQUAL, -size), (Function.LESS, size)):
-            valid = apply(source, Function.AND, valid, apply(source, test, index, bound))
-        index = apply(source, Function.MOD, index, size)
-        row = apply(source, Function.ADD, apply(source, Function.MUL, row, size), index)
-    # One index out of range must not land on another row.
-    return apply(source, Function.WHERE, valid, row, batches * math.prod(sizes))
+    return source.emit(ops.FlatIndex(sizes, batch), [indices], indices.shape[:-1], INT64)
 
 
 @reads("GatherND", limits=LIMITS)

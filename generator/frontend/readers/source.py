@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from edgeinfer.generator import ops
+from edgeinfer.generator.frontend.readers.data_sizes import DataSizes
 from edgeinfer.generator.graph import (
     INT64,
     Array,
@@ -41,6 +42,10 @@ class NeedsConstant(Refusal):
         self.tensor = tensor
 
 
+class NeedsBound(NeedsConstant):
+    """The node's result is as long as `tensor` says. A --bound would settle that too."""
+
+
 class NeedsFloat(Refusal):
     """The kernel is for float32 alone. A node on doubles is then read again, on floats."""
 
@@ -60,6 +65,7 @@ class Source:
     attributes: dict[str, Any]
     # Gives a node's outputs their values if it is constant.
     fold: Callable[[Node], bool]
+    data_sizes: DataSizes
     unread: set[str] = field(init=False)
     nodes: list[Node] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

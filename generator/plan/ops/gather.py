@@ -1,5 +1,6 @@
-"""Gather and GatherElements."""
+"""Gather and GatherElements, and the indices of GatherND and ScatterND."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -28,6 +29,33 @@ class Gather(Parameters):
     width: int = 1
     length: int
     step: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlatIndex(Parameters):
+    header = "ei/ops/flat_index.h"
+    typed_by = ("tuples",)
+
+    tuples: View
+    output: View
+    batch: int = 1
+    count: int
+    width: int
+    lengths: tuple[int, ...]
+
+
+@lowers(ops.FlatIndex)
+def lower_flat_index(builder: Builder, node: Node[ops.FlatIndex]) -> None:
+    tuples, y = builder.dense(node, node.input(0)), builder.output(node.output, dense=True)
+    op = FlatIndex(
+        tuples=tuples,
+        output=y,
+        batch=math.prod(y.shape[: node.op.batch]),
+        count=math.prod(y.shape[node.op.batch :]),
+        width=len(node.op.lengths),
+        lengths=node.op.lengths,
+    )
+    builder.call(node, op, "flat index", [(node.input(0), tuples)], [(node.output, y)])
 
 
 @lowers(ops.Gather)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "ei/runtime/call_frame.h"
-#include "ei/runtime/shapes.h"
 
 namespace EI_NAMESPACE {
 
@@ -12,7 +11,7 @@ struct Choose {
 };
 
 inline void run(const runtime::CallFrame& frame, const Choose& op) {
-  frame.shapes->found(op.size, *op.condition != 0);
+  frame.found(op.size, *op.condition != 0);
 }
 
 }  // namespace EI_NAMESPACE

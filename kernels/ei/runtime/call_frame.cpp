@@ -17,6 +17,8 @@ void CallFrame::leave(int layer) const {
   if (hook.call) hook.call(hook.state, *this, layer, true);
 }
 
+void CallFrame::found(int size, std::int64_t value) const { shapes->found(size, value); }
+
 const std::byte* CallFrame::address(const Place& place) const {
   const std::int64_t offset = place.offset.at(sizes);
   switch (place.space) {

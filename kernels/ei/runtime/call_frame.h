@@ -30,6 +30,8 @@ struct CallFrame : Workers {
   DebugChecks* checks = nullptr;
   Shapes* shapes = nullptr;
   const int* sizes = nullptr;
+  // Of the random operators, and how many inferences have drawn from it before this one.
+  std::uint64_t seed = 0, inference = 0;
 
   template <class T>
   T* arena(std::size_t offset) const {
@@ -59,6 +61,8 @@ struct CallFrame : Workers {
   // Bracket each layer. Once a check has failed, enter() is false and the rest is skipped.
   bool enter(int layer, bool is_needed = true) const;
   void leave(int layer) const;
+  // For the layer that finds a size in its data. Past its bound, the rest is skipped.
+  void found(int size, std::int64_t value) const;
 
   const std::byte* address(const Place& place) const;
 

@@ -126,6 +126,14 @@ Status Context::set_shapes(const std::int64_t* const* shapes) {
   return status;
 }
 
+Status Context::set_seed(std::uint64_t seed) {
+  if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
+  frame_.seed = seed;
+  frame_.inference = 0;
+  busy_.store(false, std::memory_order_release);
+  return EDGEINFER_OK;
+}
+
 Status Context::reset() {
   if (busy_.exchange(true, std::memory_order_acquire)) return EDGEINFER_ERROR_BUSY;
   for (const State& state : weights_->model().state) {
@@ -157,6 +165,7 @@ Status Context::infer(const void* const* inputs, void* const* outputs, LayerHook
   frame_.hook = hook;
   if (kDebug) checks_.reset();
   model.infer(frame_);
+  ++frame_.inference;
   return checks_.status() ? checks_.status() : shapes_.end();
 }
 

@@ -28,6 +28,7 @@ class Context {
   // These allocate nothing.
   Status set_shapes(const std::int64_t* const* shapes);
   Status reset();
+  Status set_seed(std::uint64_t seed);
   Status run(const void* const* inputs, void* const* outputs, LayerHook hook = {});
 
   int threads() const { return frame_.threads; }

@@ -133,7 +133,7 @@ struct Model {
   // Null without preprocessing: the picture code is then left out of the bundle.
   const Preprocessing* preprocessing;
   const char* (*input_from_bmp)(const Model& model, const void* file, std::size_t bytes,
-                                void* input, int* width, int* height);
+                                void* input, int* width, int* height, std::int64_t* shape);
   void (*infer)(const CallFrame& frame);
 };
 

@@ -65,6 +65,18 @@ Status frame_from_bmp(const void* file, std::size_t bytes, edgeinfer_frame* fram
   return report(EDGEINFER_ERROR_PICTURE, fault, problem);
 }
 
+Status picture_shape(const Model& model, int frame_width, int frame_height, std::int64_t* shape) {
+  if (!shape) return EDGEINFER_ERROR_ARGUMENT;
+  if (size_fault(frame_width, frame_height)) return EDGEINFER_ERROR_PICTURE;
+  const FixedFloatMode float_mode;
+  const Preprocessing sized = for_frame(*model.preprocessing, frame_width, frame_height);
+  memcpy(shape, model.inputs[0].shape, 4 * sizeof *shape);
+  if (model.least_shapes.count) shape[0] = model.least_shapes[0][0] ? model.least_shapes[0][0] : 1;
+  shape[sized.channels_last ? 1 : 2] = sized.height;
+  shape[sized.channels_last ? 2 : 3] = sized.width;
+  return EDGEINFER_OK;
+}
+
 Status input_from_frame(const Model& model, const edgeinfer_frame* frame, void* input,
                         const char** problem) {
   if (!frame || !input) return bad_argument(problem);
@@ -74,12 +86,13 @@ Status input_from_frame(const Model& model, const edgeinfer_frame* frame, void* 
 }
 
 const char* input_from_bmp(const Model& model, const void* file, std::size_t bytes, void* input,
-                           int* width, int* height) {
+                           int* width, int* height, std::int64_t* shape) {
   Frame frame;
   const char* fault = read_bmp(static_cast<const std::uint8_t*>(file), bytes, frame);
   const FixedFloatMode float_mode;
   *width = frame.width;
   *height = frame.height;
+  if (!fault) picture_shape(model, frame.width, frame.height, shape);
   return fault ? fault : preprocess(*model.preprocessing, frame, input);
 }
 

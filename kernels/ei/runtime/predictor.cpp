@@ -47,6 +47,7 @@ Status Predictor::open(const Model& model, const TaskDescription& task, Context&
   predictor->model_ = &model;
   predictor->task_ = &task;
   predictor->context_ = &context;
+  predictor->layout_ = task.layout;
   const std::size_t bytes = predictor->lay_out(nullptr);
   if (!predictor->pages_.allocate(bytes)) {
     destroy(predictor);
@@ -70,6 +71,7 @@ std::size_t Predictor::lay_out(std::byte* memory) {
   const auto pointers = sizeof(void*) * static_cast<std::size_t>(model_->outputs.count);
   outputs_ = static_cast<const void**>(take(pointers));
   own_outputs_ = static_cast<void**>(take(pointers));
+  sizes_ = static_cast<int*>(take(sizeof(int) * static_cast<std::size_t>(model_->sizes.count)));
   input_ = take(model_->inputs[0].bytes);
   for (int index = 0; index < model_->outputs.count; ++index) {
     void* output = take(model_->outputs[index].bytes);
@@ -82,6 +84,49 @@ std::size_t Predictor::lay_out(std::byte* memory) {
   best_classes_ =
       static_cast<ClassScore*>(take(sizeof(ClassScore) * static_cast<std::size_t>(classes)));
   return used;
+}
+
+void Predictor::size_input(int frame_width, int frame_height) {
+  picture_shape(*model_, frame_width, frame_height, shape_);
+  for (int axis = 0; model_->given_sizes > 0 && axis < 4; ++axis) {
+    const int size = model_->input_sizes[axis];
+    if (size != kFixed) sizes_[size] = static_cast<int>(shape_[axis]);
+  }
+}
+
+// The outputs of a model with a task depend on no size but its input's.
+int Predictor::output_length(int output, int axis) const {
+  for (int earlier = 0; earlier < output; ++earlier) axis += model_->outputs[earlier].rank;
+  return static_cast<int>(model_->output_lengths[axis].at(sizes_));
+}
+
+std::size_t Predictor::output_elements(int output) const {
+  if (model_->given_sizes == 0) return model_->outputs[output].elements;
+  std::size_t elements = 1;
+  for (int axis = 0; axis < model_->outputs[output].rank; ++axis) {
+    elements *= static_cast<std::size_t>(output_length(output, axis));
+  }
+  return elements;
+}
+
+std::size_t Predictor::output_bytes(int output, int frame_width, int frame_height) {
+  size_input(frame_width, frame_height);
+  const edgeinfer_tensor& largest = model_->outputs[output];
+  return largest.elements ? largest.bytes / largest.elements * output_elements(output) : 0;
+}
+
+void Predictor::size_layout() {
+  if (model_->given_sizes == 0 || task_->task == EDGEINFER_CLASSIFY) return;
+  layout_ = task_->layout;
+  const int boxes = layout_.boxes.output, first_side = model_->preprocessing->channels_last ? 1 : 2;
+  const auto each = model_->outputs[boxes].elements / static_cast<std::size_t>(layout_.candidates);
+  layout_.resize(static_cast<int>(output_elements(boxes) / each),
+                 static_cast<int>(shape_[first_side + 1]), static_cast<int>(shape_[first_side]));
+  if (const Field& prototypes = layout_.prototypes; prototypes.values) {
+    const int rows = prototypes.value_step == 1 ? 1 : 2;
+    layout_.resize_masks(output_length(prototypes.output, rows + 1),
+                         output_length(prototypes.output, rows));
+  }
 }
 
 // make_outputs(region) fills in outputs_, or fails `answers`.
@@ -103,6 +148,8 @@ Status Predictor::answer(int width, int height, const edgeinfer_predict_options*
   }
   if (busy_.exchange(true, std::memory_order_acquire)) return answers.fail(EDGEINFER_ERROR_BUSY);
   const FixedFloatMode float_mode;
+  size_input(region.width, region.height);
+  size_layout();
   const Status status = make_outputs(region);
   frame_width_ = status ? 0 : width;
   if (!status) {
@@ -122,6 +169,8 @@ Status Predictor::predict(const edgeinfer_frame* frame, const edgeinfer_predict_
     if (const char* fault = preprocess(*model_->preprocessing, frame_of(*frame), region, input_)) {
       return answers.fail(EDGEINFER_ERROR_PICTURE, fault);
     }
+    const std::int64_t* shape = shape_;
+    if (const Status status = context_->set_shapes(&shape)) return answers.fail(status);
     if (const Status status = context_->run(&input_, own_outputs_)) return answers.fail(status);
     for (int index = 0; index < model_->outputs.count; ++index) {
       outputs_[index] = own_outputs_[index];
@@ -171,18 +220,18 @@ int Predictor::detect(const edgeinfer_predict_options& options, const Answers& a
   const float min_score = fmaxf(nextafterf(options.confidence, 2), 0x1p-126f);
   auto* found = reinterpret_cast<Detection*>(answers.found);
   const int count =
-      find_detections(task_->layout, outputs_, min_score, options.iou, found, answers.capacity);
+      find_detections(layout_, outputs_, min_score, options.iou, found, answers.capacity);
   for (int index = 0; index < count; ++index) mapping_.apply(found[index]);
   return count;
 }
 
 bool Predictor::is_current(const edgeinfer_detection& found) const {
-  return frame_width_ > 0 && found.candidate >= 0 && found.candidate < task_->layout.candidates;
+  return frame_width_ > 0 && found.candidate >= 0 && found.candidate < layout_.candidates;
 }
 
 Status Predictor::keypoints(const edgeinfer_detection* found, int count,
                             edgeinfer_keypoint* points) const {
-  const Layout& layout = task_->layout;
+  const Layout& layout = layout_;
   if (!layout.keypoints.values || count < 0 || (count > 0 && !(found && points))) {
     return EDGEINFER_ERROR_ARGUMENT;
   }
@@ -209,7 +258,7 @@ Status Predictor::paint(const edgeinfer_detection* found, std::uint8_t value, st
   const FixedFloatMode float_mode;
   Detection detection;
   memcpy(&detection, found, sizeof detection);
-  paint_mask(task_->layout, outputs_, mapping_, detection, scratch_, value, image, stride);
+  paint_mask(layout_, outputs_, mapping_, detection, scratch_, value, image, stride);
   return EDGEINFER_OK;
 }
 

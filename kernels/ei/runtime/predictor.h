@@ -44,8 +44,15 @@ class Predictor {
   Status paint(const edgeinfer_detection* found, std::uint8_t value, std::uint8_t* image,
                Index stride);
 
+  // Of an output for a frame of this size, which is a valid one. Not during a prediction.
+  std::size_t output_bytes(int output, int frame_width, int frame_height);
+
  private:
   std::size_t lay_out(std::byte* memory);
+  void size_input(int frame_width, int frame_height);
+  void size_layout();
+  int output_length(int output, int axis) const;
+  std::size_t output_elements(int output) const;
   template <class Step>
   Status answer(int width, int height, const edgeinfer_predict_options* options,
                 const Answers& answers, const Step& make_outputs);
@@ -65,6 +72,9 @@ class Predictor {
   ClassScore* best_classes_ = nullptr;
 
   // Of the latest call, if it succeeded.
+  std::int64_t shape_[4] = {};
+  int* sizes_ = nullptr;
+  Layout layout_;
   const void** outputs_ = nullptr;
   FrameMapping mapping_{};
   int frame_width_ = 0;

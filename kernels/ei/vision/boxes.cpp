@@ -186,7 +186,8 @@ int suppress_boxes(Box* boxes, int count, float max_overlap) {
   return kept;
 }
 
-FrameMapping map_to_frame(const Preprocessing& preprocessing, const Region& region) {
+FrameMapping map_to_frame(const Preprocessing& ranged, const Region& region) {
+  const Preprocessing preprocessing = for_frame(ranged, region.width, region.height);
   const Placement picture = place(preprocessing, region.width, region.height);
   const auto axis = [](auto... numbers) { return AxisMapping{static_cast<double>(numbers)...}; };
   return {axis(preprocessing.width, picture.left, picture.width, region.left, region.width),

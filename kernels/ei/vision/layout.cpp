@@ -131,4 +131,27 @@ void Field::accumulate(Outputs outputs, Index first, int count, Index value, flo
   });
 }
 
+void Layout::resize(int new_candidates, int width, int height) {
+  Field* const fields[] = {&boxes, &objectness, &scores, &classes, &coefficients, &keypoints};
+  for (Field* field : fields) {
+    if (field->candidate_step != 1 || field->value_step != candidates) continue;
+    field->offset = field->offset / candidates * new_candidates;
+    field->value_step = new_candidates;
+  }
+  candidates = new_candidates;
+  if (x_scale != 1) x_scale = static_cast<float>(width);
+  if (y_scale != 1) y_scale = static_cast<float>(height);
+  for (Grid& grid : grids) {
+    if (grid.stride == 0) break;
+    grid.columns = static_cast<int>(divide_up(width, grid.stride));
+    grid.cells = grid.columns * static_cast<int>(divide_up(height, grid.stride));
+  }
+}
+
+void Layout::resize_masks(int width, int height) {
+  mask_width = width;
+  mask_height = height;
+  if (prototypes.value_step != 1) prototypes.value_step = Index{width} * height;
+}
+
 }  // namespace EI_NAMESPACE

@@ -56,6 +56,10 @@ struct Layout {
 
   Field keypoints;
   int keypoint_values = 3;  // x, y and perhaps a score.
+
+  // These make the layout of the largest input into that of another, which has this size.
+  void resize(int new_candidates, int width, int height);
+  void resize_masks(int width, int height);
 };
 
 }  // namespace EI_NAMESPACE

@@ -63,6 +63,20 @@ void fill_bars(const Preprocessing& p, const Placement& picture, Index step, con
 
 }  // namespace
 
+Preprocessing for_frame(const Preprocessing& p, int frame_width, int frame_height) {
+  const double width = frame_width, height = frame_height;
+  const double ratio = p.width / width < p.height / height ? p.width / width : p.height / height;
+  const auto side = [&](double frame, int least, int most) {
+    const Index covering = (round_to_even(frame * ratio) + p.step - 1) / p.step * p.step;
+    return least == 0 ? most : covering > least ? static_cast<int>(covering) : least;
+  };
+  Preprocessing sized = p;
+  sized.width = side(width, p.least_width, p.width);
+  sized.height = side(height, p.least_height, p.height);
+  sized.least_width = sized.least_height = 0;
+  return sized;
+}
+
 Placement place(const Preprocessing& p, int frame_width, int frame_height) {
   if (has_bars(p.fit)) return letterbox(p, frame_width, frame_height);
   if (p.fit == Fit::crop) return crop(p, frame_width, frame_height);
@@ -73,10 +87,11 @@ const char* preprocess(const Preprocessing& p, const Frame& frame, void* input) 
   return preprocess(p, frame, {0, 0, frame.width, frame.height}, input);
 }
 
-const char* preprocess(const Preprocessing& p, const Frame& frame, const Region& region,
+const char* preprocess(const Preprocessing& ranged, const Frame& frame, const Region& region,
                        void* input) {
-  const PixelReader reader(frame, region, p.colour == Colour::grey);
+  const PixelReader reader(frame, region, ranged.colour == Colour::grey);
   if (reader.fault()) return reader.fault();
+  const Preprocessing p = for_frame(ranged, region.width, region.height);
   const Placement picture = place(p, region.width, region.height);
   if (picture.width > kMaxResizedSide || picture.height > kMaxResizedSide) {
     return "the frame is too narrow to be resized and cropped: crop it first";

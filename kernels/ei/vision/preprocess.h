@@ -11,7 +11,9 @@ enum class Fit { stretch, crop, letterbox, corner_letterbox };
 enum class Colour { rgb, bgr, grey };
 
 struct Preprocessing {
-  int width = 0, height = 0;  // The model's input.
+  int width = 0, height = 0;  // The model's input, at its largest.
+  // A side with a range is a multiple of `step` from its least up. 0: it is fixed.
+  int least_width = 0, least_height = 0, step = 1;
   bool channels_last = false;
   NumberType element = NumberType::float32;
   Fit fit = Fit::stretch;
@@ -29,7 +31,11 @@ struct Placement {
   Index width, height, left, top;
 };
 
-// The frame's sides are from 1 to kMaxFrameSide.
+// With the least input that holds the frame, once that is as large as the ranges allow. Here and
+// below, the frame's sides are from 1 to kMaxFrameSide.
+Preprocessing for_frame(const Preprocessing& preprocessing, int frame_width, int frame_height);
+
+// For an input of one size.
 Placement place(const Preprocessing& preprocessing, int frame_width, int frame_height);
 
 // Writes one picture to `input` and returns null; or returns what is wrong with the frame, as a

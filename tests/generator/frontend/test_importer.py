@@ -107,21 +107,21 @@ def test_a_suggested_shape_comes_from_the_metadata():
 
 
 def test_open_sizes_inputs_and_nodes_are_refused_in_one_run():
-    body = """a = Relu(x) n = NonZero(a) m = local.Mystery(text)
+    body = """a = Relu(x) n = Unique(a) m = local.Mystery(text)
               y = If(c) <then_branch = t () => (float[] r) { r = local.Hidden(x) },
                          else_branch = e () => (float[] r) { r = Abs(x) }>"""
     message = refusal(text_model("float[N,3,H,W] x, string[1] text, bool c", body, "y n m"))
-    for part in ("x=1x3x224x224", "input 'text'", "(NonZero)", "(Mystery)", "(If)", "(Hidden)"):
+    for part in ("x=1x3x224x224", "input 'text'", "(Unique)", "(Mystery)", "(If)", "(Hidden)"):
         assert part in message
 
 
 def test_a_refusal_of_many_nodes_is_brief_and_its_cut_works():
-    branches = " ".join(f"b{i} = Neg(stem) n{i} = NonZero(b{i})" for i in range(300))
+    branches = " ".join(f"b{i} = Neg(stem) n{i} = Unique(b{i})" for i in range(300))
     model = text_model(
         "float[2] x", f"stem = Relu(x) {branches}", " ".join(f"n{i}" for i in range(300))
     )
     message = refusal(model)
-    assert len(message) < 500 and "and 297 more (NonZero)" in message
+    assert len(message) < 500 and "and 297 more (Unique)" in message
     assert import_model(model, cut_at=shlex.split(message.splitlines()[-1])[1::2]).nodes
 
 
@@ -134,13 +134,13 @@ def test_a_pin_reaches_inputs_that_share_the_axis():
 
 def test_every_refusal_comes_at_once_with_a_cut_that_works():
     body = """a = Relu(x) b = Tanh(x) side = Neg(b)
-              [find] n = NonZero(a) f = Cast<to=1>(n)
+              [find] n = Unique(a) f = Cast<to=1>(n)
               [mine] m = local.Mystery(f, b)
               [bad] g = Gelu<approximate="cubic">(b)
               [after] d = DepthToSpace<blocksize=2>(g)"""
     model = text_model("float[2,3] x", body, "m d side")
     message = refusal(model)
-    for part in ("4 nodes", "'find' (NonZero)", "'mine' (Mystery)", "'bad' (Gelu)", "'after'"):
+    for part in ("4 nodes", "'find' (Unique)", "'mine' (Mystery)", "'bad' (Gelu)", "'after'"):
         assert part in message
     cut = shlex.split(message.splitlines()[-1])[1::2]
     assert [tensor.name for tensor in import_model(model, cut_at=cut).outputs] == ["a", "b", "side"]
@@ -154,7 +154,7 @@ def test_cut_at_suggests_a_name():
 
 
 def test_a_node_that_nothing_needs_is_not_refused():
-    assert ops_of(text_model("float[2] x", "n = NonZero(x) y = Neg(x)")) == [Function.NEG]
+    assert ops_of(text_model("float[2] x", "n = Unique(x) y = Neg(x)")) == [Function.NEG]
 
 
 @pytest.mark.parametrize(

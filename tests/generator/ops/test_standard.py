@@ -156,7 +156,7 @@ def test_bad_indices_and_boxes_at_run_time_and_real_inverse_transforms():
             "s = SplitToSequence(x) m = Det(x) i = Cast<to=7>(m) y = SequenceAt(s, i)",
             "expected constant position",
         ),
-        ("y = NonZero(x)", "the shape of its result depends on data"),
+        ("y = Unique(x)", "the shape of its result depends on data"),
     ],
 )
 def test_refusals(body, message):

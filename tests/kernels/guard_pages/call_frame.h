@@ -34,10 +34,12 @@ struct CallFrame : Workers {
     return reinterpret_cast<T*>(region(kTrace, number));
   }
 
-  int sizes[8];
+  mutable int sizes[256];
+  std::uint64_t seed = 0, inference = 0;
 
   bool enter(int layer, bool is_needed = true) const;
   void leave(int) const {}
+  void found(int size, std::int64_t value) const { sizes[size] = static_cast<int>(value); }
 };
 
 }  // namespace EI_NAMESPACE::runtime

@@ -31,6 +31,7 @@ from tests.support.compiled import (
     with_tiny_caches,
 )
 from tests.support.convnet import ConvNet
+from tests.support.data_sizes import feeds_for, finding_program
 from tests.support.dynamic_layers import byte_weights, dynamic_layers
 from tests.support.operator_cases import case, normal
 from tests.support.quantised import QuantisedNet
@@ -64,10 +65,10 @@ class Guarded:
             self.regions["scratch", number] = align(call.scratch_bytes, CACHE_LINE), b""
         self._build(dataclasses.replace(program, weights=[]))
 
-    def resize(self, sizes):
-        """Shrinks each buffer to the bytes that its views reach at these sizes."""
-        self.sizes = {symbol: sizes[symbol.name] for symbol in self.program.sizes.symbols}
-        feeds, reach = feeds_at(self.program, sizes), {}
+    def resize(self, sizes, feeds=None):
+        """Shrinks each buffer to the bytes that its views reach at these sizes, or else at most."""
+        self.sizes = {s: sizes.get(s.name, s.most) for s in self.program.sizes.symbols}
+        feeds, reach = feeds or feeds_at(self.program, sizes), {}
         for view in (view for call in self.program.calls for view in call.views()):
             shape, strides = (
                 [evaluate(n, self.sizes) for n in v] for v in (view.shape, view.strides)
@@ -279,6 +280,13 @@ def test_many_sizes_that_vary(target, precision, tmp_path):
     profile = with_tiny_caches(target) if precision == "fp32" else target
     quantised = range(640, 650) if precision == "fp32" else ()
     assert_inside_at_each_size(range(600, 630), profile, tmp_path, quantised, precision=precision)
+
+
+def test_sizes_from_data(tmp_path):
+    guarded = Guarded(finding_program(), feeds_for(30, 1), tmp_path)
+    for count, share in [(30, 1), (30, 0), (7, 0.4), (0, 1)]:
+        guarded.resize({"count": count}, feeds_for(count, share))
+        guarded.assert_stays_inside()
 
 
 def small_program():
