@@ -62,6 +62,8 @@ def _prepare(test):
     (node,) = graph.node
     if "training" in test.name + node.domain or node.domain == "ai.onnx.ml":
         return None
+    if node.op_type == "Bernoulli":  # Its answers are those of NumPy's generator.
+        return None
     inputs, outputs = ([_array(value) for value in values] for values in test.data_sets[0])
     if any(array is None or array.dtype.kind in "OSU" for array in inputs + outputs):
         return None
@@ -70,6 +72,8 @@ def _prepare(test):
     )
     model = onnx.ModelProto()
     model.CopyFrom(test.model)
+    # A size from data is named after its node, and many cases become one program.
+    model.graph.node[0].name = test.name
     # A case is written for its operator's newest version, which may be past our last opset.
     model.opset_import[0].version = min(model.opset_import[0].version, LAST_OPSET)
     feeds = dict(zip((value.name for value in graph.input), inputs, strict=True))

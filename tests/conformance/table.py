@@ -16,7 +16,8 @@ _INTRODUCTION = """\
 
 Each operator is read as the model's opset defines it. An attribute or value that is not
 implemented is refused by name at build time, never ignored. "Constant" means known at build time:
-a weight, or anything computed from weights and shapes.
+a weight, or anything computed from weights and shapes. Most shapes and positions may also follow
+from [sizes that vary](sizes.md).
 
 Besides those in the table:
 
@@ -25,7 +26,7 @@ Besides those in the table:
   has its own code and its own copy of the weights, so LSTM and GRU nodes are far cheaper.
 - A model's own functions are inlined. So is an operator that ONNX defines as a function, and it
   builds if the operators in that definition do.
-- Other standard operators build where all their inputs are constant, except random ones.
+- Other standard operators build where all their inputs are constant, except `Multinomial`.
 
 [Your own model](own-model.md) has the element types, the limits and what to do about a refusal.
 
