@@ -16,8 +16,8 @@ def follow_branches(graph: Graph) -> None:
     links = Links(graph)
     order: list[Node] = []
     # So can it on a node that finds a size, which nothing may therefore pass.
-    for finds, nodes in groupby(graph.nodes, lambda node: node.op.finds):
-        order += nodes if finds else _depth_first(list(nodes), links)
+    for _, nodes in groupby(graph.nodes, lambda node: node.op.finds):
+        order += _depth_first(list(nodes), links)
     # Taking a branch early can keep its result waiting for long.
     if _peak_bytes(order, links) <= _peak_bytes(graph.nodes, links):
         graph.nodes = order

@@ -218,12 +218,12 @@ def test_arithmetic_that_an_8_bit_input_cannot_hold_is_pointed_out():
     assert "much of the picture is lost" in messages.text
 
 
-def test_a_picture_whose_size_varies_has_no_task():
-    model = model_giving(YOLOV8, (1, 3, "height", 96))
+def test_a_batch_that_varies_has_no_task():
+    model = model_giving(YOLOV8, ("batch", 3, 64, 96))
     model = with_metadata(model, task="detect", names=NAMES)
-    graph = import_model(model, shapes={"images": (1, 3, (32, 64), 96)})
+    graph = import_model(model, shapes={"images": ((1, 4), 3, 64, 96)})
     messages, metadata = Messages(), onnx_metadata(model)
-    assert settle_task(graph, Stated(), metadata, messages) == (None, None)
+    assert settle_task(graph, Stated(), metadata, messages)[1] is None
     assert "that of 'images' varies" in messages.text
-    with pytest.raises(UsageError, match="needs fixed shapes"):
+    with pytest.raises(UsageError, match="needs a fixed batch"):
         settle_task(graph, Stated("detect"), metadata, messages)
