@@ -37,12 +37,19 @@ class StateInfo(BaseModel):
     output: TensorInfo
 
 
-class SteeringInfo(BaseModel):
+class SteeringInfo(BaseModel, frozen=True):
     """A size is `when_equal`, 0 or 1, if this input equals `value`, and otherwise the other."""
 
     input: str
     value: int
     when_equal: int
+
+    def value_for(self, size: int) -> int:
+        other = self.value - 1 if self.value > 0 else self.value + 1
+        return self.value if size == self.when_equal else other
+
+    def size_for(self, value: int) -> int:
+        return self.when_equal if value == self.value else 1 - self.when_equal
 
 
 class SizeInfo(BaseModel):

@@ -9,8 +9,9 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from edgeinfer.core.manifest import SteeringInfo
 from edgeinfer.generator.graph import Array, DType, Origin, Shape, Tensor
-from edgeinfer.generator.ops import Activation, Steering, Window
+from edgeinfer.generator.ops import Activation, Window
 from edgeinfer.generator.options import Choice
 from edgeinfer.generator.symbolic import Symbol, symbols_of
 from edgeinfer.generator.view import Buffer, View
@@ -241,7 +242,7 @@ class SizeTable:
     # Sizes of the inputs that meet the requirements: the greatest, the least, and seeded ones.
     samples: tuple[dict[Symbol, int], ...] = ()
     # The choices of a branch that an input makes. The samples have these too.
-    steering: Mapping[Symbol, Steering] = field(default_factory=dict)
+    steering: Mapping[Symbol, SteeringInfo] = field(default_factory=dict)
     # For each size that the context keeps, its value after an inference.
     after: Mapping[Symbol, int] = field(default_factory=dict)
 

@@ -96,8 +96,7 @@ def _choices(
     choices = sizes_to_check(manifest, {name: value.shape for name, value in given.items()})
     for size in manifest.sizes:
         if (steering := size.steered_by) and steering.input in given:
-            is_equal = given[steering.input].item() == steering.value
-            taken = steering.when_equal if is_equal else 1 - steering.when_equal
+            taken = steering.size_for(given[steering.input].item())
             agreeing = [each for each in choices if each[size.name] == taken]
             choices = agreeing or [each | {size.name: taken} for each in choices[:1]]
     seeded: list[tuple[dict[str, int], dict[str, Array]]] = [(sizes, {}) for sizes in choices]

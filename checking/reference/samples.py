@@ -37,9 +37,7 @@ def inputs_at(model: ModelProto, manifest: Manifest, sizes: Mapping[str, int]) -
     inputs = sample_inputs(model, [at_sizes(info, sizes) for info in manifest.inputs])
     for size in manifest.sizes:
         if (steering := size.steered_by) and steering.input in inputs:
-            other = steering.value - 1 if steering.value > 0 else steering.value + 1
-            is_equal = sizes[size.name] == steering.when_equal
-            inputs[steering.input][...] = steering.value if is_equal else other
+            inputs[steering.input][...] = steering.value_for(sizes[size.name])
     return inputs
 
 

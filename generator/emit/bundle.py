@@ -68,7 +68,7 @@ def _manifest(program: Program, identity: Identity, structure: str) -> Manifest:
         )
         for weight in program.weights
     )
-    steering = {symbol: vars(each) for symbol, each in program.sizes.steering.items()}
+    steering = program.sizes.steering
     return Manifest(
         edgeinfer_version=identity.version,
         model=identity.name,

@@ -17,7 +17,7 @@ class Description:
 
     def __init__(self, program: Program, labels: Sequence[str], *, debug: bool) -> None:
         self.definitions: list[str] = []
-        self._debug = debug
+        self._debug, self._symbols = debug, program.sizes.symbols
         self._axes: dict[tuple[str, ...], str] = {}
         self._formulas: dict[int, str] = {}
         used = (buffer for call in program.calls for buffer in buffers_in(call, Space.ARENA))
@@ -86,10 +86,17 @@ class Description:
         axes = (str(numbers.get(n, "kFixed")) for tensor in program.inputs for n in tensor.shape)
         lengths = [length for tensor in program.outputs for length in tensor.shape]
         room = [n if given.issuperset(symbols_of(n)) else greatest(n) for n in lengths]
+        names = [tensor.name for tensor in program.inputs]
+        steering = (
+            f"{{{numbers[size.size]}, {names.index(by.input)}, {by.value_for(usual[size])}}}"
+            for size, by in table.steering.items()
+            if by.input in names
+        )
         return {
             "sizes": self._array("SizeRange", "kSizes", ranges),
             "given_sizes": str(len(given)),
             "requirements": self._array("Requirement", "kRequirements", requirements),
+            "steering": self._array("Steering", "kSteering", steering),
             "least_shapes": self._array("const std::int64_t*", "kLeastShapes", least_shapes),
             "input_sizes": self._array("int", "kInputSizes", axes),
             "output_lengths": self._array("Number", "kOutputLengths", map(self._number, lengths)),
@@ -140,7 +147,8 @@ class Description:
             "kTemporaries": map(self._place, call.temporaries if self._debug else ()),
         }
         spans = (self._array("Place", f"{name}{number}", places) for name, places in lists.items())
-        return f"{{{string_literal(call.name)}, {', '.join(spans)}}}"
+        finds = f", {self._symbols.index(call.finds)}" if call.finds else ""
+        return f"{{{string_literal(call.name)}, {', '.join(spans)}{finds}}}"
 
     def _place(self, view: View, flipped: bool = False) -> str:
         buffer, size = view.buffer, view.dtype.itemsize

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgeinfer.core.manifest import SteeringInfo
 from edgeinfer.generator import ops
 from edgeinfer.generator.frontend.readers.source import Refusal
 from edgeinfer.generator.graph import (
@@ -45,7 +46,7 @@ def squeezing(taken: int, then: Branch, otherwise: Branch) -> bool:
     )
 
 
-def steering_of(condition: Tensor, nodes: Sequence[Node]) -> ops.Steering | None:
+def steering_of(condition: Tensor, nodes: Sequence[Node]) -> SteeringInfo | None:
     """If the condition only compares one input with a number. `nodes` are all before it."""
     writer = {tensor: node for node in nodes for tensor in node.outputs}
     x, value, when_equal = condition, 0, 0
@@ -57,12 +58,14 @@ def steering_of(condition: Tensor, nodes: Sequence[Node]) -> ops.Steering | None
         if node.op is Function.EQUAL and is_truth:
             (number,) = (tensor for tensor in node.operands if tensor.value is not None)
             value, when_equal = int(number.data.item()), 1 - when_equal
+            if abs(value) >= 1 << 62:
+                return None
         elif node.op is Function.NOT and is_truth:
             when_equal = 1 - when_equal
         elif not is_a(node, ops.Reshape) and not (is_a(node, ops.Cast) and is_truth):
             return None
         x = data[0]
-    return ops.Steering(x.name, value, when_equal)
+    return SteeringInfo(input=x.name, value=value, when_equal=when_equal)
 
 
 def joined(

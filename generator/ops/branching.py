@@ -2,18 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from edgeinfer.core.manifest import SteeringInfo
 from edgeinfer.generator.graph import BOOL, Graph, Node, Operation, Shape
 from edgeinfer.generator.ops.rules import expect, expect_results
 from edgeinfer.generator.symbolic import Symbol
-
-
-@dataclass(frozen=True)
-class Steering:
-    """A size that is `when_equal` if this input of the model equals `value`, and else the other."""
-
-    input: str
-    value: int
-    when_equal: int
 
 
 def either(taken: int, then: Shape, otherwise: Shape) -> Shape:
@@ -31,7 +23,7 @@ class If(Operation):
     taken: int
     branches: tuple[Graph, ...] = field(default=(), repr=False)
     finds: Symbol | None = field(default=None, repr=False)
-    steering: Steering | None = field(default=None, repr=False)
+    steering: SteeringInfo | None = field(default=None, repr=False)
 
     arity = 0, float("inf")
 

@@ -38,11 +38,11 @@ def size_table(
         return table
 
     def search(order: Callable[[Array], Array], fixed: _Choice) -> _Choice | None:
-        """Sizes that suit whichever branches are taken, unless `fixed` says which."""
+        """Sizes that suit the branches in `fixed`, and whichever others the data may take."""
         found = _Search(given, early, choosers - fixed.keys(), order).extend(hidden | fixed)
         if found is None:
             return None
-        return {symbol: found[symbol] for symbol in given} | {s: fixed.get(s, 1) for s in steering}
+        return {symbol: found[symbol] for symbol in given} | {s: fixed[s] for s in steering}
 
     def down(values: Array) -> Array:
         return values[::-1]
@@ -56,7 +56,7 @@ def size_table(
         early = [
             r for r in early if (choosers - steering.keys()).isdisjoint(symbols_of(r.violation))
         ]
-    tops = [search(down, fixed) for fixed in ({}, then, otherwise)]
+    tops = [search(down, fixed) for fixed in (then, otherwise)]
     firsts = [search(down, at_start | fixed) for fixed in (otherwise, then)]
     first = next(filter(None, firsts), None)
     bottom = search(up, otherwise) or search(up, then)

@@ -86,6 +86,10 @@ Session::Session(const char* weights_path, int threads)
   for (int index = 0; index < kModel.inputs.count; ++index) {
     fill(inputs_[index], kModel.inputs[index]);
   }
+  for (const Steering& steering : kModel.steering) {
+    // It has one element, and every target is little-endian.
+    memcpy(inputs_[steering.input], &steering.value, kModel.inputs[steering.input].bytes);
+  }
   const double start = now_ms();
   Weights* weights = nullptr;
   if (const Status status = Weights::load(kModel, {weights_path}, &weights)) {

@@ -57,12 +57,19 @@ void read_flag(const char* flag, int* sizes) {
   fail(Exit::bad_input, "--shape %s: the model has no such input; graph.txt lists them", flag);
 }
 
-// Of the sizes that are known before an inference starts.
+// Before an inference starts.
+bool is_known(int size) {
+  for (const Steering& steering : kModel.steering) {
+    if (steering.size == size) return true;
+  }
+  return size < kModel.given_sizes + kModel.kept_sizes.count;
+}
+
 bool meets_requirements(const int* sizes) {
   for (const Requirement& requirement : kModel.requirements) {
-    const int last = requirement.sizes[requirement.sizes.count - 1];
-    const bool is_early = last < kModel.given_sizes + kModel.kept_sizes.count;
-    if (is_early && requirement.violation.at(sizes) != 0) return false;
+    bool is_settled = true;
+    for (const int size : requirement.sizes) is_settled = is_settled && is_known(size);
+    if (is_settled && requirement.violation.at(sizes) != 0) return false;
   }
   return true;
 }

@@ -13,8 +13,10 @@ int compare(const void* a, const void* b) {
   return (left > right) - (left < right);
 }
 
-void note_end(void* ends, const CallFrame&, int layer, bool) {
-  static_cast<double*>(ends)[layer] = now_ms();
+// A layer that is skipped takes no time at all, so that tuning finds no gain in its noise.
+void note_end(void* state, const CallFrame&, int layer, bool has_run) {
+  auto* ends = static_cast<double*>(state);
+  ends[layer] = has_run || layer == 0 ? now_ms() : ends[layer - 1];
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace EI_NAMESPACE::runtime {
 bool CallFrame::enter(int layer, bool is_needed) const {
   if (shapes->status()) return false;
   if (is_needed) return !kDebug || checks->before(*this, layer);
+  shapes->skip(layer);
   if (hook.call) hook.call(hook.state, *this, layer, false);
   return false;
 }

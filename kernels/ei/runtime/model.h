@@ -59,6 +59,12 @@ struct Requirement {
   const char* text;
 };
 
+// With this value, the input takes the branch of `size`'s usual value.
+struct Steering {
+  int size, input;
+  std::int64_t value;
+};
+
 struct Axis {
   Number length;
   Number stride;  // In bytes.
@@ -95,6 +101,7 @@ struct Layer {
   // Listed in debug builds only.
   Span<Place> reads;
   Span<Place> temporaries;
+  int finds = kFixed;  // A size that it takes from its data.
 };
 
 struct ArenaBuffer {
@@ -119,6 +126,7 @@ struct Model {
   Span<SizeRange> sizes;
   int given_sizes;
   Span<Requirement> requirements;
+  Span<Steering> steering;
   Span<const std::int64_t*> least_shapes;
   // For each axis of each input, its size.
   Span<int> input_sizes;

@@ -153,6 +153,12 @@ void Shapes::found(int size, std::int64_t value) {
   check_requirements(size, size + 1);
 }
 
+void Shapes::skip(int layer) {
+  // Its size stays at the least, and what follows the branch that it is in may not suit that.
+  const int size = model_->layers[layer].finds;
+  if (size != kFixed) check_requirements(size, size + 1);
+}
+
 Status Shapes::check_requirements(int first, int end) {
   for (const Requirement& requirement : model_->requirements) {
     const int last = requirement.sizes[requirement.sizes.count - 1];

@@ -20,6 +20,8 @@ class Shapes {
   Status end();
   // For the layer that finds a size in its data.
   void found(int size, std::int64_t value);
+  // For any layer that does not run.
+  void skip(int layer);
 
   // Returns the sizes that the context keeps to their least.
   void reset();

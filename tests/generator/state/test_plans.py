@@ -61,7 +61,7 @@ def test_the_sizes_to_check_suit_the_branch_that_an_input_takes():
     model = text_model("float[1,N] x, int64 mode", body, two=2, three=[[1.0, 2.0, 3.0]])
     table = plan_model(model, shapes={"x": (1, (2, 9))}).sizes
     samples = [tuple(each.values()) for each in table.samples]
-    assert samples[:3] == [(3, 1), (9, 1), (3, 0)]
+    assert samples[:2] == [(9, 1), (3, 0)]
     assert [vars(each) for each in table.steering.values()] == [
         {"input": "mode", "value": 2, "when_equal": 0}
     ]

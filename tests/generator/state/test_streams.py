@@ -159,3 +159,20 @@ def test_every_timed_run_has_the_cache_that_was_asked_for(tmp_path):
     attention = [layer.flops for layer in result.layers if layer.kernel == "attention"]
     # Two heads of 16, on five keys each time. The other branch does nothing.
     assert attention == [2 * 2 * 5 * 32, 2 * 2 * 5 * 32, 0, 0]
+
+
+def test_a_shape_from_a_branch_is_checked_even_if_an_inner_branch_never_ran():
+    inner = either("second", "r", "r = Neg(four)", "r = Abs(two)")
+    outer = either("is_chosen", "q", f"q = {inner}", "q = Neg(two)")
+    body = f"is_chosen = Equal(mode, seven) chosen = {outer} y = Add(chosen, four)"
+    model = text_model(
+        "float[4] four, float[2] two, int32 mode, bool second", body, seven=np.int32(7)
+    )
+    compiled = compile_program(plan_model(model))
+    feeds = {"four": np.ones(4, "f4"), "two": np.ones(2, "f4"), "second": np.array(True)}
+    with edgeinfer.load(compiled.directory) as loaded:
+        assert loaded(feeds | {"mode": np.int32(7)})["y"].tolist() == [0, 0, 0, 0]
+        with pytest.raises(InputError, match=r"'y' \(Add\) needs .* to equal 4"):
+            loaded(feeds | {"mode": np.int32(1)})
+    # Timing takes the first branch, for which 1 would not do.
+    assert compiled.runner()["sizes"] == {"is_chosen": 1, "second": 1}
