@@ -49,6 +49,7 @@ def test_api_under_address_and_undefined_behaviour_sanitizers(api_cases, case):
     assert run_sanitized(api_cases, case) == ""
 
 
+@pytest.mark.slow
 def test_predictions_under_the_sanitizers(tmp_path):
     program = plan_model(model := colour_finder())
     emit_bundle(program, tmp_path, identity_for(model))
