@@ -29,12 +29,18 @@ def draw_parity(runner: Runner, run: ParityRun) -> list[DrawnAnswers]:
     is_readable = all(output.is_comparable for output in result.outputs)
     if manifest.task in (None, "classify") or result.inputs != "given" or not is_readable:
         return []
+    assert manifest.preprocessing
+    (values,) = run.inputs.values()
+    picture = picture_of_input(values, manifest)
+    shape = manifest.preprocessing.picture_shape(manifest.inputs[0]).for_frame(*picture.size)
+    # An array may have a shape within the input's ranges that no picture leads to.
+    if values.shape != shape.axes:
+        return []
     # Parity may have fed the reference the device's own layers. Here it runs by itself.
     reference = oracle_for(reference_model(runner.bundle)).evaluate(
         in_onnx_layout(run.inputs, manifest), [info.name for info in manifest.outputs]
     )
     expected = {info.name: reference[info.name].astype(info.dtype) for info in manifest.outputs}
-    picture = picture_of_input(run.inputs[manifest.inputs[0].name], manifest)
     answers = runner.decode_many(
         [run.inference.outputs, expected], [picture.size] * 2, Thresholds(), masks=True
     )

@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 
 import edgeinfer
+from edgeinfer._measure import verify_bundle
+from edgeinfer._settings import find_settings
 from edgeinfer.checking.reference.pictures import preprocess
 from edgeinfer.core.errors import UsageError
 from edgeinfer.core.manifest import TensorInfo, read_manifest
@@ -66,6 +68,14 @@ def test_a_detector_answers_in_the_frames_pixels(bundle, frame):
     assert found.labels == ["green"]
     assert found.boxes.tolist() == [[left, top, left + 16, top + 16]]
     assert (found.masks[0] != (pixels[..., 1] > 0)).sum() <= 4
+
+
+def test_the_report_draws_only_an_input_that_a_picture_leads_to(bundle):
+    for sides, captions in [((24, 64), ["24 red"] * 2), ((16, 16), [])]:
+        red = np.zeros((1, 3, *sides), np.float32)
+        red[:, 0] = 1
+        entry = verify_bundle(bundle, find_settings(), inputs={"images": red})
+        assert entry.parity.passed and [each.found for each in entry.pictures] == captions
 
 
 def test_the_device_and_pillow_choose_the_same_input(bundle, tmp_path):
