@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,6 +14,8 @@ def pytest_configure(config):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # Every core has a worker already, so NumPy's own threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Tests start the command line hundreds of times, and each would compile its Python anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # Tests build many bundles from the same kernels, each in a scratch folder of its own.
     if shutil.which("ccache") and "CMAKE_CXX_COMPILER_LAUNCHER" not in os.environ:
         os.environ["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"
@@ -20,3 +23,17 @@ def pytest_configure(config):
         os.environ["CCACHE_MAXSIZE"] = "1G"
         os.environ["CCACHE_BASEDIR"] = "/"
         os.environ["CCACHE_NOHASHDIR"] = "1"
+        # Or each file that is not in the cache is preprocessed twice.
+        os.environ["CCACHE_DEPEND"] = "1"
+    # Workers inherit it.
+    if not hasattr(config, "workerinput"):
+        launcher = os.environ.get("CMAKE_CXX_COMPILER_LAUNCHER", "env")
+        script = config.rootpath / "tests" / "support" / "launcher.sh"
+        os.environ["CMAKE_CXX_COMPILER_LAUNCHER"] = f"sh;{script};{launcher}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Quick tests that build through CMake are about what surrounds the kernels, so they skip the
+    optimiser. Slow tests do not, and nor does support/compiled.py, which tests the kernels."""
+    os.environ["EDGEINFER_TEST_OPTIMISATION"] = "" if item.get_closest_marker("slow") else "-O0"

@@ -6,6 +6,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -75,6 +76,13 @@ def _with_includes(source, path, seen):
     return seen
 
 
+def _inputs_of(source, path):
+    """The text of a file and its headers, less the settings that none of them mentions."""
+    texts = _with_includes(source, path, {})
+    settings = re.findall(r"^#define (\w+)(.*)", texts.pop("ei/config.h", ""), re.MULTILINE)
+    return texts, [each for each in settings if any(each[0] in text for text in texts.values())]
+
+
 @cache
 def _version(compiler):
     return check_call([compiler, "--version"])
@@ -102,7 +110,7 @@ def cached_object(source, path, command):
         built = Path(tempfile.mkdtemp(dir=_scratch())) / "model.o"
         check_call([*command, "-c", path, "-o", built], cwd=source)
         return built
-    built = _cache_path(command, _with_includes(source, path, {}), ".o")
+    built = _cache_path(command, _inputs_of(source, path), ".o")
     return _compile_once([*command, "-c", path], built, cwd=source)
 
 
@@ -130,7 +138,13 @@ def compile_objects(directory, profile, folders, *, compiler=None, flags=()):
         for folder in folders
         for path in (source / folder).rglob("*.cpp")
     )
-    return [cached_object(source, path, common if is_baseline(path) else tuned) for path in paths]
+    # Two workers that need the same files start from opposite ends, so that neither waits.
+    is_odd = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 2
+    objects = {
+        path: cached_object(source, path, common if is_baseline(path) else tuned)
+        for path in (reversed(paths) if is_odd else paths)
+    }
+    return [objects[path] for path in paths]
 
 
 @dataclasses.dataclass

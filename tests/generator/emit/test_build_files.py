@@ -17,7 +17,7 @@ from tests.support.compiled import IDENTITY, check_call, plan_model
 from tests.support.models import make_model
 
 NATIVE = f"net_{load_profile('native').name.replace('-', '_')}"
-ENVIRONMENT = os.environ | {
+ENVIRONMENT = {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "CMAKE_GENERATOR": "Ninja",
 }
@@ -39,7 +39,7 @@ int main(int count, char** words) {
 
 
 def tool(*command, cwd, **environment):
-    return check_call(command, cwd=cwd, env=ENVIRONMENT | environment)
+    return check_call(command, cwd=cwd, env=os.environ | ENVIRONMENT | environment)
 
 
 def emit(folder, gains, target="native", **identity):
@@ -51,9 +51,9 @@ def emit(folder, gains, target="native", **identity):
     return folder
 
 
-def install(bundle):
+def install(bundle, **environment):
     tool("cmake", "-S", "src", "-B", "out", cwd=bundle)
-    tool("cmake", "--build", "out", "-j2", cwd=bundle)
+    tool("cmake", "--build", "out", "-j2", cwd=bundle, **environment)
     tool("cmake", "--install", "out", "--prefix", bundle, cwd=bundle)
     return bundle
 
@@ -78,7 +78,8 @@ def c_program(prefix):
 
 @pytest.fixture(scope="module")
 def moved_bundle(tmp_path_factory):
-    built = install(emit(tmp_path_factory.mktemp("built"), [2, 3]))
+    """Optimised as a user's is, since its size is tested."""
+    built = install(emit(tmp_path_factory.mktemp("built"), [2, 3]), EDGEINFER_TEST_OPTIMISATION="")
     return built.rename(tmp_path_factory.mktemp("moved") / "a bundle é")
 
 

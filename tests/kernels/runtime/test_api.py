@@ -20,7 +20,7 @@ from tests.support.embedded import (
 )
 
 PROGRAMS = Path(__file__).parent / "programs"
-SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZED = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 CLASSIFIER = {"preprocessing": {"resize": "letterbox"}, "labels": WITH_PICTURES.labels}
 CASES = re.findall(r"^  CASE\((\w+)\);", (PROGRAMS / "api_cases.c").read_text(), re.MULTILINE)
 
