@@ -60,7 +60,7 @@ def wheel(checkout, tmp_path_factory):
     return path
 
 
-@pytest.fixture(params=["wheel", "git"])
+@pytest.fixture(params=["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def source(request, checkout, wheel):
     return str(wheel) if request.param == "wheel" else f"git+{checkout.as_uri()}"
 

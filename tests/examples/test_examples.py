@@ -64,6 +64,7 @@ def test_classify_with_the_trained_weights_sees_a_cat(tmp_path):
     assert "cat" in printed.splitlines()[0]
 
 
+@pytest.mark.slow
 def test_cameras_find_the_red_square_and_then_the_blue(tmp_path):
     def boxes(left):
         return [
@@ -82,6 +83,7 @@ def test_cameras_find_the_red_square_and_then_the_blue(tmp_path):
     assert lines(printed)[4:] == boxes(60)
 
 
+@pytest.mark.slow
 def test_digits_are_read_from_8_bit_bmps(tmp_path):
     folder, printed = follow_readme("digits", tmp_path)
     assert json.loads(printed)["top_classes"][0]["index"] == 7

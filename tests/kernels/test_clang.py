@@ -14,16 +14,12 @@ from tests.support.convnet import ConvNet
 from tests.support.measured import make_bundle
 from tests.support.onnxruntime_quantiser import quantised_by_onnxruntime
 
-# pi-5 has half arithmetic and int8 dot products, and pi-cm4 has neither.
-pytestmark = pytest.mark.parametrize(
-    "target",
-    [
-        "x86-avx2",
-        "pi-cm4",
-        "pi-5",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("x86-avx512-vnni", "portable")),
-    ],
-)
+
+def targets(*quick):
+    """pi-5 has half arithmetic and int8 dot products, and pi-cm4 has neither."""
+    names = ("x86-avx2", "pi-cm4", "pi-5", "x86-avx512-vnni", "portable")
+    cases = [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+    return pytest.mark.parametrize("target", cases)
 
 
 def network():
@@ -42,10 +38,12 @@ def uses(compiled, word):
     return any(word in layer.kernel for layer in compiled.manifest.layers)
 
 
+@targets("x86-avx2", "pi-5")
 def test_fp32(target):
     assert uses(assert_matches_onnxruntime(network(), target=target, clang=True), "Winograd")
 
 
+@targets("pi-5")
 def test_fp16(target):
     compiled = compile_model(network(), target, clang=True, precision="fp16")
     assert uses(compiled, "fp16 arithmetic" if target == "pi-5" else "fp16 weights")
@@ -55,6 +53,7 @@ def test_fp16(target):
         assert np.linalg.norm(actual[name] - expected) <= np.linalg.norm(expected) / 100, name
 
 
+@targets("pi-5")
 def test_int8(target, tmp_path):
     feeds = {"input0": np.random.default_rng(0).standard_normal((1, 3, 61, 53), np.float32)}
     model = quantised_by_onnxruntime(network(), feeds)

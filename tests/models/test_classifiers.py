@@ -12,7 +12,7 @@ def slow(*targets):
     return [pytest.param(target, marks=pytest.mark.slow) for target in targets]
 
 
-@pytest.mark.parametrize("target", ["native", *slow("x86-avx2", "pi-cm4", "orin-nx")])
+@pytest.mark.parametrize("target", slow("native", "x86-avx2", "pi-cm4", "orin-nx"))
 def test_trained_resnet50_on_photos(target):
     builtin = trained("resnet50")
     compiled = compile_model(builtin.model, target)

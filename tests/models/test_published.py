@@ -39,7 +39,7 @@ def test_fastestdet_sees_a_person(target):
     assert cells[5:, cells[0].argmax()].argmax() == 0
 
 
-@pytest.mark.parametrize("target", ["native", "pi-cm4"])
+@pytest.mark.parametrize("target", ["native", pytest.param("pi-cm4", marks=slow)])
 def test_yunet_sees_a_face(target):
     model, feeds = onnx.load(data_file("yunet_n_dynamic.onnx")), {"input": astronaut(160, 192)}
     compiled = assert_matches_onnxruntime(model, feeds, target, shapes={"input": (1, 3, 160, 192)})
@@ -159,6 +159,7 @@ def test_the_onnx_packages_light_models(name):
     assert np.abs(one - other).max() > 100 * 1e-4 * np.abs(one).max()
 
 
+@pytest.mark.slow
 @slow
 def test_yolox_passes_on_evidence_and_a_wrong_layer_does_not(tmp_path):
     model = onnx.load(data_file("yolox_nano.onnx"))

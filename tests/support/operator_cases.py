@@ -7,13 +7,11 @@ from edgeinfer.core.errors import ModelError
 from edgeinfer.generator.frontend.importer import import_model
 from tests.support.batched import text_model, with_feeds
 
-# The widest vectors here and the narrowest; the rest are for a change to the kernels.
-TARGETS = [
-    "native",
-    "pi-cm4",
-    pytest.param("x86-avx2", marks=pytest.mark.slow),
-    pytest.param("portable", marks=pytest.mark.slow),
-]
+_SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("x86-avx2", "portable")]
+# The conformance sample runs each operator on Arm, so most cases leave that to the slow tests.
+TARGETS = ["native", pytest.param("pi-cm4", marks=pytest.mark.slow), *_SLOW]
+# For results that depend on the instruction set.
+TARGETS_WITH_ARM = ["native", "pi-cm4", *_SLOW]
 
 
 def normal(*shape):

@@ -79,6 +79,7 @@ def conan_create(recipe, scratch, *arguments):
     return run_conan("conan create", ["create", recipe, *arguments], toolchain, scratch)
 
 
+@pytest.mark.slow
 def test_a_bundle_s_recipe_passes_conan_create(tmp_path):
     bundle = build_and_run("native")
     conan_create(bundle / "src", tmp_path)

@@ -53,7 +53,6 @@ def test_one_model_that_fails_parity_holds_all_back(camera, versions, bundles):
     assert camera.assert_runs(versions.old) == pid
 
 
-@pytest.mark.every_connection
 def test_a_late_crash_is_undone_and_its_output_kept(camera, versions):
     old = camera.deployed(versions.old)
     # With the default for health_stable.
@@ -79,6 +78,7 @@ def test_without_a_health_check_the_program_has_to_stay(camera, versions):
     camera.assert_runs(versions.old)
 
 
+@pytest.mark.slow
 def test_a_renamed_program(camera, versions):
     old = camera.deployed(versions.old)
     restart = commands("viewer")["restart"]
@@ -111,6 +111,7 @@ def test_a_changed_shape(camera, versions):
     camera.assert_runs(versions.old)
 
 
+@pytest.mark.slow
 def test_going_to_the_release_in_service_checks_and_revives_it(camera, versions):
     release = camera.deployed(versions.old, health_timeout=1)
     pid = camera.assert_runs(versions.old)
@@ -133,6 +134,7 @@ def test_going_to_the_release_in_service_checks_and_revives_it(camera, versions)
     assert camera.roll_back(to="1").exit_status == 1
 
 
+@pytest.mark.slow
 def test_a_dry_run_prints_the_steps_that_a_deploy_applies(camera, versions, monkeypatch):
     applied, apply_steps = [], rollout.apply_steps
 

@@ -3,6 +3,8 @@
 import json
 from contextlib import ExitStack
 
+import pytest
+
 from edgeinfer import _deploy_plan
 from edgeinfer._deploy import deploy_devices
 from edgeinfer._releases import rollback
@@ -13,6 +15,7 @@ from tests.support.cli import edgeinfer
 from tests.support.sshd import Sshd, free_port, toml_table
 
 
+@pytest.mark.slow
 def test_eight_devices_with_one_dead_and_one_hanging(tmp_path, bundles):
     names = [f"cam{n}" for n in range(8)]
     with ExitStack() as stack:

@@ -87,6 +87,7 @@ def trial(camera, versions, monkeypatch):
         yield Trial(camera, versions, relay, monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stride", STRIDES)
 def test_the_connection_cut_as_each_script_starts(trial, camera, versions, stride):
     trial.configure()
@@ -116,7 +117,14 @@ def test_the_connection_cut_as_each_script_starts(trial, camera, versions, strid
 
 
 @pytest.mark.parametrize("stride", STRIDES)
-@pytest.mark.parametrize("fault", ["cut", "kill", "power"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "power",
+        pytest.param("cut", marks=pytest.mark.slow),
+        pytest.param("kill", marks=pytest.mark.slow),
+    ],
+)
 def test_a_fault_at_each_command_of_the_switch_and_its_undo(
     trial, camera, versions, monkeypatch, fault, stride
 ):

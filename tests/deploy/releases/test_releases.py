@@ -117,7 +117,14 @@ def test_staging_leaves_the_service_alone(serving, bundles):
     assert serving.deployed(bundles.third).bytes_sent == 0
 
 
-@pytest.mark.parametrize("shell", ["system", "bash", "busybox"])
+@pytest.mark.parametrize(
+    "shell",
+    [
+        "busybox",
+        pytest.param("system", marks=pytest.mark.slow),
+        pytest.param("bash", marks=pytest.mark.slow),
+    ],
+)
 def test_awkward_names_with_each_shell(tmp_path, bundles, shell):
     extra = tmp_path / '- it\'s $(a) "b" é'
     extra.mkdir()

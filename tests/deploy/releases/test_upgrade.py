@@ -34,6 +34,7 @@ def board(tmp_path):
         yield board
 
 
+@pytest.mark.slow
 def test_it_is_upgraded_and_rolled_back_to_that_release(board, bundles):
     def contents():
         files = (board.home / "releases" / first).rglob("*")
@@ -71,6 +72,7 @@ def test_it_is_upgraded_and_rolled_back_to_that_release(board, bundles):
     assert (json.loads(done.stdout)["devices"][0]["current"], running()) == (third, "app2")
 
 
+@pytest.mark.slow
 def test_a_lone_model_s_program_is_revived_if_the_application_that_replaces_it_fails(
     board, bundles
 ):

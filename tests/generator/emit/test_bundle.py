@@ -243,7 +243,7 @@ def test_any_model_name_gives_headers_that_compile_together(tmp_path):
     check_call(command, input="\n".join(lines), cwd=tmp_path)
 
 
-@pytest.mark.parametrize("target", ["x86-avx2", "pi-cm4"])
+@pytest.mark.parametrize("target", ["x86-avx2", pytest.param("pi-cm4", marks=pytest.mark.slow)])
 def test_clang_has_no_warning(tmp_path, target):
     """GCC's are errors in every test that compiles."""
     program = plan_model(small_network(), target)

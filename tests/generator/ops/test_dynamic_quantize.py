@@ -14,7 +14,7 @@ from tests.support.dynamic_layers import (
     integers,
     scaled_sums,
 )
-from tests.support.operator_cases import TARGETS, case, labelled, normal
+from tests.support.operator_cases import TARGETS_WITH_ARM, case, labelled, normal
 
 
 def reference(model, feeds):
@@ -73,7 +73,7 @@ def embedding(ids):
     return case((len(ids),), body, dtype="int64", feeds={"x": ids}, **weights)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TARGETS_WITH_ARM)
 def test_results_are_those_of_onnxruntime(target):
     exact = labelled([*quantisations(), *dynamic_layers(), *other_spellings(), embedding([7, -1])])
     one, many = byte_weights(1, np.uint8), byte_weights(11, np.uint8)

@@ -8,7 +8,7 @@ from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.ops import Linear
 from tests.support.batched import run_together, text_model
 from tests.support.compiled import onnxruntime_outputs, plan_model
-from tests.support.operator_cases import TARGETS, case, labelled, normal, refusal
+from tests.support.operator_cases import TARGETS_WITH_ARM, case, labelled, normal, refusal
 
 BYTES = (np.uint8, np.int8)
 
@@ -67,7 +67,7 @@ def conversions():
         yield case((4, 6), f"{faked} y = Add(x, d)", opset=21, **weights)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TARGETS_WITH_ARM)
 def test_conversions_give_the_bits_of_onnxruntime(target):
     cases = labelled(conversions())
     results = run_together(cases.values(), target)

@@ -10,7 +10,7 @@ from edgeinfer.generator.onnx_runtime import open_session
 from edgeinfer.generator.ops.sampling import ROUNDINGS, Method, Sampling
 from tests.support.batched import run_together, text_model
 from tests.support.compiled import plan_model
-from tests.support.operator_cases import TARGETS, case, declare
+from tests.support.operator_cases import TARGETS_WITH_ARM, case, declare
 
 SIZES = [*itertools.product(range(1, 31), (2, 9, 19, 26, 28, 33)), (320, 416), (96, 112)]
 POWERS = {"x": [2, 1, -1, -1, -3, 3, 0], "p": [-1, -3, -3, -2, -1, 2, -1]}
@@ -53,7 +53,7 @@ def test_a_weight_that_has_decayed_does_not_stop_a_scale_from_being_folded():
     assert [call.operator for call in plan_model(model).calls] == ["Conv+Mul"]
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TARGETS_WITH_ARM)
 def test_by_hand(target):
     # Added one by one to the first, every later term would be lost.
     terms = np.full((1, 1500), 2.0**-25)

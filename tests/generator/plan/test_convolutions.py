@@ -16,7 +16,13 @@ from tests.support.compiled import (
 )
 from tests.support.convnet import ConvNet
 
-TARGETS = ["x86-avx512", "x86-avx2", "pi-cm4", "portable"]
+TARGETS = [
+    "native",
+    "x86-avx2",
+    "pi-cm4",
+    "portable",
+    pytest.param("x86-avx512", marks=pytest.mark.slow),
+]
 
 
 def with_tiny_caches(target):
@@ -77,9 +83,18 @@ def blocks():
     return net.model(x, net.op("Gemm", pooled, net.constant(net.random.normal(size=(48, 37)))))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_any_kernel_stride_padding_dilation_and_groups(target):
-    assert_matches_onnxruntime(odd_windows(TARGETS.index(target), 40), target=target)
+@pytest.mark.parametrize(
+    ("seed", "target"),
+    [
+        (0, "native"),
+        (2, "pi-cm4"),
+        pytest.param(0, "x86-avx512", marks=pytest.mark.slow),
+        pytest.param(1, "x86-avx2", marks=pytest.mark.slow),
+        pytest.param(3, "portable", marks=pytest.mark.slow),
+    ],
+)
+def test_any_kernel_stride_padding_dilation_and_groups(seed, target):
+    assert_matches_onnxruntime(odd_windows(seed, 40), target=target)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -13,8 +13,11 @@ from tests.support.measured import here, make_bundle
 from tests.support.quantised import QuantisedNet
 
 S8 = np.int8
-TARGETS = ["x86-avx512-vnni", "x86-avx2", "pi-cm4", "orin-nx"]
-TARGETS += [pytest.param(name, marks=pytest.mark.slow) for name in ("x86-avx512", "portable")]
+TARGETS = ["native", "orin-nx"]
+TARGETS += [
+    pytest.param(name, marks=pytest.mark.slow)
+    for name in ("x86-avx512-vnni", "x86-avx512", "x86-avx2", "pi-cm4", "portable")
+]
 FUSIONS = frozenset({"fuse_integer_epilogue", "depth_first", "match_sign"})
 NOT_LOWEST = list(range(-127, 128))
 

@@ -8,7 +8,16 @@ from tests.support.compiled import check_call
 from tests.support.kernels import build_kernel_test
 
 
-@pytest.mark.parametrize("target", ["x86-avx512", "x86-avx2", "pi-cm4", "portable"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        "native",
+        "x86-avx2",
+        "pi-cm4",
+        "portable",
+        pytest.param("x86-avx512", marks=pytest.mark.slow),
+    ],
+)
 def test_every_edge_between_guard_pages(target):
     program = build_kernel_test(target, *Path(__file__).parent.glob("*.cpp"))
     windows, pool = map(int, check_call(program, timeout=300).split())

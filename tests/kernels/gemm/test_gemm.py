@@ -13,7 +13,7 @@ from tests.support.disassembly import assert_tiles_do_not_spill, spills
 from tests.support.kernels import build_kernel_test, kernel_object
 
 EVERYWHERE = ["fp32", "fp16_staged", "fp16_widened"]
-TARGETS = ["x86-avx512", "x86-avx2", "orin-nx"]
+TARGETS = ["x86-avx512-vnni", "x86-avx2", "orin-nx", "pi-cm4"]
 IN_ORDER = ["pi-3", "rk3566"]
 
 
@@ -27,7 +27,10 @@ def program(target):
 
 
 @pytest.mark.parametrize("check", ["tiles", "long_sums", "weights", "overflow"])
-@pytest.mark.parametrize("target", [*TARGETS, *map(slow, ("pi-cm4", "portable", *IN_ORDER))])
+@pytest.mark.parametrize(
+    "target",
+    ["native", "orin-nx", *map(slow, ("x86-avx512", "x86-avx2", "pi-cm4", "portable", *IN_ORDER))],
+)
 def test_each_microkernel_between_guard_pages(target, check):
     expected = EVERYWHERE + ["fp16"] * (target in ("orin-nx", "rk3566"))
     assert check_call([*program(target), check], timeout=300).split() == expected
@@ -40,7 +43,7 @@ def test_the_spill_detector_knows_a_spill():
 
 
 @pytest.mark.parametrize("name", ["fp32", "fp16_widened", "fp16", "fp16_fast", "int8", "int16"])
-@pytest.mark.parametrize("target", [*TARGETS, "pi-cm4", "x86-avx512-vnni", *map(slow, IN_ORDER)])
+@pytest.mark.parametrize("target", [*TARGETS, *map(slow, ("x86-avx512", *IN_ORDER))])
 def test_no_inner_loop_spills(target, name):
     profile = load_profile(target)
     table = microkernels(profile)

@@ -238,7 +238,15 @@ def test_fp32_and_int8(target, tmp_path):
     assert runnable <= {call.op.struct.partition("<")[0] for call in program.calls}
 
 
-@pytest.mark.parametrize("target", ["native", "pi-cm4", "pi-5"])
+@pytest.mark.parametrize(
+    "target",
+    [
+        "native",
+        "orin-nx",
+        pytest.param("pi-cm4", marks=pytest.mark.slow),
+        pytest.param("pi-5", marks=pytest.mark.slow),
+    ],
+)
 def test_fp16_in_small_blocks(target, tmp_path):
     cases = [*convolutions(), *map(random_graph, range(3, 6))]
     program, feeds = plan_together(cases, with_tiny_caches(target), precision="fp16")

@@ -19,7 +19,11 @@ from tests.support.tiny import X, save_tiny
 
 @pytest.mark.parametrize(
     ("target", "cpu", "feature"),
-    [("pi-5", "cortex-a72", "atomics"), ("x86-avx2", "Nehalem", "avx2")],
+    [
+        ("orin-nx", "cortex-a72", "atomics"),
+        pytest.param("pi-5", "cortex-a72", "atomics", marks=pytest.mark.slow),
+        ("x86-avx2", "Nehalem", "avx2"),
+    ],
 )
 def test_the_runner_names_the_missing_feature(target, cpu, feature, tmp_path):
     compiled = compile_model(onnx.load(save_tiny(tmp_path / "tiny.onnx")), target)
