@@ -35,5 +35,5 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Quick tests that build through CMake are about what surrounds the kernels, so they skip the
-    optimiser. Slow tests do not, and nor does support/compiled.py, which tests the kernels."""
+    optimiser. Slow tests do not, and support/compiled.py always optimises the kernels."""
     os.environ["EDGEINFER_TEST_OPTIMISATION"] = "" if item.get_closest_marker("slow") else "-O0"

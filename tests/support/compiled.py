@@ -211,6 +211,9 @@ def compile_program(program, identity=IDENTITY, *, clang=False, flags=()):
     (directory / "whole" / "src" / "model").mkdir(parents=True)
     (directory / "whole" / "src" / "model" / "whole.cpp").write_text(whole)
     flags += [f"-I{directory / 'src'}", f"-I{directory / 'include'}"]
+    # Generated code is never cached, so quick tests optimise it less. The kernels stay at -O2.
+    if os.environ.get("EDGEINFER_TEST_OPTIMISATION"):
+        flags.insert(0, "-O1")
     objects += compile_objects(
         directory / "whole", profile, ["model"], compiler=compiler, flags=flags
     )
