@@ -237,6 +237,7 @@ def test_a_killed_build_leaves_the_last_bundle_whole(tmp_path, stop):
     assert list(BUNDLE.parent.iterdir()) == [BUNDLE]
 
 
+@pytest.mark.slow
 def test_parallel_builds_do_not_disturb_each_other(tmp_path):
     """Two of one bundle and one of another, whose name and scratch folder are awkward."""
     awkward = 'é "m" $(x);${y}\\'

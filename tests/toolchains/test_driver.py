@@ -50,6 +50,7 @@ def test_a_user_s_toolchain_file():
     assert b"from the user's sdk." in (bundle / "bin/runner").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_user_s_compiler_and_sysroot_with_debug_and_shared(monkeypatch):
     # ccache would rewrite the source paths.
     monkeypatch.delenv("CMAKE_CXX_COMPILER_LAUNCHER", raising=False)

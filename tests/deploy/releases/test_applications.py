@@ -68,6 +68,7 @@ def test_a_late_crash_is_undone_and_its_output_kept(camera, versions):
     assert [path.name for path in (camera.home / "releases").iterdir()] == [old]
 
 
+@pytest.mark.slow
 def test_without_a_health_check_the_program_has_to_stay(camera, versions):
     camera.deployed(versions.old, health_check=None, health_stable=1)
     restart = commands("camera")["restart"].replace("./camera", "./camrea")
@@ -93,6 +94,7 @@ def test_a_renamed_program(camera, versions):
     camera.assert_runs(versions.old)
 
 
+@pytest.mark.slow
 def test_a_changed_shape(camera, versions):
     old = camera.deployed(versions.old)
     camera.configure(versions.reshaped._replace(program=versions.old.program))

@@ -20,6 +20,7 @@ from tests.support.measured import classifier, make_bundle
 from tests.support.sshd import free_port, make_key, need, public_key
 
 
+@pytest.mark.slow
 def test_deploy_pi_cm4_through_sshd_and_emulated(tmp_path, server):
     need("qemu-aarch64")
     need("aarch64-linux-gnu-g++")

@@ -1,9 +1,6 @@
-"""A deploy and its undoing with each transport and server. The slow tests do the rest on each."""
-
-import pytest
+"""A deploy and its undoing, which the slow tests repeat with each transport and server."""
 
 
-@pytest.mark.every_connection
 def test_a_release_is_deployed_and_a_failed_one_undone(serving, bundles):
     serving.configure(restart="echo cannot start; false")
     outcome = serving.deploy(bundles.new)

@@ -31,6 +31,7 @@ def partial_weights(board, bundle):
     return board.home / "objects" / f"{digest}.part"
 
 
+@pytest.mark.slow
 def test_a_cut_while_pruning_leaves_the_new_release_in_service(serving, bundles):
     with Relay(serving.server) as relay:
         serving.configure(port=relay.port, restart="touch ~/switched")
@@ -47,7 +48,7 @@ def test_a_cut_while_pruning_leaves_the_new_release_in_service(serving, bundles)
     serving.server.wait_until_idle()
 
 
-@pytest.mark.parametrize("is_damaged", [False, True])
+@pytest.mark.parametrize("is_damaged", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_broken_transfer_resumes(serving, bundles, is_damaged):
     with Relay(serving.server) as relay:
         serving.configure(port=relay.port)
@@ -67,7 +68,9 @@ def test_a_broken_transfer_resumes(serving, bundles, is_damaged):
     assert sent == whole - arrived + whole * is_damaged
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
 def test_a_deploy_that_is_killed_during_the_health_check(serving, bundles, how):
     log, checking = serving.server.home / "restarts", serving.server.home / "checking"
     old = serving.link("current")
@@ -95,6 +98,7 @@ def test_a_deploy_that_is_killed_during_the_health_check(serving, bundles, how):
     assert log.read_text().split()[1:] == [old]
 
 
+@pytest.mark.slow
 def test_a_power_cut_during_the_health_check_is_undone_by_the_next_deploy(serving, bundles):
     old = serving.link("current")
     # What is on the disk at that moment, dead lock included.
@@ -125,6 +129,7 @@ def test_a_disk_that_fills_up_during_the_copy(serving, bundles):
     assert_recovers(serving, bundles)
 
 
+@pytest.mark.slow
 def test_a_really_full_disk_and_a_noexec_one(tmp_path, bundles):
     small, noexec = tmp_path / "small", tmp_path / "noexec"
     small.mkdir()
@@ -195,6 +200,7 @@ def test_contenders_never_hold_the_lock_together(server):
     assert False not in results
 
 
+@pytest.mark.slow
 def test_the_lock_of_a_silent_connection_expires(serving, bundles):
     with Relay(serving.server) as relay, serving.server.device(port=relay.port) as device:
         device.patience = 1

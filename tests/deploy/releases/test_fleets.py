@@ -71,6 +71,7 @@ def test_a_failed_canary_spares_the_rest_and_a_good_one_builds_once(
     assert deploy("true") == (0, ["unchanged", "deployed", "deployed"])
 
 
+@pytest.mark.slow
 def test_a_fleet_shares_digests_and_rolls_back_only_if_every_device_can(tmp_path, server, bundles):
     def in_service():
         return [(server.home / name / MODEL / "current").readlink().name for name in "ab"]

@@ -202,6 +202,7 @@ def test_a_silent_connection_during_the_switch_is_given_up(trial, camera, versio
     trial.assert_whole(versions.old)
 
 
+@pytest.mark.slow
 def test_the_shell_that_would_undo_is_killed(trial, camera, versions):
     with ThreadPoolExecutor() as pool:
         deploy = hang_in_the_health_check(trial, pool)
@@ -213,6 +214,7 @@ def test_the_shell_that_would_undo_is_killed(trial, camera, versions):
     trial.assert_whole(versions.old)
 
 
+@pytest.mark.slow
 def test_after_a_power_cut_a_rollback_undoes_with_the_old_commands(trial, camera, versions):
     with ThreadPoolExecutor() as pool:
         hang_in_the_health_check(trial, pool)

@@ -22,6 +22,7 @@ def roll_back(board, to=None):
     return rollback(["board"], None, settings, SILENT, to=to, allow_new_structure=False)[0]
 
 
+@pytest.mark.slow
 def test_a_hook_that_signals_its_process_group(camera, versions):
     hooks = commands("camera")
     old = camera.deployed(versions.old, health_check=f"trap 'kill 0' EXIT; {hooks['health_check']}")
@@ -36,6 +37,7 @@ def test_a_hook_that_signals_its_process_group(camera, versions):
     assert not any((camera.home / "locks").iterdir())
 
 
+@pytest.mark.slow
 def test_an_undo_and_a_rollback_with_no_free_inode_or_block(tmp_path, bundles):
     disk = tmp_path / "disk"
     disk.mkdir()
@@ -74,6 +76,7 @@ def test_an_undo_and_a_rollback_with_no_free_inode_or_block(tmp_path, bundles):
         assert_in_service(first)
 
 
+@pytest.mark.slow
 def test_a_current_that_is_a_real_folder(serving, bundles):
     current = serving.home / "current"
     release = current.resolve()

@@ -18,7 +18,7 @@ from tests.support.convnet import ConvNet
 
 TARGETS = [
     "native",
-    "x86-avx2",
+    pytest.param("x86-avx2", marks=pytest.mark.slow),
     "pi-cm4",
     "portable",
     pytest.param("x86-avx512", marks=pytest.mark.slow),

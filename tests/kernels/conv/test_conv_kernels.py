@@ -12,9 +12,9 @@ from tests.support.kernels import build_kernel_test
     "target",
     [
         "native",
-        "x86-avx2",
+        pytest.param("x86-avx2", marks=pytest.mark.slow),
         "pi-cm4",
-        "portable",
+        pytest.param("portable", marks=pytest.mark.slow),
         pytest.param("x86-avx512", marks=pytest.mark.slow),
     ],
 )

@@ -13,7 +13,7 @@ from tests.support.disassembly import assert_tiles_do_not_spill, spills
 from tests.support.kernels import build_kernel_test, kernel_object
 
 EVERYWHERE = ["fp32", "fp16_staged", "fp16_widened"]
-TARGETS = ["x86-avx512-vnni", "x86-avx2", "orin-nx", "pi-cm4"]
+TARGETS = ["x86-avx512-vnni", "orin-nx", "pi-cm4"]
 IN_ORDER = ["pi-3", "rk3566"]
 
 
@@ -43,7 +43,7 @@ def test_the_spill_detector_knows_a_spill():
 
 
 @pytest.mark.parametrize("name", ["fp32", "fp16_widened", "fp16", "fp16_fast", "int8", "int16"])
-@pytest.mark.parametrize("target", [*TARGETS, *map(slow, ("x86-avx512", *IN_ORDER))])
+@pytest.mark.parametrize("target", [*TARGETS, *map(slow, ("x86-avx512", "x86-avx2", *IN_ORDER))])
 def test_no_inner_loop_spills(target, name):
     profile = load_profile(target)
     table = microkernels(profile)

@@ -11,7 +11,10 @@ KERNELS = Path(str(resources.files("edgeinfer.kernels")))
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 
 
-@pytest.fixture(scope="package", params=["native", "x86-avx2", "pi-cm4", "portable"])
+@pytest.fixture(
+    scope="package",
+    params=["native", pytest.param("x86-avx2", marks=pytest.mark.slow), "pi-cm4", "portable"],
+)
 def probe(request, tmp_path_factory):
     """The vision kernels for one target. The portable build runs under sanitizers."""
     profile = load_profile(request.param)
