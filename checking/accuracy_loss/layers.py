@@ -11,7 +11,7 @@ from edgeinfer.checking.accuracy_loss.result import AccuracyLoss, LayerNoise
 from edgeinfer.checking.parity.compare import alike
 from edgeinfer.checking.parity.noise import EXACT_DB, snr_db
 from edgeinfer.checking.reference.litert import oracle_for
-from edgeinfer.checking.reference.structure import RESHAPES
+from edgeinfer.checking.reference.structure import RESHAPES, activation_inputs
 from edgeinfer.checking.runner import Inference
 from edgeinfer.core.manifest import LayerInfo, Manifest
 from edgeinfer.generator.frontend.order import node_name
@@ -40,6 +40,11 @@ class LayerTally:
         self._original = original
         self._names = names
         self._whole, self._stepwise = oracle_for(original.source), oracle_for(original.source)
+        self._left_out = set(original.sorted)
+        if manifest.options.get("calibration_method") == "mse" and manifest.options["calibration"]:
+            # These are cut off where the activation is flat, so only its result tells the noise.
+            rounded = {own for name, own in names.float_names.items() if name != own}
+            self._left_out |= rounded & activation_inputs(original.model.graph)
         # By layer and tensor, for each sample: the ratio in all, alone, and by rounding alone.
         self._ratios: defaultdict[tuple[int, str], list[tuple[float, ...]]] = defaultdict(list)
 
@@ -68,7 +73,7 @@ class LayerTally:
         for index, tensors in enumerate(inference.layers):
             for name, value in tensors.items():
                 float_name = self._names.float_names.get(name)
-                if float_name and name not in seen and float_name not in self._original.sorted:
+                if float_name and name not in seen and float_name not in self._left_out:
                     seen.add(name)
                     if (floats := self._names.as_float(name, value)) is not None:
                         yield _Stored(index, float_name, floats, name, value.dtype)

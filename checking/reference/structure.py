@@ -10,6 +10,11 @@ from edgeinfer.generator.graph import Array
 
 # Operators whose output is their first input's elements in the same order.
 RESHAPES = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Cast"})
+_POINTWISE = {
+    *("Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Min", "Max", "Erf", "Clip", "Relu"),
+    *("LeakyRelu", "ThresholdedRelu", "Shrink", "Sigmoid", "HardSigmoid", "HardSwish", "Swish"),
+    *("Tanh", "Gelu", "Elu", "Selu", "Celu", "Softplus", "Softsign", "Mish", "PRelu"),
+}
 _MOST_STEPS = 16
 
 
@@ -76,3 +81,21 @@ class Assembly:
         if self._node.op_type == "Transpose":
             return pieces[0].transpose(*map(helper.get_attribute_value, self._node.attribute))
         return pieces[0].reshape(shape)
+
+
+def activation_inputs(graph: GraphProto) -> set[str]:
+    """The tensors that are read only by functions of their own values, however those are spelt."""
+    constants = {each.name for each in graph.initializer}
+    roots: dict[str, str] = {}
+    inputs, others = set(), {value.name for value in graph.output}
+    for node in graph.node:
+        data = [name for name in names_read(node) if name not in constants]
+        sources = {roots.get(name, name) for name in data}
+        if not data:
+            constants.update(node.output)
+        elif node.op_type in _POINTWISE and len(sources) == 1:
+            roots[node.output[0]] = sources.pop()
+            inputs.update(data)
+        else:
+            others.update(data)
+    return inputs - others

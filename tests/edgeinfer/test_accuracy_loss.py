@@ -11,9 +11,11 @@ from click.testing import CliRunner
 
 from edgeinfer._cli import cli
 from edgeinfer.checking.accuracy_loss import measure
+from edgeinfer.checking.calibration import quantise_model
 from edgeinfer.deploy.device import Device
-from tests.support.compiled import onnxruntime_outputs
-from tests.support.measured import detector, make_bundle, with_weight
+from edgeinfer.generator.frontend.importer import import_model
+from tests.support.compiled import compile_model, onnxruntime_outputs
+from tests.support.measured import detector, make_bundle, parse, with_weight
 from tests.support.small_classifier import CLASSES, int8_bundle, original, qdq, qlinear, samples
 
 LABELS = ("red fox", "<b>", "blue", "dark")
@@ -78,6 +80,24 @@ def test_the_layer_that_adds_the_noise_is_named_and_not_its_heirs(tmp_path, form
     blamed = [layer["keep_float"] for layer in loss["layers"]]
     assert ["pooled_node", "flat_node", "logits_node"] in blamed
     assert set(loss["keep_float"]) <= {node.name for node in original().graph.node}
+
+
+def test_a_range_that_ends_where_an_activation_is_flat_is_no_noise(tmp_path):
+    model = parse(
+        """net (float[1, 8, 9, 9] x) => (float[1, 8, 9, 9] y) {
+            a = Conv(x, w, low) gate = Sigmoid(a) b = Mul(a, gate) y = Conv(b, w) }""",
+        w=np.eye(8, dtype=np.float32).reshape(8, 8, 1, 1),
+        low=np.float32([-90, 3] * 4),
+    )
+    graph, x = import_model(model), np.random.default_rng(0).normal(size=(1, 8, 9, 9)).astype("f")
+    np.save("x.npy", x)
+    quantised = quantise_model(model, graph.inputs, graph.outputs, [{"x": x}])
+    options = {"calibration": "data", "calibration_method": "mse"}
+    make_bundle(tmp_path / "silu", compile_model(quantised), quantised, options=options)
+    onnx.save(model, "silu/reference/float.onnx")
+    layers = loss_of("silu --input x.npy")["layers"]
+    assert "a_node" in [layer["name"] for layer in layers]
+    assert min(layer["own_snr_db"] for layer in layers) > 35
 
 
 def test_the_terminal_and_the_page_keep_the_two_questions_apart(tmp_path):
