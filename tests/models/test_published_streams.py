@@ -54,8 +54,11 @@ def test_silero_hears_speech_at_both_of_its_rates(target):
 
 
 def traffic_over_least(program, taken=lambda call: True):
-    """Of the largest step, as a multiple of the weights and one read of the state."""
-    weights = sum(weight.value.nbytes for weight in program.weights)
+    """Of the largest step, as a multiple of the weights that it needs and one read of the state."""
+    # A step takes only a row or two of an embedding table.
+    views = (v for call in program.calls if "gather" not in call.kernel for v in call.views())
+    needed = {view.buffer for view in views}
+    weights = sum(weight.value.nbytes for weight in program.weights if weight.buffer in needed)
     cache = sum(state.input.nbytes for state in program.state)
     return sum(call.dram_bytes for call in program.calls if taken(call)) / (weights + cache)
 
