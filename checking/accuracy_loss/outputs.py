@@ -24,6 +24,8 @@ class OutputTally:
         self._sorted = original.sorted_outputs if original else []
         self._samples = 0
         self._ratios: defaultdict[str, list[float]] = defaultdict(list)
+        # Samples in which a size from data was another than the float model's.
+        self._other_shapes: Counter[str] = Counter()
         self._agreements: list[bool] = []
         # By true class. Each item of a batch counts.
         self._items: Counter[int] = Counter()
@@ -38,7 +40,9 @@ class OutputTally:
         self._samples += 1
         for name, (expected, parts) in right.items():
             actual = self._names.as_float(name, outputs[name])
-            if actual is not None and expected.dtype.kind == "f" and name not in self._sorted:
+            if outputs[name].shape != expected.shape:
+                self._other_shapes[name] += 1
+            elif actual is not None and expected.dtype.kind == "f" and name not in self._sorted:
                 self._ratios[name].append(snr_db(actual, expected, parts))
         if self._scores is not None:
             self._add_choices(
@@ -67,6 +71,11 @@ class OutputTally:
                 f"The rows of {', '.join(self._sorted)} are sorted, so they have no signal to "
                 "noise. With a task and --data, they are compared as boxes."
             )
+        loss.notes += (
+            f"In {count} of {self._samples} samples, {name!r} has another shape than in float, "
+            "and so no signal to noise."
+            for name, count in self._other_shapes.items()
+        )
         # One input agrees or not, which says little.
         if loss.data is not None and self._agreements:
             loss.top1_agreement = fmean(self._agreements)

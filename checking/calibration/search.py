@@ -63,7 +63,13 @@ class OutputJudge:
         oracle, ratios = Oracle(model), []
         for feeds, expected in zip(self._samples[:samples], self._expected, strict=False):
             values = oracle.evaluate(feeds, list(expected))
-            ratios.append([snr_db(values[name], *pair) for name, pair in expected.items()])
+            # A size from data that has changed leaves nothing to compare, and counts as noise.
+            ratios.append(
+                [
+                    snr_db(values[name], right, parts) if values[name].shape == right.shape else 0
+                    for name, (right, parts) in expected.items()
+                ]
+            )
         return min(map(fmean, zip(*ratios, strict=True)))
 
 

@@ -19,7 +19,7 @@ from edgeinfer.generator.graph import Graph, Node, Tensor, drop_dead_nodes
 from edgeinfer.generator.onnx_runtime import IR_VERSION
 from edgeinfer.generator.passes.fold_into_weights import fold_into_weights
 from edgeinfer.generator.passes.fold_padding import fold_padding
-from edgeinfer.generator.symbolic import symbols_of
+from edgeinfer.generator.symbolic import symbols_of, varies
 from edgeinfer.generator.verifier import verify
 
 # The first in which a scale may differ by channel.
@@ -81,15 +81,20 @@ def _with_nodes(
     outputs: Sequence[Tensor],
 ) -> ModelProto:
     """Another graph, with the opsets and functions of `model`."""
-    declared = (
+    taken, given = (
         [helper.make_value_info(tensor.name, type_of(tensor)) for tensor in tensors]
         for tensors in (inputs, outputs)
     )
+    # Inputs share a size by its name.
+    for tensor, value in zip(inputs, taken, strict=True):
+        for length, axis in zip(tensor.shape, value.type.tensor_type.shape.dim, strict=True):
+            if varies(length):
+                axis.dim_param = str(length)
     opsets = {"": default_opset(model.opset_import) or LAST_OPSET}
     opsets |= {o.domain: o.version for o in model.opset_import if o.domain not in ("", "ai.onnx")}
     return ModelProto(
         ir_version=IR_VERSION,
-        graph=helper.make_graph(nodes, "quantised", next(declared), next(declared)),
+        graph=helper.make_graph(nodes, "quantised", taken, given),
         opset_import=[helper.make_opsetid(*each) for each in opsets.items()],
         functions=model.functions,
     )
