@@ -74,7 +74,7 @@ def _find_positions(
         scale_times=times,
         scale_over=over,
         transform=Code(f"Transform::{sampling.method.transform}"),
-        rounding=Code(f"Rounding::{sampling.method.rounding}"),
+        rounding=Code(f"NearestMode::{sampling.method.rounding}"),
     )
     tables = filter(None, (positions, weights))
     writes = [(Tensor(view.buffer.name, view.shape, view.dtype), view) for view in tables]

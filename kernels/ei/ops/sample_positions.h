@@ -9,7 +9,7 @@
 namespace EI_NAMESPACE {
 
 enum class Transform { half_pixel, pytorch_half_pixel, align_corners, asymmetric };
-enum class Rounding { round_prefer_floor, round_prefer_ceil, floor, ceil };
+enum class NearestMode { round_prefer_floor, round_prefer_ceil, floor, ceil };
 
 struct SamplePositions {
   std::int32_t* positions = nullptr;
@@ -19,7 +19,7 @@ struct SamplePositions {
   // The scale is their ratio.
   float scale_times = 1, scale_over = 1;
   Transform transform = Transform::asymmetric;
-  Rounding rounding = Rounding::floor;
+  NearestMode rounding = NearestMode::floor;
 
   template <class Real>
   Real coordinate(Index output) const {
@@ -38,10 +38,10 @@ struct SamplePositions {
   }
 };
 
-inline double rounded(double x, Rounding rounding) {
-  if (rounding == Rounding::round_prefer_floor) return __builtin_ceil(x - 0.5);
-  if (rounding == Rounding::round_prefer_ceil) return __builtin_floor(x + 0.5);
-  return rounding == Rounding::floor ? __builtin_floor(x) : __builtin_ceil(x);
+inline double rounded(double x, NearestMode rounding) {
+  if (rounding == NearestMode::round_prefer_floor) return __builtin_ceil(x - 0.5);
+  if (rounding == NearestMode::round_prefer_ceil) return __builtin_floor(x + 0.5);
+  return rounding == NearestMode::floor ? __builtin_floor(x) : __builtin_ceil(x);
 }
 
 inline void run(const Workers&, const SamplePositions& op) {
