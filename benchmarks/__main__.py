@@ -1,6 +1,8 @@
 """python -m benchmarks"""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -17,13 +19,15 @@ from benchmarks.race import race
 from benchmarks.results import Entry, Race, Results
 from benchmarks.server import EngineFailed
 from benchmarks.tables import markdown
+from benchmarks.varying import entrants as varying
+from benchmarks.varying.workloads import GROUPS, WORKLOAD_HELP, WORKLOADS
 from edgeinfer._console import TerminalProgress, print_text
 from edgeinfer.core.errors import CheckFailed, EdgeinferError, UsageError
 from edgeinfer.core.progress import Progress
 from edgeinfer.profiles import load_profile
 
 
-@click.command(epilog=MODEL_HELP)
+@click.command(epilog=f"{MODEL_HELP}\n\n{WORKLOAD_HELP}")
 @click.argument("models", nargs=-1)
 @click.option(
     "--target",
@@ -75,10 +79,12 @@ def main(
 ) -> None:
     """Time edgeinfer and other engines in turns, on this machine, and check every output.
 
-    Each of MODELS is a name, a group or a file. The default is `all`.
+    Each of MODELS is a name, a group or a file. The default is `all text speech`.
     """
     progress = TerminalProgress()
-    makers = find_models(models or ["all"])
+    models = models or ("all", *GROUPS)
+    names = dict.fromkeys(name for each in models for name in GROUPS.get(each, [each]))
+    makers = find_models(name for name in names if name not in WORKLOADS)
     chosen_peers = _installed_peers(peers, progress)
     chosen_targets = _runnable_targets(targets)
     if "fp16-fast" in precisions and not engines.has_half_arithmetic():
@@ -94,9 +100,14 @@ def main(
         rounds=rounds,
     )
 
-    cases = (prepare(name, make, work, progress) for name, make in makers.items())
-    for case in (variant for each in cases for variant in in_precisions(each, precisions)):
-        ready, failed = _engines(case, chosen_targets, entrants, baseline, disable, progress)
+    def fields() -> Iterator[tuple[Case, list[engines.Engine], list[Entry]]]:
+        for name, make in makers.items():
+            for case in in_precisions(prepare(name, make, work, progress), precisions):
+                yield case, *_engines(case, chosen_targets, entrants, baseline, disable, progress)
+        for name in filter(WORKLOADS.__contains__, names):
+            yield _published(name, work, chosen_targets, chosen_peers, disable, progress)
+
+    for case, ready, failed in fields():
         for threads in dict.fromkeys(thread_counts or (1, len(os.sched_getaffinity(0)))):
             with progress.step(f"Timing {case.label} on {threads} thread{'s' * (threads > 1)}"):
                 background = BackgroundLoad()
@@ -122,15 +133,11 @@ def _engines(
     progress: Progress,
 ) -> tuple[list[engines.Engine], list[Entry]]:
     """Those that are ready, and those that failed on the way."""
-    ready, failed = [], []
+    ready: list[engines.Engine] = []
+    failed: list[Entry] = []
     for profile, target in targets.items():
-        try:
+        with _noting_failure(profile, failed, progress):
             ready.append(engines.ours(case, engines.build(case, target, progress, disable)))
-        except UsageError:
-            raise
-        except EdgeinferError as error:
-            progress.warn(str(error))
-            failed.append(Entry(engine=f"edgeinfer {profile}", is_ours=True, problem=str(error)))
         try:
             if baseline:
                 with progress.step(f"Building the baseline for {profile}"):
@@ -144,6 +151,36 @@ def _engines(
         except EngineFailed as error:
             failed.append(Entry(engine=peer, is_ours=False, problem=str(error)))
     return ready, failed
+
+
+def _published(
+    name: str,
+    work: Path,
+    targets: dict[str, str],
+    peers: list[str],
+    disable: tuple[str, ...],
+    progress: Progress,
+) -> tuple[Case, list[engines.Engine], list[Entry]]:
+    with progress.step(f"Preparing {name}"):
+        workload = WORKLOADS[name]()
+        case = varying.prepare(name, workload, work)
+    ready: list[engines.Engine] = []
+    failed: list[Entry] = []
+    for profile, target in targets.items():
+        with _noting_failure(profile, failed, progress):
+            ready += varying.ours(case, workload, target, progress, disable)
+    return case, ready + [varying.peer(case, workload)] * (varying.PEER in peers), failed
+
+
+@contextmanager
+def _noting_failure(profile: str, failed: list[Entry], progress: Progress) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except EdgeinferError as error:
+        progress.warn(str(error))
+        failed.append(Entry(engine=f"edgeinfer {profile}", is_ours=True, problem=str(error)))
 
 
 def _installed_peers(asked: tuple[str, ...], progress: Progress) -> list[str]:

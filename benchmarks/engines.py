@@ -45,6 +45,11 @@ def can_time(target: str) -> bool:
     return runs_here(profile.architecture, profile.cpu_features)
 
 
+def require_can_time(target: str) -> None:
+    if not can_time(target):
+        raise UsageError(f"This CPU cannot run {target}, and an emulator's times mean nothing.")
+
+
 def has_half_arithmetic() -> bool:
     return "asimdhp" in host_features()
 
@@ -59,8 +64,7 @@ def is_installed(peer: str) -> bool:
 
 
 def build(case: Case, target: str, progress: Progress, disable: Sequence[str] = ()) -> Path:
-    if not can_time(target):
-        raise UsageError(f"This CPU cannot run {target}, and an emulator's times mean nothing.")
+    require_can_time(target)
     return build_in(case.folder / "bundles", case, target, progress, disable)
 
 

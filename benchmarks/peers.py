@@ -28,12 +28,16 @@ class Job(NamedTuple):
     threads: int
 
 
-def _onnxruntime(ort: Any, job: Job) -> Infer:
+def onnxruntime_session(ort: Any, model: Path, threads: int) -> Any:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = job.threads
+    options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
-    session = ort.InferenceSession(str(job.model), options, ["CPUExecutionProvider"])
+    return ort.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+
+
+def _onnxruntime(ort: Any, job: Job) -> Infer:
+    session = onnxruntime_session(ort, job.model, job.threads)
     feeds = {info.name: array for info, array in zip(session.get_inputs(), job.inputs, strict=True)}
     return lambda: session.run(None, feeds)
 

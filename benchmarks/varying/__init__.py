@@ -1,0 +1,1 @@
+"""Speech and text models as they are published, with sizes that vary, against ONNX Runtime."""
