@@ -60,7 +60,7 @@ def candidates(layer: Layer, machine: Machine) -> Iterator[Candidate]:
             # Several rows at a time, since neighbouring rows copy much of the same input.
             row_tiles = divide_up(layer.output_shape[3], tile_rows)
             tiles = min(max(4 * row_tiles, tiles), _MOST_BLOCK_TILES)
-        by_channels = all_tiles < 2 * profile.cores
+        by_channels = layer.pixels < _few_pixels(layer)
     else:
         # A block of pixels stays in L2 while all the weights pass by.
         room = (machine.own_l2 if packs else machine.l2) * 0.45
@@ -156,6 +156,7 @@ def parameters(
         epilogue=after,
         block_pixels=gemm.block,
         split_channels=choice["split"] == "channels",
+        few_pixels=_few_pixels(layer) if layer.node.output.varies else 0,
         prefetch_bytes=int(choice["prefetch"]),
         prefetches_pixels=bool(choice["prefetch"]) and _streams_pixels(layer, operands),
     )
@@ -163,6 +164,11 @@ def parameters(
     scratch = pointer_table_bytes(gemm.block * (runs + 2)) + gemm.staging_bytes
     scratch += align(layer.input_channels, CACHE_LINE) * makes_padding
     return direct, scratch + (_copy_bytes(layer, gemm.block) if copies else 0)
+
+
+def _few_pixels(layer: Layer) -> int:
+    """With fewer, some core would have less than two tiles of its own."""
+    return (2 * layer.profile.cores - 1) * layer.microkernel.rows_for(layer.panel_vectors) + 1
 
 
 def _packs_inputs(layer: Layer) -> bool:

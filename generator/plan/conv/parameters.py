@@ -103,6 +103,7 @@ class DirectConv(Sliding):
     epilogue: Epilogue
     block_pixels: int
     split_channels: bool = False
+    few_pixels: int = 0
     prefetch_bytes: int = 0
     prefetches_pixels: bool = False
 

@@ -201,8 +201,8 @@ void run(const Workers& workers, const DirectConv& op) {
   // Several shares for each thread, so that one which falls behind can be helped. But where the
   // inputs are packed, every share packs them for itself.
   const Index shares_per_thread = op.weights.packs_inputs ? 1 : 4;
-  const Index parts =
-      op.split_channels && threads > 1 ? min(panels, threads * shares_per_thread) : 1;
+  const bool by_channels = op.split_channels || pixels.size() < op.few_pixels;
+  const Index parts = by_channels && threads > 1 ? min(panels, threads * shares_per_thread) : 1;
   Index blocks = divide_up(pixels.size(), op.block_pixels);
   if (parts < threads) {
     blocks = min(round_up(blocks, divide_up(threads, parts)),

@@ -31,6 +31,8 @@ struct DirectConv {
   // How many pixels meet each panel of weights in one go; a multiple of the tile's rows.
   int block_pixels = 0;
   bool split_channels = false;
+  // Where sizes vary: with fewer pixels than this, the channels are split anyway.
+  int few_pixels = 0;
   int prefetch_bytes = 0;
   // For a 1x1 window whose weights stay in the cache: fetch the next block's pixels instead.
   bool prefetches_pixels = false;
