@@ -213,11 +213,13 @@ def _notes(
             )
     if manifest.precision == "fp16" and not layers:
         notes.append("Only the outputs were compared, so an overflow that they hide went unseen.")
-    unnamed = [layer.name for layer in layers if not layer.tensors]
+    # Those of a branch that was not taken wrote nothing.
+    ran = [layer for layer in layers if inference.layers[layer.index]]
+    unnamed = [layer.name for layer in ran if not layer.tensors]
     if manifest.precision in BY_LAYER and unnamed:
         shown = ", ".join(map(repr, list(dict.fromkeys(unnamed))[:3]))
         notes.append(
-            f"{len(unnamed)} of {len(layers)} layers, such as {shown}, write no tensor that the "
+            f"{len(unnamed)} of {len(ran)} layers, such as {shown}, write no tensor that the "
             "model has. Each was checked as one with the layers that read its result."
         )
     return notes
