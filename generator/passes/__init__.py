@@ -17,6 +17,7 @@ from edgeinfer.generator.passes.keep_bytes import keep_bytes
 from edgeinfer.generator.passes.keep_sums_plain import keep_sums_plain
 from edgeinfer.generator.passes.match_sign import match_sign
 from edgeinfer.generator.passes.merge_heads import merge_heads
+from edgeinfer.generator.passes.quantise_in_branch import quantise_in_branch
 from edgeinfer.generator.passes.recognise_activations import recognise_activations
 from edgeinfer.generator.passes.recognise_layer_norm import recognise_layer_norm
 from edgeinfer.generator.passes.scale_integer_sums import scale_integer_sums
@@ -30,6 +31,7 @@ PASSES: tuple[Callable[[Graph], None], ...] = (
     recognise_layer_norm,
     fuse_attention,
     fold_padding,
+    quantise_in_branch,
     scale_integer_sums,
     gather_bytes,
     hoist_over_views,

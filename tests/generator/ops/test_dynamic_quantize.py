@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edgeinfer.checking.reference.oracle import Oracle
-from tests.support.batched import run_together
+from tests.support.batched import run_together, text_model
 from tests.support.compiled import assert_close, plan_model
 from tests.support.dynamic_layers import (
     byte_weights,
@@ -121,3 +121,17 @@ def test_weights_take_a_byte_each():
     assert stored_bytes(tied) < 1.05 * 512 * 256
     assert stored_bytes(tied, disabled=frozenset({"byte_weights"})) > 5 * 512 * 256
     assert stored_bytes(embedding([0])[0]) < 1.2 * 300 * 40
+
+
+@pytest.mark.parametrize(
+    ("otherwise", "outputs", "taken"),
+    [("Neg(x)", "y", "c"), ("Mul(x, s)", "y", "1"), ("Neg(x)", "y s", "1")],
+)
+def test_a_quantisation_that_one_branch_alone_reads_runs_there(otherwise, outputs, taken):
+    body = f"""q, s, z = DynamicQuantizeLinear(x)
+        y = If<then_branch = a () => (t) {{
+                   n = MatMulInteger(q, w, z) f = Cast<to=1>(n) t = Mul(f, s) }},
+               else_branch = b () => (e) {{ e = {otherwise} }}>(c)"""
+    model = text_model("float[3,8] x, bool c", body, outputs, w=integers(np.int8, 8, 8))
+    (call,) = (each for each in plan_model(model).calls if each.kernel == "quantise by range")
+    assert str(call.taken) == taken
