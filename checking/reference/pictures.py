@@ -47,7 +47,8 @@ def load_picture(path: Path) -> Image.Image:
     )
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            # Of sizes, which are checked below, and of malformed metadata, which is passed over.
+            warnings.filterwarnings("ignore", module=r"PIL\.")
             with Image.open(path) as image:
                 pixels = image.width * image.height
                 if pixels > MAX_PICTURE_PIXELS or max(image.size) > MAX_PICTURE_SIDE:

@@ -134,12 +134,14 @@ def test_planes_that_pillow_misreads_are_refused(tmp_path, bits, photometric):
         load_picture(grey_tiff(tmp_path / "a.tif", bytes(4), 2, bits, photometric, planar=2))
 
 
-def test_a_malformed_exif_resolution_is_passed_over_or_named(tmp_path):
+def test_a_malformed_exif_resolution_is_passed_over_or_named(tmp_path, recwarn):
     def load(resolution, unit=None):
         exif = directory({274: short(6), 282: resolution, 296: unit or short(2)})
         Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=b"Exif\0\0" + exif)
         return load_picture(tmp_path / "a.jpg")
 
     assert load((2, 3, b"72")).size == load(short(72), unit=(2, 3, b"in")).size == (4, 8)
+    assert load((3, 2, struct.pack("<2H", 72, 72))).size == (4, 8)
+    assert not recwarn.list
     with pytest.raises(UsageError, match="EXIF data is damaged"):
         load((7, 1, b"H"))
