@@ -46,7 +46,7 @@ def settle_task(
     since the model may have been cut or edited after its export."""
     inputs, outputs = ports(graph, metadata.encodings)
     if metadata.problem:
-        progress.warn(f"The model's metadata is ignored: {metadata.problem}.")
+        progress.warn(f"Some of the model's metadata is ignored: {metadata.problem}.")
     preprocessing, task = stated.preprocessing, None
     name = _task_name(stated, metadata, outputs, progress)
     try:

@@ -30,6 +30,9 @@ def _described(model: TfliteModel) -> Metadata:
         return exported
     decoding = _ssd_outputs(model)
     found = Metadata("detect" if decoding else None, stored.labels, decoding=decoding)
+    if stored.missing_file is not None and not stored.labels:
+        problem = f"its {stored.missing_file!r} is missing, so the file may be truncated"
+        found = replace(found, problem=problem)
     picture = model.tensors[model.inputs[0]] if model.inputs else None
     if not (stored.mean and stored.std and picture and len(picture.shape) == 4):
         return found

@@ -43,6 +43,8 @@ class Metadata:
     # The first input's real value is (pixel - mean) / std, for pixels from 0 to 255.
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
+    # A label file that is named but not appended, as when a download stops just short.
+    missing_file: str | None = None
 
 
 def read_metadata(model: TfliteModel) -> Metadata:
@@ -103,8 +105,12 @@ def _described(record: bytes, files: dict[str, bytes]) -> dict[str, Any]:
             found["std"] = tuple(vector(options, _STD, "<f4").tolist())
     for file in (f for each in tables(graph, _OUTPUTS) for f in tables(each, _ASSOCIATED_FILES)):
         name = vector(file, _FILE_NAME, "u1").tobytes().decode(errors="replace")
+        if byte(file, _FILE_TYPE) not in _LABEL_TYPES:
+            continue
+        if name not in files:
+            found["missing_file"] = name
         # Ultralytics lists its own record as a label file.
-        if byte(file, _FILE_TYPE) in _LABEL_TYPES and name in files and name not in _EXPORTER_FILES:
+        elif name not in _EXPORTER_FILES:
             lines = files[name].decode("utf-8-sig", errors="replace").rstrip().split("\n")
             return found | {"labels": tuple(line.strip() for line in lines)}
     return found

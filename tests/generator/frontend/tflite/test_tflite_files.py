@@ -4,6 +4,7 @@ import json
 import sys
 import zipfile
 
+import flatbuffers
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -14,6 +15,7 @@ from edgeinfer.generator.frontend.tflite.constants import value_of
 from edgeinfer.generator.frontend.tflite.importer import import_tflite
 from edgeinfer.generator.frontend.tflite.metadata import read_metadata
 from edgeinfer.generator.limits import MAX_MODEL_BYTES
+from edgeinfer.generator.tasks.tflite import tflite_metadata
 from tests.support.tflite import Net, litert_outputs, plan_tflite
 from tests.support.tflite_nets import FLOAT, detections, small_classifier
 
@@ -184,3 +186,35 @@ def test_an_appended_archive_is_read_and_leaves_the_model_whole(path):
         archive.writestr("metadata.json", json.dumps({"task": "classify"}))
     assert read_metadata(load_any_model(path)).properties == {"task": "classify"}
     assert imported(path).outputs[0].shape == (1, 5)
+
+
+def naming_labels(name):
+    """A metadata record: a model, its subgraph, an output of that, and the output's label file."""
+    builder = flatbuffers.Builder()
+    text = builder.CreateString(name)
+    builder.StartObject(3)
+    builder.PrependUOffsetTRelativeSlot(0, text, 0)
+    builder.PrependInt8Slot(2, 2, 0)
+    table = builder.EndObject()
+    for field in (6, 3, 3):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(table)
+        tables = builder.EndVector()
+        builder.StartObject(field + 1)
+        builder.PrependUOffsetTRelativeSlot(field, tables, 0)
+        table = builder.EndObject()
+    builder.Finish(table, b"M001")
+    return bytes(builder.Output())
+
+
+def test_a_file_cut_within_its_labels_is_pointed_out(path):
+    net, record = small_classifier(), schema.MetadataT()
+    record.name, record.buffer = "TFLITE_METADATA", net.buffer(naming_labels("labels.txt"))
+    net.model.metadata = [record]
+    with zipfile.ZipFile(net.save(path), "a") as archive:
+        archive.writestr("labels.txt", "a\nb\nc\nd\ne\n")
+    whole = tflite_metadata(load_any_model(path))
+    assert (whole.labels, whole.problem) == (tuple("abcde"), None)
+    path.write_bytes(path.read_bytes()[:-30])
+    cut = tflite_metadata(load_any_model(path))
+    assert not cut.labels and "'labels.txt' is missing, so the file may be truncated" in cut.problem
