@@ -18,7 +18,7 @@ from tests.support.streams import decoder, recurrent, stream_in_onnxruntime
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(("target", "precision"), [("native", "fp16"), ("pi5", "fp16-fast")])
+@pytest.mark.parametrize(("target", "precision"), [("native", "fp16"), ("pi-5", "fp16-fast")])
 def test_half_precision_in_both_branches(target, precision, tmp_path):
     model, options = decoder()
     compiled = compile_model(model, target, precision=precision, **options)
