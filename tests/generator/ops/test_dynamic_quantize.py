@@ -73,7 +73,9 @@ def embedding(ids):
     return case((len(ids),), body, dtype="int64", feeds={"x": ids}, **weights)
 
 
-@pytest.mark.parametrize("target", TARGETS_WITH_ARM)
+@pytest.mark.parametrize(
+    "target", [*TARGETS_WITH_ARM, pytest.param("pi-5", marks=pytest.mark.slow)]
+)
 def test_results_are_those_of_onnxruntime(target):
     exact = labelled([*quantisations(), *dynamic_layers(), *other_spellings(), embedding([7, -1])])
     one, many = byte_weights(1, np.uint8), byte_weights(11, np.uint8)
