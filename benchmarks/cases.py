@@ -32,6 +32,8 @@ class Case:
     is_quantised_throughout: bool = False
     # Of a quantised TFLite file: the outputs of LiteRT's XNNPACK delegate.
     delegated: dict[str, NDArray[Any]] | None = None
+    # Of a model that amplifies rounding: its outputs in float64.
+    precise: dict[str, NDArray[Any]] | None = None
 
     @property
     def model_path(self) -> Path:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from benchmarks.cases import Case
 from edgeinfer.checking.parity.compare import compare
+from edgeinfer.checking.parity.evidence import TIMES_THE_REFERENCE
 from edgeinfer.checking.parity.limits import TOLERANCE
 from edgeinfer.checking.parity.noise import snr_db
 from edgeinfer.generator.graph import BYTES, FLOAT
@@ -46,6 +47,8 @@ def check_outputs(
         error = max(error, parity.relative_error)
         if _drifts_as_a_right_engine(case, engine, name, actual):
             continue
+        if case.precise and _is_as_close_as_the_reference(actual, expected, case.precise[name]):
+            continue
         if may_be_noisy and snr_db(actual, expected) >= _COARSE_PEER_LEAST_DB:
             continue
         if not parity.passed:
@@ -53,6 +56,13 @@ def check_outputs(
         elif is_coarse and (ratio := snr_db(actual, expected)) < _COARSE_LEAST_DB:
             problem = f"wrong output: {name} has a signal-to-noise ratio of {ratio:.0f} dB"
     return problem, error
+
+
+def _is_as_close_as_the_reference(
+    actual: NDArray[Any], expected: NDArray[Any], precise: NDArray[Any]
+) -> bool:
+    """The evidence that parity takes."""
+    return bool(abs(actual - precise).max() <= TIMES_THE_REFERENCE * abs(expected - precise).max())
 
 
 def _drifts_as_a_right_engine(case: Case, engine: str, name: str, actual: NDArray[Any]) -> bool:

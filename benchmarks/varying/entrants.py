@@ -24,7 +24,10 @@ def prepare(name: str, workload: Workload, work: Path) -> Case:
     (folder := work / name).mkdir(parents=True, exist_ok=True)
     np.savez(folder / "inputs.npz", *workload.inputs)
     expected = {f"output {index}": value for index, value in enumerate(workload.expected())}
-    return Case(name, folder, {}, expected, workload.is_quantised)
+    precise = None
+    if workload.amplifies_rounding:
+        precise = dict(zip(expected, workload.in_float64(), strict=True))
+    return Case(name, folder, {}, expected, workload.is_quantised, precise=precise)
 
 
 def ours(

@@ -16,6 +16,7 @@ import onnx
 from benchmarks.peers import Arrays
 from benchmarks.varying import programs
 from edgeinfer.checking.reference.exact_gemm import make_gemms_exact
+from edgeinfer.checking.reference.oracle import Oracle
 from edgeinfer.core.progress import SILENT
 from edgeinfer.generator.frontend.builtin.hub import fetch
 from edgeinfer.generator.onnx_runtime import open_session
@@ -64,6 +65,8 @@ class Workload:
     is_quantised: bool = False
     # The same networks, built for the sizes of these inputs alone.
     fixed: list[Part] | None = None
+    # Whether right engines differ by more than parity's budget.
+    amplifies_rounding: bool = False
 
     def expected(self) -> Arrays:
         """From ONNX Runtime with its optimiser off."""
@@ -72,6 +75,17 @@ class Workload:
             make_gemms_exact((model := part.for_onnxruntime()).graph)
             networks.append(programs.Session(open_session(model)))
         return self.program(networks, self.inputs)
+
+    def in_float64(self) -> Arrays:
+        (part,) = self.parts
+        model = part.for_onnxruntime()
+        names = [each.name for each in model.graph.output]
+
+        def network(feeds: programs.Tensors) -> programs.Tensors:
+            values = Oracle(model).evaluate_in_float64(feeds, names)
+            return {name: values[name] for name in names}
+
+        return self.program([network], self.inputs)
 
 
 def _published(repository: str, stem: str, is_quantised: bool, **options: Any) -> Part:
@@ -101,7 +115,7 @@ def _piper() -> Workload:
     options = {"shapes": {"input": "1x1..256"}, "bounds": {"/Range": 1024}}
     part = Part("piper", fetch("rhasspy/piper-voices", _VOICE, SILENT), options)
     inputs = [ids, np.array([ids.size]), np.array([0, 1, 0], np.float32)]
-    return Workload(programs.speak, [part], inputs)
+    return Workload(programs.speak, [part], inputs, amplifies_rounding=True)
 
 
 def _whisper(is_quantised: bool) -> Workload:

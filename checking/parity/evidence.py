@@ -18,7 +18,7 @@ from edgeinfer.checking.runner import Inference
 from edgeinfer.core.errors import ToolError, UsageError
 from edgeinfer.generator.graph import Array
 
-_TIMES_THE_REFERENCE = 3
+TIMES_THE_REFERENCE = 3
 # However wrong the reference is, it excuses no more than this.
 _MOST_BUDGETS = 30
 _TRIALS = 8
@@ -57,7 +57,7 @@ def _against_float64(failures: list[Finding], expected: Expected, tolerance: flo
             for part in _parts_in_excess(_distance(actual, right), budget)
         ]
         if pairs and all(
-            own <= min(_TIMES_THE_REFERENCE * other, _MOST_BUDGETS * allowed)
+            own <= min(TIMES_THE_REFERENCE * other, _MOST_BUDGETS * allowed)
             for own, other, allowed in pairs
         ):
             own, other, _ = max(pairs)

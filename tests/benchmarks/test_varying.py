@@ -1,8 +1,10 @@
-"""ONNX Runtime's side of the races on published models: its cache, and its outputs."""
+"""The races on published models: ONNX Runtime's side, and which outputs count as right."""
 
 import numpy as np
 import onnx
 
+from benchmarks.cases import Case
+from benchmarks.outputs import check_outputs
 from benchmarks.varying.programs import Session
 from benchmarks.varying.workloads import Part
 from edgeinfer.generator.onnx_runtime import open_session
@@ -30,3 +32,12 @@ def test_a_session_keeps_its_cache_and_gives_only_what_our_build_does(tmp_path):
     assert [total(grows) for grows in (True, False, True, True)] == [0, 3, 3, 6]
     session.reset()
     assert total(True) == 0
+
+
+def test_float64_excuses_three_times_the_references_own_error(tmp_path):
+    case = Case(
+        "net", tmp_path, {}, {"y": np.float32([1.01, 0])}, precise={"y": np.array([1.0, 0])}
+    )
+    near, far = (check_outputs(case, [np.float32([1, n])], "", is_ours=True) for n in (0.02, 0.04))
+    assert near[0] == ""
+    assert "wrong output" in far[0]
