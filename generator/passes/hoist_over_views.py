@@ -2,6 +2,7 @@
 
 Between the two may stand the Transpose of an NHWC model, the Reshape that ends a one-dimensional
 convolution, or the steps that put a transposed convolution's pixels in their places.
+Past that Reshape, a residual Add moves up too.
 """
 
 from dataclasses import replace
@@ -16,9 +17,10 @@ from edgeinfer.generator.passes.rewrite import splice_nodes
 def hoist_over_views(graph: Graph) -> None:
     links = Links(graph)
     replacements: dict[Node, list[Node]] = {}
+    place = {tensor: index for index, node in enumerate(graph.nodes) for tensor in node.outputs}
     for conv in graph.nodes:
         if is_a(conv, ops.Conv) and (views := _views_after(conv, links)):
-            replacements |= _hoisted(conv, views, links)
+            replacements |= _hoisted(conv, views, links, place)
     splice_nodes(graph, replacements)
 
 
@@ -34,7 +36,18 @@ def _views_after(conv: Node, links: Links) -> list[Node]:
     return views
 
 
-def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Node]]:
+def _residual(add: Node, x: Tensor, views: list[Node], place: dict[Tensor, int]) -> Tensor | None:
+    """What is added to `x`, if it exists by the time that a signal's convolution runs."""
+    if add.op is not ops.Function.ADD or len(views) != 1 or not is_a(views[0], ops.Reshape):
+        return None
+    other = add.input(1 if add.input(0) is x else 0)
+    is_ready = other.value is None and place.get(other, -1) < place[views[0].output]
+    return other if is_ready and other.shape == x.shape else None
+
+
+def _hoisted(
+    conv: Node, views: list[Node], links: Links, place: dict[Tensor, int]
+) -> dict[Node, list[Node]]:
     axis, groups = 1, 1
     for view in views:
         if is_a(view, ops.Transpose):
@@ -45,11 +58,20 @@ def _hoisted(conv: Node, views: list[Node], links: Links) -> dict[Node, list[Nod
     replacements: dict[Node, list[Node]] = {}
     moved: list[Node] = []
     early, late = conv.output, views[-1].output
-    while (node := links.sole_reader(late)) and is_per_channel(node, late, axis):
-        inputs: list[Tensor | None] = [
-            early if tensor is late else _for_channels(tensor, conv.output.shape[1], groups)
-            for tensor in filter(None, node.inputs)
-        ]
+    has_residual = False
+    while node := links.sole_reader(late):
+        inputs: list[Tensor | None]
+        if is_per_channel(node, late, axis):
+            inputs = [
+                early if tensor is late else _for_channels(tensor, conv.output.shape[1], groups)
+                for tensor in filter(None, node.inputs)
+            ]
+        elif not has_residual and (other := _residual(node, late, views, place)):
+            planar = Tensor(f"{other.name}#planar", early.shape)
+            moved.append(Node(ops.Reshape(), [other], [planar], node.origins))
+            inputs, has_residual = [early, planar], True
+        else:
+            break
         late = node.output
         early = Tensor(f"{late.name}#hoisted", early.shape)
         moved.append(replace(node, inputs=inputs, outputs=[early]))

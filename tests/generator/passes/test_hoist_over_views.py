@@ -21,6 +21,10 @@ def fused():
     yield layer((1, 4, 7), f"c = ConvTranspose<strides=[2], pads=[1,1]>(x, w) {NORM}", (4, 6, 4))
     silu = "m = Mul(s, t) d = Sub(k, m) g = Sigmoid(d) y = Mul(d, g)"
     yield layer((1, 4, 6, 6), f"{NHWC} {silu}", (6, 4, 1, 1), k=0.5)
+    signal = "a = Conv(x, w) c = Conv<pads=[1,1]>(a, u)"
+    for after in ("r = Add(a, c) y = Relu(r)", "r = Relu(c) y = Add(r, a)"):
+        yield layer((2, 4, 9), f"{signal} {after}", (6, 4, 3), u=normal(6, 6, 3))
+    yield layer((2, 4, 9), "a = Conv(x, w) c = Conv(x, w, b) y = Add(a, c)", (6, 4, 3))
 
 
 def kept_apart():
@@ -30,6 +34,7 @@ def kept_apart():
     yield layer(picture, f"{NHWC} y = Relu(t)", (6, 4, 1, 1), "y c")
     yield layer(picture, f"{NHWC} r = Relu(t) y = Mul(r, t)", (6, 4, 1, 1))
     yield layer((1, 4, 6), "c = Conv(x, w) y = Add(c, b)", (6, 4, 1))
+    yield layer((1, 6, 5), "c = Conv(x, w) later = Softmax(x) y = Add(c, later)", (6, 6, 1))
 
 
 def has_elementwise_layer(model):
@@ -37,8 +42,8 @@ def has_elementwise_layer(model):
 
 
 def test_only_what_is_per_channel_and_unshared_is_fused():
-    assert [has_elementwise_layer(model) for model, _ in fused()] == [False] * 5
-    assert [has_elementwise_layer(model) for model, _ in kept_apart()] == [True] * 5
+    assert [has_elementwise_layer(model) for model, _ in fused()] == [False] * 8
+    assert [has_elementwise_layer(model) for model, _ in kept_apart()] == [True] * 6
 
 
 def test_agrees_with_onnxruntime():
