@@ -18,6 +18,8 @@ Sizes = tuple[int | str, ...]
 # For each axis its size, or its least and its greatest.
 Pin = Sequence[int | tuple[int, int]]
 
+_MOST_NOTES = 3
+
 
 def input_types(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
     stored = {tensor.name for tensor in graph.initializer}
@@ -33,6 +35,7 @@ def settled_sizes(
     pins = _with_symbols(declared, pinned)
     named = _check_pins(declared, pins)
     settled: dict[str, Sizes] = {}
+    notes = []
     for name, sizes in declared.items():
         if name in pins or sizes is None:
             unknown = (1, 3, "", "") if types[name].HasField("tensor_type") else ()
@@ -42,10 +45,15 @@ def settled_sizes(
         if sizes != shape and not is_open(shape):
             batch = any(isinstance(size, str) and size not in named for size in sizes)
             reason = "an open batch size becomes 1" if batch else "as another input is pinned"
-            progress.note(
+            notes.append(
                 f"input {name!r} is declared {format_sizes(sizes)} and built as "
                 f"{format_shape(as_shape(shape))} ({reason}); --shape changes that"
             )
+    # A language model's cache is dozens of inputs.
+    if len(notes) > _MOST_NOTES + 1:
+        notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES} more inputs get their sizes likewise"]
+    for note in notes:
+        progress.note(note)
     return settled
 
 

@@ -228,7 +228,9 @@ class Translator:
 
     def _branch(self, node: onnx.NodeProto, inputs: Tensors, scope: Scope) -> Tensors:
         (condition,) = inputs
-        if condition is None or condition.value is not None or condition.size != 1:
+        if condition is not None and condition.size != 1:
+            raise Refusal(f"expected one value as condition, got {format_shape(condition.shape)}")
+        if condition is None or condition.value is not None:
             return self._take(node, bool(_known(condition, "condition")), scope)
         try:
             return self._take_either(node, condition, scope)
@@ -402,10 +404,10 @@ def _subgraph(node: onnx.NodeProto, name: str) -> onnx.GraphProto:
 
 
 def _known(tensor: Tensor | None, role: str) -> int:
-    if tensor is not None and tensor.size != 1:
-        raise Refusal(f"expected one value as {role}, got {format_shape(tensor.shape)}")
     if tensor is None or tensor.value is None:
         raise NeedsConstant(f"expected a constant {role}, got one that depends on data", tensor)
+    if tensor.size != 1:
+        raise Refusal(f"expected one value as {role}, got {format_shape(tensor.shape)}")
     return int(tensor.value.astype(np.int64).item())
 
 

@@ -1,10 +1,13 @@
 """What is planned for state and branches, and what is refused."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from edgeinfer.core.errors import ModelError, UsageError
 from edgeinfer.generator.emit.table import layer_table
+from edgeinfer.generator.frontend.importer import import_model
 from edgeinfer.generator.view import Space
 from tests.support.batched import text_model
 from tests.support.compiled import plan_model
@@ -126,3 +129,12 @@ def test_a_mask_that_is_read_by_position_must_cover_the_cache():
         "'kept' (Gather) needs T to be at least P + S"
     ]
     assert [*table.samples[0].values()] == [4, 20, 16]
+
+
+def test_a_whole_cache_takes_its_sizes_in_a_few_notes():
+    inputs = ", ".join(f"float[tokens] past{number}" for number in range(9))
+    model = text_model(inputs, "y = Sum(past0, past8)")
+    progress = Mock()
+    import_model(model, shapes={"past0": ((0, 4),)}, progress=progress)
+    notes = [call.args[0] for call in progress.note.call_args_list]
+    assert notes[3:] == ["5 more inputs get their sizes likewise"]
