@@ -1,5 +1,7 @@
 """One bundle takes every size in its range, through each of its interfaces."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -90,3 +92,46 @@ def test_a_refused_size_leaves_the_model_usable(model):
     with pytest.raises(InputError, match=r"'scale' has length 4 .* length = 5"):
         model(inputs(5, scales=4))
     assert model(inputs(3))["y"].shape == (3, 3)
+
+
+PROGRAM = """
+#include <cstdio>
+#include <vector>
+
+#include "net.hpp"
+
+int main(int, char** words) {
+  using namespace edgeinfer::net;
+  Weights weights;
+  Context context;
+  if (!weights.load(words[1]).ok() || !context.create(weights).ok()) return 1;
+  const std::vector<float> x(8, 1), scale{0, 2};
+  const void* inputs[] = {x.data(), scale.data()};
+  std::vector<std::vector<double>> room(NET_OUTPUT_COUNT);
+  void* outputs[NET_OUTPUT_COUNT] = {};
+  const auto show = [&](Status status) { std::printf("%d ", status.code()); };
+  show(context.run(inputs, outputs));
+  show(context.set_shapes({{41, 4}, {41, 1}}));
+  show(context.set_shapes({{2, 4}, {3, 1}}));
+  show(context.set_shapes({{2, 4}, {2}}));
+  show(context.run(inputs, outputs));
+  show(context.set_shapes({{2, 4}, {2, 1}}));
+  for (int index = 0; index < NET_OUTPUT_COUNT; ++index) {
+    room[index].resize(context.output(index)->elements);
+    outputs[index] = room[index].data();
+  }
+  show(context.run(inputs, outputs));
+  for (const edgeinfer_tensor* output : {context.output(0), context.output(1)}) {
+    std::printf("%dx%d ", int(output->shape[0]), int(output->shape[1]));
+  }
+}
+"""
+
+
+def test_from_cpp(bundle, tmp_path):
+    (tmp_path / "main.cpp").write_text(PROGRAM)
+    command = ["g++", "-std=c++17", "-I", bundle / "include", "main.cpp", *bundle.glob("lib/*.a")]
+    subprocess.run([*command, "-pthread", "-o", "main"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output([tmp_path / "main", bundle / "weights.bin"], text=True)
+    refused = "18"  # EDGEINFER_ERROR_SHAPE
+    assert printed.split() == [*[refused] * 5, "0", "0", "2x3", "2x1"]
