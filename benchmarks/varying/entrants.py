@@ -27,7 +27,17 @@ def prepare(name: str, workload: Workload, work: Path) -> Case:
     precise = None
     if workload.amplifies_rounding:
         precise = dict(zip(expected, workload.in_float64(), strict=True))
-    return Case(name, folder, {}, expected, workload.is_quantised, precise=precise)
+    original = prepare("float", workload.original, folder) if workload.original else None
+    return Case(
+        name,
+        folder,
+        {},
+        expected,
+        workload.is_quantised,
+        original=original,
+        is_quantised_throughout=original is not None,
+        precise=precise,
+    )
 
 
 def ours(

@@ -67,6 +67,8 @@ class Workload:
     fixed: list[Part] | None = None
     # Whether right engines differ by more than parity's budget.
     amplifies_rounding: bool = False
+    # The float original, where roundings compound so far that right engines are measured from it.
+    original: "Workload | None" = None
 
     def expected(self) -> Arrays:
         """From ONNX Runtime with its optimiser off."""
@@ -101,7 +103,14 @@ def _minilm(tokens: int, is_quantised: bool) -> Workload:
     ids = np.random.default_rng(0).integers(1000, 30000, (1, tokens))
     inputs = [ids, np.ones_like(ids), np.zeros_like(ids)]
     is_compared = tokens in (_MOST_TOKENS // 8, _MOST_TOKENS)
-    return Workload(programs.embed, [part], inputs, is_quantised, [fixed] if is_compared else None)
+    return Workload(
+        programs.embed,
+        [part],
+        inputs,
+        is_quantised,
+        [fixed] if is_compared else None,
+        original=_minilm(tokens, is_quantised=False) if is_quantised else None,
+    )
 
 
 def _voice_settings() -> Any:
