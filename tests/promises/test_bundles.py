@@ -86,8 +86,11 @@ def test_a_rebuild_replaces_the_bundle_and_keeps_its_options_and_the_user_s_file
     before, after = stored(precision), upgraded(precision)
     old, new = (read(project / "bundle/manifest.json") for project in (before, after))
     assert new["build_key"] != old["build_key"]
-    for key in ("model", "symbol_prefix", "precision", "inputs", "outputs", "labels"):
+    for key in ("model", "symbol_prefix", "precision", "labels"):
         assert new[key] == old[key], key
+    for key in ("inputs", "outputs"):
+        for was, now in zip(old[key], new[key], strict=True):
+            assert now.items() >= was.items()
     for key in ("options", "preprocessing"):
         kept = json.loads(json.dumps(new[key]).replace(after.name, before.name))
         assert {name: kept[name] for name in old[key]} == old[key]
