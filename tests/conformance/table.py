@@ -30,7 +30,7 @@ Besides those in the table:
 
 [Your own model](own-model.md) has the element types, the limits and what to do about a refusal.
 
-| Operator | Limits |
+| Operators | Limits |
 | --- | --- |
 """
 _TFLITE = """
@@ -43,18 +43,18 @@ _TFLITE = """
 """
 
 
-def _tflite_rows():
-    tflite_readers.load_all()
+def _rows(operators):
+    """One row for all the operators that have the same limits."""
     by_limits = {}
-    for name, operator in sorted(step.OPERATORS.items()):
+    for name, operator in sorted(operators.items()):
         by_limits.setdefault(operator.limits, []).append(name)
     return "".join(f"| {', '.join(names)} | {limits} |\n" for limits, names in by_limits.items())
 
 
 def operator_table() -> str:
     readers.load_all()
-    rows = (f"| {name} | {OPERATORS[name].limits} |\n" for name in sorted(OPERATORS))
-    return _INTRODUCTION + "".join(rows) + _TFLITE + _tflite_rows()
+    tflite_readers.load_all()
+    return _INTRODUCTION + _rows(OPERATORS) + _TFLITE + _rows(step.OPERATORS)
 
 
 if __name__ == "__main__":
