@@ -96,7 +96,8 @@ def test_an_unfit_system(more, word):
 def test_memory():
     def model(weight_bytes):
         weights = [SimpleNamespace(offset=0, length=weight_bytes)]
-        sizes = {"arena_bytes": 8_000_000, "scratch_bytes_per_thread": 1_000_000}
+        sizes = {"arena_bytes": 6_000_000, "scratch_bytes_per_thread": 1_000_000}
+        sizes |= {"state_bytes": 2_000_000}
         return SimpleNamespace(weights=weights, inputs=(), outputs=(), **sizes)
 
     assert preflight.memory_problems(board(), [model(80_000_000)]) == []

@@ -79,6 +79,14 @@ def test_the_reference_model_can_be_inspected(precision, project, today):
     assert ("int8 " in table) == (precision == "int8")
 
 
+def without_new_fields(new, old):
+    if isinstance(old, dict):
+        return {key: without_new_fields(new[key], value) for key, value in old.items()}
+    if isinstance(old, list):
+        return [without_new_fields(*pair) for pair in zip(new, old, strict=True)]
+    return new
+
+
 @each_precision
 def test_a_rebuild_replaces_the_bundle_and_keeps_its_options_and_the_user_s_files(
     precision, stored, upgraded
@@ -86,14 +94,10 @@ def test_a_rebuild_replaces_the_bundle_and_keeps_its_options_and_the_user_s_file
     before, after = stored(precision), upgraded(precision)
     old, new = (read(project / "bundle/manifest.json") for project in (before, after))
     assert new["build_key"] != old["build_key"]
-    for key in ("model", "symbol_prefix", "precision", "labels"):
-        assert new[key] == old[key], key
-    for key in ("inputs", "outputs"):
-        for was, now in zip(old[key], new[key], strict=True):
-            assert now.items() >= was.items()
-    for key in ("options", "preprocessing"):
-        kept = json.loads(json.dumps(new[key]).replace(after.name, before.name))
-        assert {name: kept[name] for name in old[key]} == old[key]
+    kept = json.loads(json.dumps(new).replace(after.name, before.name))
+    identity = ("model", "symbol_prefix", "precision", "inputs", "outputs", "labels")
+    for key in (*identity, "options", "preprocessing"):
+        assert without_new_fields(kept[key], old[key]) == old[key], key
     bundle = after / "bundle"
     present = {str(path.relative_to(bundle)) for path in bundle.rglob("*") if path.is_file()}
     assert present - {*new["files"], "manifest.json"} == {"notes.txt"}
