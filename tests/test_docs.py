@@ -15,7 +15,7 @@ from edgeinfer._settings.file import ModelSettings
 from edgeinfer._settings.parity import ParitySettings
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 REFERENCE = (ROOT / "docs/commands.md").read_text()
 
 
@@ -26,7 +26,7 @@ def anchors(page):
 
 def test_links_lead_somewhere():
     broken = []
-    for page in [ROOT / "README.md", *PAGES]:
+    for page in [*ROOT.glob("*.md"), ROOT / "examples/README.md", *PAGES]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -36,7 +36,7 @@ def test_links_lead_somewhere():
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert not [page.name for page in PAGES if f"(docs/{page.name})" not in readme]
+    assert not [page.name for page in PAGES if f"({page.relative_to(ROOT)})" not in readme]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
