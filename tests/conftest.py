@@ -10,6 +10,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_xdist_auto_num_workers(config):
+    """One more than the CPUs, since the deploy tests spend much of their time waiting."""
+    return len(os.sched_getaffinity(0)) + 1
+
+
 def pytest_configure(config):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # Every core has a worker already, so NumPy's own threads would only spin.

@@ -38,6 +38,7 @@ def save_cat(folder):
     Image.fromarray(data.chelsea()).save(folder / "photo.jpg", quality=95)
 
 
+@pytest.mark.slow
 def test_classify_ranks_classes_as_onnxruntime_does_on_pillows_input(tmp_path):
     def prepare(folder):
         save_cat(folder)

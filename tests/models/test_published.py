@@ -30,7 +30,8 @@ def astronaut(height, width):
     return pixels[None, :, :, ::-1].transpose(0, 3, 1, 2).astype(np.float32)
 
 
-@pytest.mark.parametrize("target", ["native", pytest.param("pi-cm4", marks=slow)])
+@pytest.mark.parametrize("target", ["native", "pi-cm4"])
+@slow
 def test_fastestdet_sees_a_person(target):
     model = onnx.load(data_file("FastestDet.onnx"))
     feeds = {model.graph.input[0].name: astronaut(352, 352) / 255}
@@ -39,7 +40,8 @@ def test_fastestdet_sees_a_person(target):
     assert cells[5:, cells[0].argmax()].argmax() == 0
 
 
-@pytest.mark.parametrize("target", ["native", pytest.param("pi-cm4", marks=slow)])
+@pytest.mark.parametrize("target", ["native", "pi-cm4"])
+@slow
 def test_yunet_sees_a_face(target):
     model, feeds = onnx.load(data_file("yunet_n_dynamic.onnx")), {"input": astronaut(160, 192)}
     compiled = assert_matches_onnxruntime(model, feeds, target, shapes={"input": (1, 3, 160, 192)})
@@ -87,9 +89,10 @@ def mnist_in_batches(batch):
     [
         ("native", 500),
         pytest.param("native", 1, marks=slow),
-        pytest.param("pi-cm4", 500, marks=slow),
+        ("pi-cm4", 500),
     ],
 )
+@slow
 def test_mnist_gives_the_same_answer_on_every_test_digit(target, batch):
     digits = read_digits("t10k-images-idx3-ubyte.gz", 16).reshape(-1, batch, 1, 28, 28)
     model = mnist_in_batches(batch)
@@ -104,6 +107,7 @@ def test_mnist_gives_the_same_answer_on_every_test_digit(target, batch):
 
 
 @pytest.mark.parametrize("target", ["native", "pi-cm4"])
+@slow
 def test_mnist_as_it_was_published(target):
     digit = read_digits("t10k-images-idx3-ubyte.gz", 16)[:784].reshape(1, 1, 28, 28)
     model = onnx.load(data_file("mnist-8.onnx"))
@@ -159,7 +163,6 @@ def test_the_onnx_packages_light_models(name):
     assert np.abs(one - other).max() > 100 * 1e-4 * np.abs(one).max()
 
 
-@pytest.mark.slow
 @slow
 def test_yolox_passes_on_evidence_and_a_wrong_layer_does_not(tmp_path):
     model = onnx.load(data_file("yolox_nano.onnx"))

@@ -26,7 +26,8 @@ def kernels_of(compiled, *operators):
     return [call.kernel for call in calls if call.operator.split("+")[0] in operators]
 
 
-@pytest.mark.parametrize("target", ["native", pytest.param("pi-cm4", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("target", ["native", "pi-cm4"])
+@pytest.mark.slow
 def test_mnist_in_integers(target):
     digits = read_digits("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 500, 1, 28, 28)
     batches = [{"Input3": pixels} for pixels in digits.astype(np.float32)]

@@ -81,6 +81,7 @@ def test_a_build_uses_the_tuning_file(precision, stored, upgraded):
     assert_same_choices(old, new, layers)
 
 
+@pytest.mark.slow
 def test_a_build_uses_a_profile_s_own_tile(today, tmp_path):
     project = write_project(tmp_path / "project", "fp32")
     write_own_profile(project, "native")

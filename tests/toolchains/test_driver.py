@@ -96,6 +96,7 @@ def test_a_conanrc_above_the_temporary_folder_is_not_obeyed(tmp_path):
     assert not (tmp_path / "users-home").exists()
 
 
+@pytest.mark.slow
 def test_the_root_recipe_passes_conan_create(tmp_path):
     # A copy, since Conan builds the test package inside its folder.
     for name in ("kernels", "tests/package"):

@@ -182,6 +182,7 @@ def test_channels_last_input():
         assert_close(values, expected[name], name)
 
 
+@pytest.mark.slow
 def test_kahan_summation_has_a_tenth_of_the_error_of_a_plain_sum():
     random = np.random.default_rng(0)
     weights = random.normal(size=(256, 512, 3, 3)).astype(np.float32)
