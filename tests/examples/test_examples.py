@@ -65,7 +65,6 @@ def test_classify_with_the_trained_weights_sees_a_cat(tmp_path):
     assert "cat" in printed.splitlines()[0]
 
 
-@pytest.mark.slow
 def test_cameras_find_the_red_square_and_then_the_blue(tmp_path):
     def boxes(left):
         return [
