@@ -50,11 +50,13 @@ class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public Flo
 
   template <int Rows, int Vectors>
   EI_INLINE void flush(HalfVec (&sums)[Rows][Vectors], float* memory) {
-    add_totals(sums);
     auto* const totals = opaque(reinterpret_cast<Half*>(memory));
+    // A row at a time, or Clang loads all the totals first and spills sums.
     EI_UNROLL
-    for (int i = 0; i < Rows * Vectors; ++i) {
-      store(totals + i * kChannels, sums[i / Vectors][i % Vectors]);
+    for (int r = 0; r < Rows; ++r) {
+      add_totals(sums[r], r);
+      EI_UNROLL
+      for (int v = 0; v < Vectors; ++v) store(totals + (r * Vectors + v) * kChannels, sums[r][v]);
     }
     fill(sums, kZeros);
     totals_ = totals;
@@ -63,7 +65,10 @@ class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public Flo
 
   template <bool Plain, int Rows, int Vectors>
   EI_INLINE void write(HalfVec (&sums)[Rows][Vectors], Index row, float*) const {
-    if (IsLong || first_ == kZeros) add_totals(sums);
+    if (IsLong || first_ == kZeros) {
+      EI_UNROLL
+      for (int r = 0; r < Rows; ++r) add_totals(sums[r], r);
+    }
     write_values<Plain>(sums, row);
   }
 
@@ -79,14 +84,11 @@ class Fp16FastTrait : public FloatSteps<FloatArithmetic<Half, Half>>, public Flo
     }
   }
 
-  template <int Rows, int Vectors>
-  EI_INLINE void add_totals(HalfVec (&sums)[Rows][Vectors]) const {
+  template <int Vectors>
+  EI_INLINE void add_totals(HalfVec (&sums)[Vectors], int row) const {
+    const Half* from = IsLong ? opaque(totals_ + row * totals_pitch_) : bias_;
     EI_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const Half* from = IsLong ? opaque(totals_ + r * totals_pitch_) : bias_;
-      EI_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] += load(from + v * kChannels);
-    }
+    for (int v = 0; v < Vectors; ++v) sums[v] += load(from + v * kChannels);
   }
 
   const Half *const bias_, *const first_;
