@@ -47,6 +47,9 @@ def tensors_seeds():
     for count in (1, 2):
         choices = bytes([2 * 12, 2 * 2 + 1, 0, count - 1])
         yield choices + struct.pack("<8sII", b"EITENSOR", 1, 3 * count) + sample * count
+    # Version 2, with shapes of 1x4, 2x1 and 2x0 where the largest are 2x6, 2x1 and 2x0.
+    shaped = struct.pack("<4Qf4Q2?4Q", 2, 1, 4, 4, 1, 2, 2, 1, 2, True, False, 2, 2, 0, 0)
+    yield bytes([2 * 12, 2 * 2 + 1, 0, 4]) + struct.pack("<8sII", b"EITENSOR", 2, 3) + shaped
 
 
 SEEDS = {"bmp": bmp_seeds, "weights": weights_seeds, "tensors": tensors_seeds}
