@@ -74,6 +74,11 @@ class _Stream:
         self.on_receive()
         return data
 
+    def close(self) -> None:
+        # Paramiko's own thread calls this, and would print a traceback if the jump host has gone.
+        with suppress(*_BROKEN):
+            self._stream.close()
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 

@@ -4,12 +4,14 @@ import os
 import socket
 import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from edgeinfer.core.errors import DeviceError, ToolError, UsageError
 from edgeinfer.deploy.ssh.address import Address, parse_address
 from edgeinfer.deploy.ssh.config import Login, route
+from edgeinfer.deploy.ssh.fabric_device import _Stream
 from tests.support.logins import host_block, login_to
 from tests.support.sshd import Sshd, free_port, need
 
@@ -46,6 +48,12 @@ def test_an_alias_in_an_included_file_goes_through_its_jump_host(log_in, server,
         gate.known_hosts.write_text("")
         with pytest.raises(DeviceError, match=r"is not known|was not accepted"):
             log_in(Login(Address("cam")))
+
+
+def test_a_channel_whose_jump_host_has_gone_closes_quietly():
+    channel = Mock(**{"close.side_effect": EOFError})
+    _Stream(channel).close()
+    channel.close.assert_called_once()
 
 
 def test_a_proxy_command_is_used(log_in, server, dot_ssh):
