@@ -22,9 +22,10 @@ STRIDES = [pytest.param(9, id="sample"), pytest.param(1, id="all", marks=pytest.
 SWITCH = b"leaving_mark="
 
 # Stands before a tool. Once armed, it counts the calls, and holds up the one that is asked for.
+# It must print nothing if it is disarmed meanwhile: with the connection cut, that would kill it.
 TRAP = """
-if [ -e ~/armed ]; then
-  read -r count <~/calls; echo $((count += 1)) >~/calls; read -r wanted <~/armed
+if { read -r wanted <~/armed; } 2>/dev/null; then
+  read -r count <~/calls; echo $((count += 1)) >~/calls
   if [ $count = $wanted ]; then
     echo $$ >~/reached
     until [ -e ~/go ]; do sleep 0.02; done
