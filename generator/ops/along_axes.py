@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from edgeinfer.generator.graph import INT64, Node, Operation, Shape, Tensor
+from edgeinfer.generator.graph import FLOAT, HALF, INT64, Node, Operation, Shape, Tensor
 from edgeinfer.generator.ops.rules import (
     expect,
     expect_axes,
@@ -29,7 +29,9 @@ class Reduce(Operation):
 
     def check(self, node: Node) -> None:
         expect_axes(node, self.axes)
-        expect_result(node, with_lengths(node.input(0).shape, dict.fromkeys(self.axes, 1)))
+        x = node.input(0)
+        result = FLOAT if x.dtype == HALF and self.kind == "mean" else x.dtype
+        expect_result(node, with_lengths(x.shape, dict.fromkeys(self.axes, 1)), result)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from edgeinfer.generator.graph import (
     Node,
     Operation,
     Quantised,
+    Shape,
     is_a,
 )
 from edgeinfer.generator.ops.activation import Activation
@@ -106,6 +107,34 @@ class IntegerAdd(Operation):
         expect((a.dtype, b.dtype) == (self.left.dtype, self.right.dtype), "inputs as encoded")
         expect(a.shape == b.shape, "inputs of one shape")
         expect_result(node, a.shape, self.result.dtype)
+
+
+@dataclass(frozen=True)
+class IntegerGate(Operation):
+    """Multiplies the first input by the second, which has a value for each index along `axis`."""
+
+    axis: int
+    input: Encoding
+    gate: Encoding
+    result: Encoding
+    # A clip, applied before rounding.
+    activation: Activation | None = None
+
+    arity = 2, 2
+
+    def check(self, node: Node) -> None:
+        x, gate = node.operands
+        expect((x.dtype, gate.dtype) == (self.input.dtype, self.gate.dtype), "inputs as encoded")
+        expect(gate_axis(x.shape, gate.shape) == self.axis, "a gate along the axis")
+        expect_result(node, x.shape, self.result.dtype)
+
+
+def gate_axis(shape: Shape, gate: Shape) -> int | None:
+    """The one axis along which `gate` varies, if it is repeated along the others of `shape`."""
+    long = [axis for axis, length in enumerate(gate) if length != 1]
+    if len(gate) != len(shape) or len(long) != 1 or gate == shape:
+        return None
+    return long[0] if gate[long[0]] == shape[long[0]] else None
 
 
 @dataclass(frozen=True)

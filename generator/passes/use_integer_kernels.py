@@ -1,4 +1,4 @@
-"""Joins a layer, sum, pool or softmax with the Dequantize before it and the Quantize after it."""
+"""Joins a layer, sum, gate, pool or softmax with the Dequantize and the Quantize around it."""
 
 import math
 from dataclasses import replace
@@ -21,6 +21,7 @@ from edgeinfer.generator.ops import (
     Function,
     Window,
     encoding_of,
+    gate_axis,
     is_plain,
     weights_obstacle,
 )
@@ -37,23 +38,32 @@ def use_integer_kernels(graph: Graph) -> None:
     for node in graph.nodes:
         if isinstance(node.op, ops.MaxPoolNd) and _is_image_of_bytes(node):
             node.op = ops.MaxPool2d(node.op.window)
-        elif (
-            is_a(node, ops.Linear, ops.Reduce, ops.SumPool, ops.Softmax) or node.op is Function.ADD
-        ):
+        elif is_a(node, ops.Linear, ops.Reduce, ops.SumPool, ops.Softmax) or _is_binary(node):
             replacements |= _joined(node, links)
     splice_nodes(graph, replacements)
     drop_dead_nodes(graph)
 
 
+def _is_binary(node: Node) -> bool:
+    return node.op is Function.ADD or node.op is Function.MUL
+
+
+def _has_gate_first(node: Node) -> bool:
+    return node.op is Function.MUL and node.input(0).shape != node.output.shape
+
+
 def _joined(node: Node, links: Links) -> dict[Node, list[Node]]:
     """What replaces `node` and the followers that it takes in, if integers can do its work."""
     inputs, encodings = list(node.inputs), []
-    for index in range(2 if node.op is Function.ADD else 1):
+    for index in range(2 if _is_binary(node) else 1):
         source = links.writer.get(node.input(index))
         if source is None or not (encoding := encoding_of(source, ops.Dequantize)):
             return {}
         inputs[index] = source.input(0)
         encodings.append(encoding)
+    if _has_gate_first(node):
+        inputs.reverse()
+        encodings.reverse()
     covered, clip = [node], None
     reader = links.sole_reader(node.output)
     if is_a(reader, Activation) and reader.op.kind == "clip":
@@ -78,6 +88,10 @@ def _integer_operation(
         return None
     if node.op is Function.ADD and node.input(0).shape == node.input(1).shape:
         return ops.IntegerAdd(inputs[0], inputs[1], result, clip)
+    if node.op is Function.MUL:
+        x, gate = node.operands[::-1] if _has_gate_first(node) else node.operands
+        axis = gate_axis(x.shape, gate.shape)
+        return None if axis is None else ops.IntegerGate(axis, inputs[0], inputs[1], result, clip)
     if isinstance(node.op, ops.Softmax) and not (node.op.log or clip):
         return ops.IntegerSoftmax(node.op.axis, inputs[0], result)
     if pool := _average_pool(node):

@@ -54,14 +54,17 @@ def _handles_halves(node: Node, profile: Profile, options: PlanOptions) -> bool:
     return known and is_a(node, *_SAME_TYPE, *_ELEMENTWISE) and not is_kept_float(node, options)
 
 
+def _is_global_pool(node: Node) -> bool:
+    return is_a(node, ops.Reduce) and node.op.kind == "mean" and node.op.axes == (2, 3)
+
+
 def _worth_halving(graph: Graph, able: set[Node]) -> set[Tensor]:
     found: set[Tensor] = set()
     for node in reversed(graph.nodes):
         if node in able and is_a(node, ops.Linear):
             found.update(filter(None, (node.input(0), ops.inputs_of(node).shortcut)))
         # A global pool sums in fp32, but the layer before it need not.
-        is_pool = is_a(node, ops.Reduce) and node.op.kind == "mean" and node.op.axes == (2, 3)
-        if (node in able or is_pool) and node.output in found:
+        if (node in able or _is_global_pool(node)) and node.output in found:
             found.update(node.operands)
     return found - set(graph.outputs)
 
@@ -78,7 +81,9 @@ class _Rewriter:
         reads_half = any(self._stored(tensor).dtype == HALF for tensor in node.operands)
         result = HALF if handles_halves and node.output in self._worth_halving else FLOAT
         types: list[DType | None]
-        if not handles_halves:
+        if _is_global_pool(node):
+            types = [None]
+        elif not handles_halves:
             types = [FLOAT] * len(node.inputs)
         elif is_a(node, ops.Linear):
             types = self._linear_types(node, result)

@@ -145,6 +145,14 @@ class QuantisedNet:
         name = self.op("Add", self.real(a), self.real(b))
         return self._finish(name, steps, dtype, clip, scale)
 
+    def multiply(self, a, b, dtype=np.uint8, clip=None, scale=None):
+        def steps(scale):
+            ratio = F32(float(a.scale) * float(b.scale) / float(scale))
+            return (a.centred * b.centred).astype(F32) * ratio
+
+        name = self.op("Mul", self.real(a), self.real(b))
+        return self._finish(name, steps, dtype, clip, scale)
+
     def leaky_relu(self, x, dtype=np.uint8):
         return self._leaky_relu(self.real(x), x.centred.astype(F32) * x.scale, dtype)
 

@@ -29,6 +29,14 @@ class ScalarElementwise(Elementwise):
     pass
 
 
+class HalfElementwise(Elementwise):
+    header = "ei/ops/elementwise_halves.h"
+
+
+# What each one's formula is given.
+_PLACES = {Elementwise: "Lanes", ScalarElementwise: "Element", HalfElementwise: "HalfLanes"}
+
+
 @lowers(ops.Elementwise, ops.FusedElementwise)
 def lower_elementwise(builder: Builder, node: Node) -> None:
     steps = _steps(node)
@@ -39,7 +47,10 @@ def lower_elementwise(builder: Builder, node: Node) -> None:
     loops = loops_over([target, *(view.broadcast(result.shape) for view in sources)])
     vectorised = steps[-1].op.is_vectorised(steps[-1])
     learned = [number for step in steps for number in _learned_numbers(step)]
-    op = (Elementwise if vectorised else ScalarElementwise)(
+    kind = Elementwise if vectorised else ScalarElementwise
+    if _is_exact_in_halves(node) and set(loops[-1].strides) == {1}:
+        kind = HalfElementwise
+    op = kind(
         inputs=tuple(sources),
         output=target,
         input_count=len(sources),
@@ -55,10 +66,16 @@ def lower_elementwise(builder: Builder, node: Node) -> None:
         "elementwise" if vectorised else "scalar elementwise",
         list(zip(inputs, sources, strict=True)),
         [(result, target)],
-        extra=(_formula(steps, inputs, result.dtype, loops[-1].strides, vectorised),),
+        extra=(_formula(steps, inputs, result.dtype, loops[-1].strides, kind),),
         in_place=None if reusable is None else (reusable, target),
         flops=result.size * len(steps),
     )
+
+
+def _is_exact_in_halves(node: Node) -> bool:
+    """One such operation gives the same half whether or not it goes by way of fp32."""
+    is_arithmetic = node.op in (ops.Function.ADD, ops.Function.SUB, ops.Function.MUL)
+    return is_arithmetic and all(each.dtype == HALF for each in (*node.operands, node.output))
 
 
 def _steps(node: Node) -> list[Node[ops.Elementwise]]:
@@ -123,17 +140,19 @@ def _formula(
     inputs: list[Tensor],
     stored_as: DType,
     strides: tuple[int, ...],
-    vectorised: bool,
+    kind: type[Elementwise],
 ) -> Code:
     """A lambda for elementwise.h. `strides` are along a row: the output's, then each input's."""
     names: dict[Tensor, str] = {}
     lines = []
+    vectorised = kind is not ScalarElementwise
+    floats = "HalfVec" if kind is HalfElementwise else "Vec"
 
     def declare(tensor: Tensor, name: str, expression: str) -> None:
-        vector_type = "IntVec" if tensor.dtype == BOOL else "Vec"
-        kind = vector_type if vectorised else _scalar_type(tensor.dtype)
+        vector_type = "IntVec" if tensor.dtype == BOOL else floats
+        declared = vector_type if vectorised else _scalar_type(tensor.dtype)
         names[tensor] = name
-        lines.append(f"const {kind} {name} = {expression};")
+        lines.append(f"const {declared} {name} = {expression};")
 
     for index, tensor in enumerate(inputs):
         declare(tensor, f"x{index}", _load(index, tensor.dtype, strides[index + 1], vectorised))
@@ -150,4 +169,4 @@ def _formula(
     store += "_bytes" if stored_as in BYTES else "_halves" if stored_as == HALF else ""
     lines.append(f"at.{store if vectorised else 'write'}({names[result]});")
     body = "".join(f"  {line}\n" for line in lines)
-    return Code(f"[](const {'Lanes' if vectorised else 'Element'}& at) {{\n{body}}}")
+    return Code(f"[](const {_PLACES[kind]}& at) {{\n{body}}}")

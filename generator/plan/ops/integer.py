@@ -1,7 +1,7 @@
-"""Lowers 8-bit additions, tables, average pools and softmaxes, and dynamic quantisation."""
+"""Lowers 8-bit additions, gates, tables, average pools and softmaxes, and dynamic quantisation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +38,16 @@ class IntegerAdd(_Pointwise):
     left: _Rows
     right: _Rows
     addition: Addition
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegerMultiply(_Pointwise):
+    left: _Rows
+    right: _Rows
+    left_encoding: Encoding
+    right_encoding: Encoding
+    output_encoding: Encoding
+    ratio: View
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +142,30 @@ def _lower_add(builder: Builder, node: Node[ops.IntegerAdd]) -> None:
     _by_rows(builder, node, "int8 add", parameters)
 
 
+@lowers(ops.IntegerGate)
+def _lower_gate(builder: Builder, node: Node[ops.IntegerGate]) -> None:
+    op, name = node.op, node.name
+    # Two small scales' product may be too small for a float32.
+    scale = np.array([float(op.input.scale) * float(op.gate.scale)])
+    ratio = requantisation.ratios(node, scale, op.result).astype(FLOAT)
+
+    def parameters(rows: int, columns: int, places: list[_Rows]) -> Parameters:
+        output, left, right = places
+        return IntegerMultiply(
+            rows=rows,
+            columns=columns,
+            output=output,
+            left=left,
+            right=right,
+            left_encoding=requantisation.encoding(builder, f"{name}:input", op.input),
+            right_encoding=requantisation.encoding(builder, f"{name}:gate", op.gate),
+            output_encoding=requantisation.encoding(builder, name, op.result, op.activation),
+            ratio=builder.weight(f"{name}:ratio", ratio),
+        )
+
+    _by_rows(builder, node, "int8 multiply", parameters, along=[op.axis])
+
+
 @lowers(ops.IntegerTable)
 def _lower_table(builder: Builder, node: Node[ops.IntegerTable]) -> None:
     table = builder.weight(f"{node.name}:table", node.op.table)
@@ -205,19 +239,25 @@ def _by_rows(
     node: Node,
     kernel: str,
     parameters: Callable[[int, int, list[_Rows]], Parameters],
+    along: Sequence[int] = (),
 ) -> None:
+    """Rows run `along` that axis, if one is given. An input may repeat its row."""
     inputs, result = node.operands, node.output
-    order = memory_order(builder.view(inputs[0]))
+    order = ending_in(memory_order(builder.view(inputs[0])), along)
     sources = [builder.view(tensor) for tensor in inputs]
     target = builder.output(result, order)
-    if not _are_rows([target, *sources]):
+
+    def views() -> list[View]:
+        return [target, *(view.broadcast(result.shape) for view in sources)]
+
+    if not _are_rows(views()):
         sources = [builder.dense(node, tensor, order) for tensor in inputs]
-    if not _are_rows([target, *sources]):
+    if not _are_rows(views()):
         target = builder.output(result, order, dense=True)
-    rows, columns = loops_over([target, *sources])
+    rows, columns = loops_over(views())
     places = list(zip((target, *sources), rows.strides, strict=True))
-    layout = (target.dtype, target.strides, Space.ARENA)
-    alike = [view for view in sources if (view.dtype, view.strides, view.buffer.space) == layout]
+    layout = (target.dtype, target.shape, target.strides, Space.ARENA)
+    alike = [v for v in sources if (v.dtype, v.shape, v.strides, v.buffer.space) == layout]
     read = sum(tensor.nbytes for tensor in inputs)
     builder.call(
         node,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from edgeinfer.generator import ops
-from edgeinfer.generator.graph import FLOAT, Node
+from edgeinfer.generator.graph import FLOAT, HALF, Node
 from edgeinfer.generator.plan.builder import Builder
 from edgeinfer.generator.plan.copy import Axes, Loop, merged_loops
 from edgeinfer.generator.plan.ops.lines import (
@@ -38,6 +38,10 @@ class Reduce(_Reduction):
     width: int = 1
 
 
+class MeanOfHalves(Reduce):
+    pass
+
+
 class ReduceExact(_Reduction):
     header = "ei/ops/reduce_exact.h"
     typed_by = ("input",)
@@ -56,7 +60,7 @@ def lower_reduce(builder: Builder, node: Node[ops.Reduce]) -> None:
     kept = other_loops([x_view, y_view], axes)
     reduced = merged_loops([x_view], (axis for axis in x_view.order if axis in axes))
     *outer, line = reduced or [Loop(1, (1,))]
-    op: _Reduction = (Reduce if x.dtype == FLOAT else ReduceExact)(
+    op: _Reduction = {FLOAT: Reduce, HALF: MeanOfHalves}.get(x.dtype, ReduceExact)(
         kind=Code(f"Reduction::{kind}"),
         input=x_view,
         output=y_view,

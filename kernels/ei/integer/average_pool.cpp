@@ -1,5 +1,7 @@
 #include "ei/integer/average_pool.h"
 
+#include <type_traits>
+
 #include "ei/conv/taps.h"
 #include "ei/simd/integers.h"
 
@@ -26,17 +28,32 @@ void compute_rows(const IntegerAveragePool& op, int image, Range rows, std::byte
       const Index first = image * input.image_pitch + down.first(y) * input.row_pitch +
                           across.first(x) * input.pixel_pitch;
       Byte* const to = op.output.row(image, y) + x * op.output.pixel_pitch;
-      for (int channel = 0; channel < input.channels; channel += kLanes) {
-        const auto lanes = static_cast<int>(min(input.channels - channel, kLanes));
-        IntVec sum = IntVec{} + static_cast<std::int32_t>(-inside * op.input_encoding.zero());
+      const auto start = static_cast<std::int32_t>(-inside * op.input_encoding.zero());
+      const auto pool = [&](auto vectors, int channel, int lanes) EI_INLINE_LAMBDA {
+        constexpr int kVectors = decltype(vectors)::value;
+        IntVec sums[kVectors];
+        EI_UNROLL
+        for (IntVec& sum : sums) sum = IntVec{} + start;
         for (Index ky = ys.begin; ky < ys.end; ++ky) {
           for (Index kx = xs.begin; kx < xs.end; ++kx) {
-            const Index at = first + ky * row_pitch + kx * column_pitch + channel;
-            sum += widen_first(input.data + at, lanes) ^ flip;
+            const Byte* from = input.data + (first + ky * row_pitch + kx * column_pitch + channel);
+            EI_UNROLL
+            for (int v = 0; v < kVectors; ++v)
+              sums[v] += widen_first(from + v * kLanes, lanes) ^ flip;
           }
         }
-        const Vec mean = to_float(sum) * factor;
-        store_rounded<1>(rounding, to + channel, &mean, lanes);
+        Vec means[kVectors];
+        EI_UNROLL
+        for (int v = 0; v < kVectors; ++v) means[v] = to_float(sums[v]) * factor;
+        store_rounded<kVectors>(rounding, to + channel, means, kVectors * lanes);
+      };
+      int channel = 0;
+      for (; channel + kVectorBytes <= input.channels; channel += kVectorBytes) {
+        pool(std::integral_constant<int, 4>{}, channel, kLanes);
+      }
+      for (; channel < input.channels; channel += kLanes) {
+        const auto lanes = static_cast<int>(min(input.channels - channel, kLanes));
+        pool(std::integral_constant<int, 1>{}, channel, lanes);
       }
     }
   }

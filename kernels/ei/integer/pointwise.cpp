@@ -30,15 +30,38 @@ EI_INLINE Bytes load_piece(const Byte* from, int count) {
                       count > 8 ? load_as<std::uint64_t>(from + 8) : 0};
 }
 
-class Adder {
+struct WeightedSum {
+  Vec left_ratio, right_ratio;
+
+  EI_INLINE void operator()(Vec (&left)[4], Vec (&right)[4]) const {
+    EI_UNROLL
+    for (int v = 0; v < 4; ++v) left[v] *= left_ratio, right[v] *= right_ratio;
+    EI_UNROLL
+    for (int v = 0; v < 4; ++v) left[v] += right[v];
+  }
+  float largest() const { return 255 * (left_ratio[0] + right_ratio[0]); }
+};
+
+struct ScaledProduct {
+  Vec ratio;
+
+  EI_INLINE void operator()(Vec (&left)[4], Vec (&right)[4]) const {
+    EI_UNROLL
+    for (int v = 0; v < 4; ++v) left[v] = left[v] * right[v] * ratio;
+  }
+  float largest() const { return 255 * 255 * ratio[0]; }
+};
+
+// Rounds a formula of two tensors' values, each less its zero point.
+template <class Formula>
+class Combiner {
  public:
-  explicit Adder(const Addition& addition)
-      : left_(addition.left),
-        right_(addition.right),
-        left_ratio_(splat(addition.ratios[0])),
-        right_ratio_(splat(addition.ratios[1])),
-        rounding_(addition.output),
-        is_modest_(255 * (addition.ratios[0] + addition.ratios[1]) < kMostSteps) {}
+  Combiner(const Encoding& left, const Encoding& right, const Encoding& output, Formula formula)
+      : left_(left),
+        right_(right),
+        formula_(formula),
+        rounding_(output),
+        is_modest_(formula.largest() < kMostSteps) {}
 
   EI_INLINE void operator()(const Byte* lefts, const Byte* rights, Byte* to, Index length) const {
     for_pieces(0, length, [&](Index at, int count) EI_INLINE_LAMBDA {
@@ -50,27 +73,28 @@ class Adder {
         left = reinterpret_cast<const Byte*>(padded);
         right = left + kVectorBytes;
       }
-      Vec sums[1][4], terms[4];
-      left_(left, sums[0]);
-      right_(right, terms);
-      EI_UNROLL
-      for (int v = 0; v < 4; ++v) sums[0][v] *= left_ratio_, terms[v] *= right_ratio_;
-      EI_UNROLL
-      for (int v = 0; v < 4; ++v) sums[0][v] += terms[v];
+      Vec values[1][4], others[4];
+      left_(left, values[0]);
+      right_(right, others);
+      formula_(values[0], others);
       if (__builtin_expect(!is_modest_, 0)) {
         EI_UNROLL
-        for (Vec& sum : sums[0]) sum = rounding_.limit(sum);
+        for (Vec& value : values[0]) value = rounding_.limit(value);
       }
-      rounding_.store(sums, [=](int) { return to + at; }, count);
+      rounding_.store(values, [=](int) { return to + at; }, count);
     });
   }
 
  private:
   Centring left_, right_;
-  Vec left_ratio_, right_ratio_;
+  Formula formula_;
   Rounding rounding_;
   bool is_modest_;
 };
+
+EI_INLINE Combiner<WeightedSum> adder(const Addition& of) {
+  return {of.left, of.right, of.output, {splat(of.ratios[0]), splat(of.ratios[1])}};
+}
 
 template <class Function>
 EI_INLINE void map_bytes(const Function& function, const Byte* from, Byte* to, Index length) {
@@ -111,7 +135,7 @@ EI_NOINLINE void look_up(const Byte* table, const OutputRows rows) {
 }
 
 EI_NOINLINE void add_residual(const Addition& addition, const OutputRows& rows) {
-  const Adder add(addition);
+  const auto add = adder(addition);
   rows.for_runs<Byte, true>([&](Byte* values, const Byte* residual, Index length)
                                 EI_INLINE_LAMBDA { add(values, residual, values, length); });
 }
@@ -134,13 +158,23 @@ auto* byte_at(const Rows<Void>& rows, Index row, Index column) {
   return static_cast<Bytes*>(rows.data) + row * rows.pitch + column;
 }
 
-// These take copies, which a store of bytes cannot change.
-EI_NOINLINE void compute_vectors(const IntegerAdd& shared, Range vectors) {
-  const IntegerAdd op = shared;
-  const Adder add(op.addition);
+// This and the table's take a copy of the layer, which a store of bytes cannot change.
+template <class Op, class Formula>
+EI_INLINE void combine_rows(const Op op, Range vectors, const Combiner<Formula> combine) {
   for_parts_of_rows(op, vectors, [&](Index row, Index at, Index length) EI_INLINE_LAMBDA {
-    add(byte_at(op.left, row, at), byte_at(op.right, row, at), byte_at(op.output, row, at), length);
+    combine(byte_at(op.left, row, at), byte_at(op.right, row, at), byte_at(op.output, row, at),
+            length);
   });
+}
+
+EI_NOINLINE void compute_vectors(const IntegerAdd& op, Range vectors) {
+  combine_rows(op, vectors, adder(op.addition));
+}
+
+EI_NOINLINE void compute_vectors(const IntegerMultiply& op, Range vectors) {
+  const ScaledProduct product{splat(*op.ratio)};
+  combine_rows(op, vectors,
+               Combiner(op.left_encoding, op.right_encoding, op.output_encoding, product));
 }
 
 EI_NOINLINE void compute_vectors(const IntegerTable& shared, Range vectors) {
@@ -166,6 +200,7 @@ void run_by_vectors(const Workers& workers, const Op& op) {
 }  // namespace
 
 void run(const Workers& workers, const IntegerAdd& op) { run_by_vectors(workers, op); }
+void run(const Workers& workers, const IntegerMultiply& op) { run_by_vectors(workers, op); }
 void run(const Workers& workers, const IntegerTable& op) { run_by_vectors(workers, op); }
 
 void finish_bytes(const Epilogue& epilogue, const OutputRows& rows) {

@@ -18,6 +18,16 @@ struct IntegerAdd {
   Addition addition;
 };
 
+// output = round((left - its zero point) * (right - its zero point) * ratio). A gate, as in
+// squeeze-and-excitation, has a pitch of 0.
+struct IntegerMultiply {
+  Index rows = 0, columns = 0;
+  Rows<const void> left, right;
+  Rows<void> output;
+  Encoding left_encoding, right_encoding, output_encoding;
+  const float* ratio = nullptr;  // The product of the inputs' scales, over the output's.
+};
+
 // output = table[input], as bytes: any function of one 8-bit value.
 struct IntegerTable {
   Index rows = 0, columns = 0;
@@ -27,9 +37,10 @@ struct IntegerTable {
 };
 
 void run(const Workers& workers, const IntegerAdd& op);
+void run(const Workers& workers, const IntegerMultiply& op);
 void run(const Workers& workers, const IntegerTable& op);
 
-// The same two, in place, as the end of an epilogue.
+// An addition and a table, in place, as the end of an epilogue.
 void finish_bytes(const Epilogue& epilogue, const OutputRows& rows);
 
 }  // namespace EI_NAMESPACE

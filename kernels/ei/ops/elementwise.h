@@ -56,6 +56,7 @@ struct Element {
 
 // `count` neighbours in a row. The formula knows each operand's stride, and picks the access.
 struct Lanes : Element {
+  static constexpr int kWidth = kLanes;
   int count;
 
   EI_INLINE Vec contiguous(int input) const {
@@ -171,13 +172,14 @@ __attribute__((flatten)) void run_block(const void* closure, const Block& block)
     at.strides[i] = op.axes.strides[i][op.axes.rank - 1];
   }
   for (Index row = 0; row < rows; ++row) {
-    if constexpr (std::is_same_v<Place, Lanes>) {
-      at.count = kLanes;
-      for (at.column = 0; at.column + kLanes <= columns; at.column += kLanes) formula(at);
-      at.count = static_cast<int>(columns & (kLanes - 1));
-      if (at.count) formula(at);
-    } else {
+    if constexpr (std::is_same_v<Place, Element>) {
       for (at.column = 0; at.column < columns; ++at.column) formula(at);
+    } else {
+      constexpr int kWidth = Place::kWidth;
+      at.count = kWidth;
+      for (at.column = 0; at.column + kWidth <= columns; at.column += kWidth) formula(at);
+      at.count = static_cast<int>(columns & (kWidth - 1));
+      if (at.count) formula(at);
     }
     EI_UNROLL
     for (int i = 0; i < kMaxOperands; ++i) at.starts[i] += row_strides[i];

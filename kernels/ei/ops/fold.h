@@ -4,7 +4,7 @@
 #pragma once
 
 #include "ei/ops/axes.h"
-#include "ei/simd/simd.h"
+#include "ei/simd/storage.h"
 
 namespace EI_NAMESPACE {
 
@@ -104,8 +104,8 @@ EI_INLINE float fold_lanes(Vec value) {
 }
 
 // Merges `rows` rows of `count` columns into `total`.
-template <class Fold>
-EI_INLINE void fold_columns(const Fold& fold, const float* from, Index rows, Index step, int count,
+template <class Fold, class T>
+EI_INLINE void fold_columns(const Fold& fold, const T* from, Index rows, Index step, int count,
                             ColumnBlock& total) {
   // Summing in chunks keeps the rounding error of a long sum small.
   constexpr Index kChunk = 128;
@@ -113,7 +113,7 @@ EI_INLINE void fold_columns(const Fold& fold, const float* from, Index rows, Ind
     ColumnBlock chunk = splat_block(Fold::identity);
     for (Index row = start, end = min(rows, start + kChunk); row < end; ++row) {
       for_each_part(count, [&](int part, int at, int lanes) {
-        const Vec value = fold.map(load_first(from + row * step + at, lanes), part);
+        const Vec value = fold.map(load_floats(from + row * step + at, lanes), part);
         chunk.part[part] = Fold::merge(chunk.part[part], value);
       });
     }
@@ -125,8 +125,8 @@ EI_INLINE void fold_columns(const Fold& fold, const float* from, Index rows, Ind
 }
 
 // Folds a contiguous line, leaving a result in each lane for fold_lanes.
-template <class Fold>
-EI_INLINE Vec fold_vectors(const Fold& fold, const float* from, Index length) {
+template <class Fold, class T>
+EI_INLINE Vec fold_vectors(const Fold& fold, const T* from, Index length) {
   Vec result = splat(Fold::identity);
   const Index blocks = length / kBlockWidth;
   if (blocks > 0) {
@@ -136,7 +136,7 @@ EI_INLINE Vec fold_vectors(const Fold& fold, const float* from, Index length) {
                          Fold::merge(total.part[2], total.part[3]));
   }
   for_each_vector(length % kBlockWidth, [&](Index at, int count) {
-    const Vec value = fold.map(load_first(from + blocks * kBlockWidth + at, count), 0);
+    const Vec value = fold.map(load_floats(from + blocks * kBlockWidth + at, count), 0);
     result = Fold::merge(result, first_lanes(value, count, Fold::identity));
   });
   return result;

@@ -29,8 +29,8 @@ struct ProductFold {
 };
 
 // The results for `count` neighbouring columns. A lone contiguous line's fills the whole block.
-template <class Fold>
-EI_NOINLINE ColumnBlock fold_terms(const Fold& fold, const Reduce& op, const float* from,
+template <class Fold, class T>
+EI_NOINLINE ColumnBlock fold_terms(const Fold& fold, const ReduceToFloats<T>& op, const T* from,
                                    int count) {
   const Index lines = op.length > 0 ? op.reduced.count() : 0;
   if (op.width == 1 && op.step == 1) {
@@ -42,7 +42,13 @@ EI_NOINLINE ColumnBlock fold_terms(const Fold& fold, const Reduce& op, const flo
   }
   ColumnBlock total = splat_block(Fold::identity);
   for (Index line = 0; line < lines; ++line) {
-    fold_columns(fold, from + op.reduced.at(line)[0], op.length, op.step, count, total);
+    const T* const first = from + op.reduced.at(line)[0];
+    // A constant count takes the tests for a partial block out of the loop.
+    if (count == kBlockWidth) {
+      fold_columns(fold, first, op.length, op.step, kBlockWidth, total);
+    } else {
+      fold_columns(fold, first, op.length, op.step, count, total);
+    }
   }
   return total;
 }
@@ -92,5 +98,16 @@ void run(const Workers& workers, const Reduce& op) {
   };
   for_each_piece(workers, op.kept, op.width, kBlockWidth, op.terms(), block);
 }
+
+#if defined(EI_HAS_HALF_ARITHMETIC)
+void run(const Workers& workers, const MeanOfHalves& op) {
+  const auto block = [&](Offsets<2> at, int count, std::byte*) {
+    ColumnBlock total = fold_terms(SumFold{}, op, op.input + at[0], count);
+    for (Vec& part : total.part) part /= static_cast<float>(op.terms());
+    store_block(op.output + at[1], total, count);
+  };
+  for_each_piece(workers, op.kept, op.width, kBlockWidth, op.terms(), block);
+}
+#endif
 
 }  // namespace EI_NAMESPACE

@@ -5,10 +5,16 @@
 
 namespace EI_NAMESPACE {
 
-struct Reduce : ReduceOperands<float> {
+template <class T>
+struct ReduceToFloats : ReduceOperands<T, float> {
   Index width = 1;  // One more kept axis, contiguous in the input and the output.
 };
 
+using Reduce = ReduceToFloats<float>;
+// It computes in fp32, and the kind must be the mean.
+using MeanOfHalves = ReduceToFloats<Half>;
+
 void run(const Workers& workers, const Reduce& op);
+void run(const Workers& workers, const MeanOfHalves& op);
 
 }  // namespace EI_NAMESPACE

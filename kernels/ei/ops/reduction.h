@@ -7,11 +7,11 @@ namespace EI_NAMESPACE {
 
 enum class Reduction { sum, mean, max, min, product, sum_square, l1, l2, log_sum, log_sum_exp };
 
-template <class T>
+template <class T, class Result = T>
 struct ReduceOperands {
   Reduction kind = Reduction::sum;
   const T* input = nullptr;
-  T* output = nullptr;
+  Result* output = nullptr;
   Axes<2> kept;  // Input, output.
   // Each result comes from a line of `length` elements, `step` apart, at each index of `reduced`.
   Axes<1> reduced;

@@ -62,6 +62,17 @@ def test_a_detector_is_right_and_decodes_in_floats():
         assert types[operator] == {"float32"}, operator
 
 
+@pytest.mark.parametrize("operator", ["Add", "Sub", "Mul"])
+def test_a_gate_is_applied_in_halves_and_its_pool_reads_them(operator):
+    net = ConvNet()
+    x = net.conv(net.input(2, 3, 13, 11), 37, 3)
+    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", x), 37))
+    model = net.model(net.conv(net.op(operator, x, gate), 8))
+    calls = assert_within_half_precision(model, "orin-nx", **FAST).program.calls
+    kernels = [type(call.op).__name__ for call in calls]
+    assert kernels.count("MeanOfHalves") == kernels.count("HalfElementwise") == 1
+
+
 @pytest.mark.parametrize("rank", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_fused_and_chained_blocks(rank, monkeypatch):
     monkeypatch.setattr(choose, "_HOPELESS", 1e9)

@@ -198,6 +198,7 @@ def integer_layers():
     net.average_pool(net.max_pool(x, (3, 3), (2, 2), (1, 1, 1, 1)))
     net.conv(net.input((1, 64, 3, 5), np.int8), 21)
     net.dense(net.input((1, 301)), 77)
+    net.multiply(x, net.input((1, 37, 1, 1)))
     x = net.input((2, 12, 5, 7), np.int8)
     for stride in (1, 2):
         net.conv(x, 12, (3, 3), (stride, stride), group=12, only=[-5, 9])

@@ -100,6 +100,7 @@ def large_results(net):
     net.conv(x, 512, (3, 3), group=512, only=NOT_LOWEST, scale=1e-4)
     x = net.input((1, 64, 9, 9), S8, zero=0, scale=1)
     net.add(x, net.input(x.data.shape, scale=0.001), scale=0.002)
+    net.multiply(x, net.input((1, 64, 1, 1), scale=1), scale=0.1)
 
 
 def pools_and_sums(net):
@@ -114,12 +115,20 @@ def pools_and_sums(net):
         net.add(net.conv(x, channels), x)
 
 
+def gates(net):
+    for dtype, channels in ((U8, 70), (S8, 3), (S8, 16)):
+        x = net.conv(net.input((2, 4, 5, 6)), channels, dtype=dtype)
+        net.multiply(x, net.input((1, channels, 1, 1)), dtype, clip=(-1, 2))
+        net.multiply(net.input((1, channels, 1, 1), S8), x)
+        net.multiply(x, net.input((1, 1, 5, 1)), S8)
+
+
 @cache
 def cases():
     net = QuantisedNet()
     large_results(net)
     net.saturated = set(net.expected)
-    for family in (extremes, convolutions, depthwise, pools_and_sums):
+    for family in (extremes, convolutions, depthwise, pools_and_sums, gates):
         family(net)
     first = len(net.nodes)
     winograd(net)
