@@ -102,7 +102,7 @@ def test_the_commands_take_a_tflite_model_to_a_device(tmp_path):
         assert "Against LiteRT" in run("verify build/net/native --device board")
         assert "1x20x20x8" in run("run build/net/native --input x.npy")
         assert "median" in run("bench build/net/native --threads 1 --runs 5")
-        run("tune net --device board")
+        run("tune board")
 
 
 @pytest.mark.slow

@@ -68,7 +68,9 @@ def fuzz(name, seconds, work=WORK):
     subprocess.run([*compiler, harness, *units, "-o", work / name], check=True)
     options = [f"-max_total_time={seconds}", "-timeout=20", f"-artifact_prefix={work}/{name}-"]
     options += ["-use_value_profile=1", "-print_final_stats=1"]
-    return subprocess.run([work / name, *options, corpus]).returncode
+    # Started directly, it would count this process's peak memory against its own limit.
+    shell = ["sh", "-c", '"$@"; exit $?', "sh"]
+    return subprocess.run([*shell, work / name, *options, corpus]).returncode
 
 
 if __name__ == "__main__":
