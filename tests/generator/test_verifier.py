@@ -103,6 +103,7 @@ EVERY_KIND = """
     put = ScatterElements(x, index, each) det = Det(x) bits = BitCast<to=6>(x)
     noise = RandomUniformLike(x) boxed = RoiAlign(x, box, zero)
     p = GlobalAveragePool(d) pool = QuantizeLinear(p, step)
+    g = DequantizeLinear(pool, step) by = Mul(d, g) gated = QuantizeLinear(by, step)
     e = Softmax(d) shares = QuantizeLinear(e, step)
     steps, size, middle = DynamicQuantizeLinear(x)
 """
@@ -117,7 +118,7 @@ def kinds(base=Operation):
 def test_every_kind_of_node_checks_its_result(tmp_path):
     results = """conv nd up dense max where mean whole pad cut join wide some each top sums lrn
                  layer group near linear at2 attended neg int rnn table sum pool flipped put det
-                 bits boxed shares steps noise"""
+                 bits boxed shares steps noise gated"""
     floats = {"w": (4, 4, 2, 2), "m": (4, 4), "v": (4,), "grid": (1, 2, 2, 2), "r": (1, 4, 4)}
     model = text_model(
         "float[1,4,4,4] x",

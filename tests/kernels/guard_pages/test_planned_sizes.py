@@ -226,6 +226,9 @@ def quantised_graphs(seeds):
         yield quantise_model(model, graph.inputs, graph.outputs, [feeds]), feeds
 
 
+ON_HALVES = {"HalfElementwise", "MeanOfHalves"}
+
+
 @pytest.mark.parametrize("target", ["native", "pi-cm4"])
 def test_fp32_and_int8(target, tmp_path):
     cases = [*operators(), *convolutions(), *map(random_graph, range(3)), tflite_layers(tmp_path)]
@@ -236,7 +239,17 @@ def test_fp32_and_int8(target, tmp_path):
     text = "".join(path.read_text() for path in kernels.glob("*.h"))
     runnable = set(re.findall(r"void run\(const Workers& workers, const (\w+)", text))
     runnable -= {"WriteSizes", "SamplePositions"}  # In test_sizes_that_vary.
-    assert runnable <= {call.op.struct.partition("<")[0] for call in program.calls}
+    assert runnable - ON_HALVES <= {call.op.struct.partition("<")[0] for call in program.calls}
+
+
+def test_a_gate_in_halves(tmp_path):
+    net = ConvNet()
+    x = net.conv(net.input(2, 3, 7, 5), 37, 3)
+    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", x), 37))
+    case = with_feeds(net.model(net.conv(net.op("Mul", x, gate), 8)))
+    program, feeds = plan_together([case], "orin-nx", precision="fp16-fast")
+    assert {call.op.struct for call in program.calls} >= ON_HALVES
+    Guarded(program, feeds, tmp_path).assert_stays_inside()
 
 
 @pytest.mark.parametrize(
